@@ -1,0 +1,80 @@
+"""The exact model: (21) of Aravind et al."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pyomo.environ as pyo
+
+from pycal.blocks.algebra import label_set
+from pycal.blocks.centrality import add_centrality
+from pycal.blocks.mismatch import add_mismatch
+from pycal.blocks.occupation import add_occupation, add_policy
+from pycal.data import Problem
+from pycal.errors import InputError
+
+MAX_NONZEROS = 5_000_000
+"""The most transition and feature entries, over all environments, in a Pyomo model."""
+
+
+def build_model(
+    problem: Problem,
+    *,
+    mismatch: Callable[[Any, Any], None] = add_mismatch,
+    centrality: Callable[[Any, Any, Any, Any], None] = add_centrality,
+) -> pyo.ConcreteModel:
+    """The exact, bilinear problem as an ordinary Pyomo model, indexed by the problem's labels.
+
+        epsilon                          a mutable parameter
+        environments, states, actions    sets; `pairs` holds the available (state, action)
+        cross_policy[s, a]               π_c
+        environment[name]                `add_occupation`, with two blocks inside:
+        environment[name].mismatch       `add_mismatch`
+        environment[name].centrality     `add_centrality`
+        objective                        the sum of each `mismatch.cost`
+
+    Args:
+        problem: Its `epsilon` may be left out, and set on the model later.
+        mismatch: In place of `add_mismatch`. It must give its block a `cost`.
+        centrality: In place of `add_centrality`.
+    """
+    if not isinstance(problem, Problem):
+        raise InputError(f"build_model needs a pycal.Problem; got {type(problem).__name__}")
+    if nonzeros(problem) > MAX_NONZEROS:
+        raise InputError(
+            f"the problem has {nonzeros(problem):,} transition and feature entries, past the "
+            f"limit of {MAX_NONZEROS:,} for a Pyomo model; use the method first-order"
+        )
+    model = pyo.ConcreteModel(name="pycal")
+    model.problem = problem
+    model.epsilon = pyo.Param(mutable=True, within=pyo.Reals)
+    if problem.epsilon is not None:
+        model.epsilon.set_value(problem.epsilon)
+    add_policy(model, problem.first)
+    model.actions = label_set(problem.actions)
+    model.environments = label_set(problem.mdps)
+    model.environment = pyo.Block(model.environments)
+    for name, mdp in problem.mdps.items():
+        block = model.environment[name]
+        add_occupation(block, mdp)
+        block.mismatch, block.centrality = pyo.Block(), pyo.Block()
+        mismatch(block.mismatch, block)
+        if not hasattr(block.mismatch, "cost"):
+            raise InputError("a mismatch block must have a variable or expression called cost")
+        centrality(block.centrality, block, model.cross_policy, model.epsilon)
+    model.objective = pyo.Objective(expr=sum(b.mismatch.cost for b in model.environment.values()))
+    return model
+
+
+def nonzeros(problem: Problem) -> int:
+    """The transition and feature entries of all environments: the measure of a model's size."""
+    return sum(mdp.transitions.nnz + mdp.features.nnz for mdp in problem.mdps.values())
+
+
+def problem_of(source: Any) -> Problem:
+    """A problem itself, or the one that a model was built from."""
+    problem = source if isinstance(source, Problem) else getattr(source, "problem", None)
+    if not isinstance(problem, Problem):
+        raise InputError(
+            f"expected a pycal.Problem or a model from pycal.build_model; got {type(source).__name__}"
+        )
+    return problem

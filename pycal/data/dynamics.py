@@ -1,0 +1,173 @@
+"""Checked dynamics of one environment."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from pycal.data.flow import FlowSystem
+from pycal.data.frozen import Shared, frozen_array, frozen_matrix
+from pycal.data.labels import Labels, aligned, as_index
+from pycal.errors import InputError
+
+ROUNDING = 1.001e-3
+"""How far from 1 probabilities may sum, before they are renormalised."""
+
+UNVISITED = 1e-12
+"""Discounted visits at or below this are none."""
+
+END = "end"
+"""The label of an ending that has none of its own."""
+
+
+class Endings(NamedTuple):
+    """Terminated transitions, by the state in which the episode ends, such as a goal or a hole.
+
+    The model treats all endings alike. Their labels only serve as goals in evaluation.
+
+    Attributes:
+        labels: One for each column of `probability`.
+        probability: A sparse matrix whose row `s * A + a` belongs to the pair.
+    """
+
+    labels: Labels
+    probability: sp.csr_array
+
+
+@dataclass(frozen=True, eq=False)
+class Dynamics(Shared):
+    """Row `s * A + a` of `transitions` and `endings` sums to 1, or to 0 if it is unavailable."""
+
+    states: Labels = field(repr=False)
+    actions: Labels = field(repr=False)
+    discount: float
+    transitions: sp.csr_array = field(repr=False)
+    endings: Endings = field(repr=False)
+    initial: np.ndarray = field(repr=False)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of states and actions."""
+        return len(self.states), len(self.actions)
+
+    @cached_property
+    def terminated(self) -> np.ndarray:
+        """The probability `[state, action]` that the episode ends there."""
+        return frozen_array(self.endings.probability.sum(axis=1).reshape(self.shape))
+
+    @cached_property
+    def available(self) -> np.ndarray:
+        """Whether the pair `[state, action]` can be chosen."""
+        mask = (np.diff(self.transitions.indptr).reshape(self.shape) > 0) | (self.terminated > 0)
+        mask.flags.writeable = False
+        return mask
+
+    @cached_property
+    def uniform(self) -> np.ndarray:
+        """The policy that takes each available action equally often."""
+        return frozen_array(shares(self.available, 0.0))
+
+    @cached_property
+    def flow(self) -> FlowSystem:
+        """The linear system behind visits and values."""
+        return FlowSystem(self.transitions, self.discount)
+
+    def occupation(self, policy: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
+        """The discounted visits `[state, action]` of a policy, unnormalised."""
+        visits = self.flow.under(policy).visits(self.initial if start is None else start)
+        return visits[:, None] * policy
+
+    def end_occupation(self, occupation: np.ndarray) -> float:
+        """The discounted time after the episode has ended: γ/(1 − γ) · Σ μ · terminated."""
+        return self.discount / (1 - self.discount) * float((occupation * self.terminated).sum())
+
+    def table(self, values: np.ndarray) -> pd.DataFrame:
+        """An array `[state, action]` with its labels."""
+        return labelled(values, self.states, self.actions)
+
+    def read_table(self, values: Any, what: str) -> np.ndarray:
+        """An array or a pandas table `[state, action]` of finite numbers, in this order."""
+        array = aligned(values, what, state=self.states, action=self.actions)
+        self.refuse_pairs(~np.isfinite(array), array, what + " is {}", what)
+        return array
+
+    def refuse_pairs(self, bad: np.ndarray, values: np.ndarray, cause: str, part: str) -> None:
+        """Raise for the first pair marked `bad`. Its value replaces the braces in `cause`."""
+        if bad.any():
+            state, action = divmod(int(bad.argmax()), len(self.actions))
+            value = f"{values.flat[bad.argmax()]:.6g}"
+            where = f"state {self.states[state]!r}, action {self.actions[action]!r}"
+            raise InputError(f"{where}: {cause.format(value)}", part)
+
+    def refuse_states(self, bad: np.ndarray, values: np.ndarray, cause: str, part: str) -> None:
+        """Raise for the first state marked `bad`. Its value replaces the braces in `cause`."""
+        if bad.any():
+            value = f"{values[bad.argmax()]:.6g}"
+            raise InputError(f"state {self.states[bad.argmax()]!r}: {cause.format(value)}", part)
+
+
+def labelled(values: np.ndarray, states: Labels, actions: Labels) -> pd.DataFrame:
+    """A read-only pandas table of states × actions."""
+    axes = as_index(states, "state"), as_index(actions, "action")
+    return pd.DataFrame(frozen_array(values), *axes, copy=False)
+
+
+def shares(weights: np.ndarray, otherwise: np.ndarray | float, least: float = 0.0) -> np.ndarray:
+    """Each row divided by its sum; `otherwise` where the sum does not exceed `least`."""
+    total = weights.sum(axis=-1, keepdims=True)
+    return np.where(total > least, weights / np.where(total > least, total, 1), otherwise)
+
+
+def checked(given: Dynamics) -> Dynamics:
+    """Refuse dynamics that are not probabilities, and renormalise those that were rounded."""
+    matrices = {"transitions": given.transitions, "terminated": given.endings.probability}
+    for part, matrix in matrices.items():
+        cells = matrix.tocoo()
+        wrong = ~np.isfinite(cells.data) | (cells.data < 0)
+        values = np.zeros(matrix.shape[0])
+        values[cells.row[wrong]] = cells.data[wrong]
+        given.refuse_pairs(values != 0, values, "{} is not a probability", part)
+    total = given.transitions.sum(axis=1) + given.terminated.ravel()
+    off = (total > 0) & (np.abs(total - 1) > ROUNDING)
+    given.refuse_pairs(off, total, "the probabilities sum to {}, not 1", "transitions")
+
+    stuck = ~given.available.any(axis=1)
+    inflow = given.transitions.sum(axis=0)
+    cause = "transitions lead to it, but it has no action; give it one, or mark them terminated"
+    given.refuse_states(stuck & (inflow > 0), inflow, cause, "transitions")
+
+    start = given.initial
+    wrong = ~np.isfinite(start) | (start < 0)
+    given.refuse_states(wrong, start, "the initial probability is {}", "initial")
+    cause = "the initial probability is {}, but it has no action"
+    given.refuse_states(stuck & (start > 0), start, cause, "initial")
+    if abs(start.sum() - 1) > ROUNDING:
+        raise InputError(f"the initial probabilities sum to {start.sum():.6g}, not 1", "initial")
+
+    scale = sp.diags_array(1 / np.where(total > 0, total, 1))
+    return Dynamics(
+        given.states,
+        given.actions,
+        given.discount,
+        frozen_matrix(scale @ given.transitions),
+        Endings(given.endings.labels, frozen_matrix(scale @ given.endings.probability)),
+        frozen_array(start / start.sum()),
+    )
+
+
+def checked_policy(dynamics: Dynamics, given: Any) -> np.ndarray:
+    """A policy as an array. Rows may be empty in states that it never reaches."""
+    policy = dynamics.read_table(given, "policy")
+    dynamics.refuse_pairs(policy < 0, policy, "the policy's probability is {}", "policy")
+    cause = "the policy gives {} to an unavailable action"
+    dynamics.refuse_pairs((policy > 0) & ~dynamics.available, policy, cause, "policy")
+    total = policy.sum(axis=1)
+    policy = shares(policy, dynamics.uniform)
+    off = np.abs(total - 1) > ROUNDING
+    if (total == 0).any():
+        off &= (total > 0) | (dynamics.occupation(policy).sum(axis=1) > UNVISITED)
+    dynamics.refuse_states(off, total, "the policy's probabilities sum to {}, not 1", "policy")
+    return policy

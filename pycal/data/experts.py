@@ -1,0 +1,127 @@
+"""The expert's occupation measure: given, or estimated from demonstrations."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pycal.data.demonstrations import MISSING, UNKNOWN, Demonstrations
+from pycal.data.dynamics import Dynamics, shares
+from pycal.data.mdp import Evidence
+from pycal.errors import InputError
+
+ESTIMATORS = ("frequencies", "discounted-visits")
+
+
+class Expert(NamedTuple):
+    """A measure `[state, action]`, the end state's occupation, and what they rest on."""
+
+    occupation: np.ndarray
+    end: float
+    evidence: Evidence | None = None
+
+
+class Steps(NamedTuple):
+    """Demonstrations as positions in the problem's states and actions."""
+
+    logs: Demonstrations
+    pair: np.ndarray
+    next_state: np.ndarray
+
+    def counts(self, dynamics: Dynamics, weights: np.ndarray | None = None) -> np.ndarray:
+        """How often each pair `[state, action]` was logged."""
+        return np.bincount(self.pair, weights, dynamics.available.size).reshape(dynamics.shape)
+
+
+def given_expert(dynamics: Dynamics, given: Any) -> Expert:
+    """A measure stated by the user, if it can be one."""
+    measure = dynamics.read_table(given, "expert")
+    noise = 1e-9 * np.abs(measure).max()  # a measure from a linear solve has entries like -1e-17
+    dynamics.refuse_pairs(measure < -noise, measure, "the expert's occupation is {}", "expert")
+    cause = "the expert's occupation is {}, but the action is unavailable"
+    dynamics.refuse_pairs((measure > noise) & ~dynamics.available, measure, cause, "expert")
+    measure = np.maximum(measure, 0) * dynamics.available
+
+    end = dynamics.end_occupation(measure)
+    found, expected = measure.sum() + end, 1 / (1 - dynamics.discount)
+    # Where episodes end by chance, one episode's relative mass has a standard deviation of at
+    # most `spread`. Half of that is three standard errors of a mean over 36 episodes.
+    ends = dynamics.terminated
+    spread = dynamics.discount * np.sqrt((measure * ends * np.maximum(1 - ends, 0)).sum())
+    if abs(found / expected - 1) > 0.01 + spread / 2:
+        raise InputError(
+            f"the expert's measure has mass {found:.6g}, where 1/(1 - discount) = {expected:.6g} "
+            "is expected. If it is normalised to 1, divide it by 1 - discount. If it was counted "
+            "from cut-off episodes, give the demonstrations instead, so that they are completed",
+            "expert",
+        )
+    return Expert(measure, end)
+
+
+def locate(logs: Demonstrations, states: tuple, actions: tuple) -> Steps:
+    """Find the logged labels among the problem's."""
+    state, action = logs.state.within(states), logs.action.within(actions)
+    logs.refuse(state < 0, "unknown state {}; padding must be removed", logs.state)
+    logs.refuse(action < 0, "unknown action {}; padding must be removed", logs.action)
+    return Steps(logs, state * len(actions) + action, logs.next_state.within(states))
+
+
+def fit_to(steps: Steps, dynamics: Dynamics) -> Steps:
+    """Check steps against given dynamics.
+
+    A last step that can terminate, and cannot go on to its logged next state, has terminated.
+    """
+    logs = steps.logs
+    logs.refuse(
+        ~dynamics.available.ravel()[steps.pair], "the action {} is unavailable here", logs.action
+    )
+    can_end = dynamics.terminated.ravel()[steps.pair] > 0
+    cause = "it is marked terminated, but in the transitions this pair never terminates"
+    logs.refuse(logs.terminated & ~can_end, cause)
+    ended = logs.terminated.copy()
+    rows = np.flatnonzero(logs.last & can_end & (steps.next_state != MISSING))
+    if rows.size:
+        after = steps.next_state[rows]
+        onward = dynamics.transitions[steps.pair[rows], np.maximum(after, 0)]
+        ended[rows] |= (after == UNKNOWN) | (onward == 0)
+    stuck = np.append(~dynamics.available.any(axis=1), [True, False])  # [UNKNOWN], [MISSING]
+    cause = "unknown next state {}; padding must be removed"
+    logs.refuse(stuck[steps.next_state] & ~ended, cause, logs.next_state)
+    return steps._replace(logs=Demonstrations(**vars(logs) | {"terminated": ended}))
+
+
+def estimated_expert(
+    dynamics: Dynamics, steps: Steps, pooled: np.ndarray, estimator: str
+) -> Expert:
+    """The measure by one of `ESTIMATORS`, given the counts pooled over all environments."""
+    counts = steps.counts(dynamics)
+    policy = shares(counts, shares(pooled, dynamics.uniform))
+    mass = 1 / (1 - dynamics.discount)
+    if estimator == "frequencies":
+        measure, tail = dynamics.occupation(policy), 0.0
+        end = dynamics.end_occupation(measure)
+    else:
+        logged, onward, tail = _discounted_visits(dynamics, steps)
+        measure = logged + dynamics.occupation(policy, start=onward)
+        end = max(mass - measure.sum(), 0.0)
+    borrowed = float(measure[counts.sum(axis=1) == 0].sum() / mass)
+    episodes = int(steps.logs.first.sum())
+    return Expert(measure, end, Evidence(episodes, len(steps.logs), tail, borrowed))
+
+
+def _discounted_visits(dynamics: Dynamics, steps: Steps) -> tuple[np.ndarray, np.ndarray, float]:
+    """The mean logged visits, the mass that goes on from cut-off episodes, and its share."""
+    logs = steps.logs
+    first = logs.first
+    cause = "the step before it is missing, and discounted-visits needs every step"
+    logs.refuse(~first & (np.diff(logs.step, prepend=0) != 1), cause)
+    starts = np.flatnonzero(first)
+    time = np.arange(len(logs)) - np.repeat(starts, np.diff(starts, append=len(logs)))
+    weight = (dynamics.discount ** np.arange(time.max() + 1) / len(starts))[time]
+
+    cut = logs.last & ~logs.terminated
+    pair, after, left = steps.pair[cut], steps.next_state[cut], weight[cut] * dynamics.discount
+    known = after >= 0
+    unknown = np.bincount(pair[~known], left[~known], dynamics.available.size)
+    onward = np.bincount(after[known], left[known], len(dynamics.states))
+    onward = onward + dynamics.transitions.T @ unknown
+    return steps.counts(dynamics, weight), onward, float(onward.sum())

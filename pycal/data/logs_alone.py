@@ -1,0 +1,123 @@
+"""Dynamics estimated from demonstrations, where none are given."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components, dijkstra
+
+from pycal.data.demonstrations import MISSING, Coded, Demonstrations
+from pycal.data.dynamics import END, Endings
+from pycal.data.experts import Steps
+from pycal.data.labels import Labels, checked_labels
+from pycal.errors import InputError
+
+
+class Counted(NamedTuple):
+    """One environment's estimate, with the steps that it kept and what it borrowed or dropped."""
+
+    transitions: sp.csr_array
+    endings: Endings
+    steps: Steps
+    notes: dict
+
+
+def logged_labels(kind: str, columns: Sequence[Coded]) -> Labels:
+    """The labels in order of first appearance; whole numbers in order of size."""
+    used = (column.labels[pd.unique(column.codes[column.codes >= 0])] for column in columns)
+    labels = list({str(label): label for each in used for label in each}.values())
+    numeric = all(isinstance(label, Integral) for label in labels)
+    return checked_labels(kind, sorted(labels) if numeric else labels)
+
+
+def live_states(all_steps: Sequence[Steps], size: int, width: int) -> np.ndarray:
+    """The states from which the logs show a way to go on for ever, or to terminate.
+
+    They are what is left after dropping the steps into states with no action, again and again.
+    """
+    graph, ends = sp.csr_array((size, size)), np.zeros(size, dtype=bool)
+    for steps in all_steps:
+        state, after = steps.pair // width, _next_states(steps, width)
+        moves = (after >= 0) & ~steps.logs.terminated
+        graph = graph + _tally(state[moves], after[moves], (size, size))
+        ends[state[steps.logs.terminated]] = True
+    _, component = connected_components(graph, connection="strong")
+    lasting = ends | (np.bincount(component)[component] > 1) | (graph.diagonal() > 0)
+    if not lasting.any():
+        raise InputError(
+            "no state in the logs recurs and no episode terminates, so no dynamics can be "
+            "estimated. Mark finished episodes as terminated, or group states more coarsely",
+            "demonstrations",
+        )
+    distance = dijkstra(graph.T, indices=np.flatnonzero(lasting), unweighted=True, min_only=True)
+    return np.isfinite(distance)
+
+
+def count_dynamics(all_steps: Sequence[Steps], live: np.ndarray, width: int) -> list[Counted]:
+    """Each environment's relative counts. A pair that it never shows takes the pooled counts."""
+    size = len(live)
+    finals = [steps.logs.next_state.take(steps.logs.terminated) for steps in all_steps]
+    endings = logged_labels("next_state", finals)
+    if END not in endings and any((final.codes == MISSING).any() for final in finals):
+        endings += (END,)
+    shape = (size * width, size + len(endings))
+
+    tallies, outcomes = [], []
+    for steps, final in zip(all_steps, finals, strict=True):
+        after, ended = _next_states(steps, width), steps.logs.terminated
+        counted = ended | ((after >= 0) & live[np.maximum(after, 0)])
+        place = final.within(endings)
+        after[ended] = size + np.where(place < 0, endings.index(END) if END in endings else 0, place)
+        tallies.append(_tally(steps.pair[counted], after[counted], shape))
+        outcomes.append((counted, after == MISSING))
+    pooled = sum(tallies[1:], tallies[0])
+    available = pooled.sum(axis=1) > 0
+
+    estimates = []
+    for steps, tally, (counted, unseen) in zip(all_steps, tallies, outcomes, strict=True):
+        borrowed = available & (tally.sum(axis=1) == 0)
+        counts = tally + sp.diags_array(borrowed * 1.0) @ pooled
+        shares = sp.csr_array(sp.diags_array(1 / np.maximum(counts.sum(axis=1), 1)) @ counts)
+        kept = counted | (unseen & available[steps.pair])
+        notes = {
+            "borrowed_pairs": int(borrowed.sum()),
+            "dropped_steps": int((~kept).sum()),
+            "dropped_states": _dead_ends(steps, kept, live, width),
+        }
+        if not kept.all():
+            steps = Steps(steps.logs.take(kept), steps.pair[kept], steps.next_state[kept])
+        estimates.append(Counted(shares[:, :size], Endings(endings, shares[:, size:]), steps, notes))
+    return estimates
+
+
+def refuse_padding(logs: Demonstrations) -> None:
+    """Refuse -1 where it fills episodes up: with no labels given, it would become a state."""
+    filler = logs.action.within((-1,)) == 0
+    inside = logs.state.within((-1,)) == 0
+    leaves = inside & ~logs.last & ~np.roll(inside, -1)
+    if not leaves.any() and filler[inside].all():
+        logs.refuse(inside, "state -1 with action -1 is padding, which must be removed")
+
+
+def _next_states(steps: Steps, width: int) -> np.ndarray:
+    """The logged next state or, where there is none, the state of the step that follows."""
+    logs = steps.logs
+    missing = steps.next_state == MISSING
+    if not missing.any():
+        return steps.next_state.copy()
+    follows = ~logs.last & (np.diff(logs.step, append=0) == 1)
+    return np.where(missing & follows, np.roll(steps.pair // width, -1), steps.next_state)
+
+
+def _dead_ends(steps: Steps, kept: np.ndarray, live: np.ndarray, width: int) -> tuple[str, ...]:
+    logs, dropped = steps.logs, ~kept
+    own = logs.state.take(dropped & ~live[steps.pair // width])
+    return tuple(map(str, logged_labels("state", [own, logs.next_state.take(dropped)])))
+
+
+def _tally(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sp.csr_array:
+    cell, cells = pd.factorize(rows.astype(np.int64) * shape[1] + columns)
+    return sp.csr_array((np.bincount(cell) * 1.0, np.divmod(cells, shape[1])), shape=shape)

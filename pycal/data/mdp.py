@@ -1,0 +1,124 @@
+"""One environment as the model needs it: dynamics, the expert's measure and features."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from pycal.data.cost_class import CostClass
+from pycal.data.dynamics import Dynamics
+from pycal.data.frozen import frozen_array, frozen_matrix
+from pycal.data.labels import Labels, checked_labels, positions
+from pycal.errors import InputError
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What an estimate from demonstrations rests on.
+
+    Attributes:
+        episodes: The episodes used.
+        steps: The steps used.
+        tail_share: The share of the expert's measure that completes cut-off episodes.
+        borrowed_share: Its share in states where this environment's logs show no action.
+        borrowed_pairs: The pairs whose transitions are pooled from other environments' logs.
+        dropped_steps: The steps left out because no log shows a way onward from them.
+        dropped_states: The states that those steps led to.
+    """
+
+    episodes: int
+    steps: int
+    tail_share: float
+    borrowed_share: float
+    borrowed_pairs: int = 0
+    dropped_steps: int = 0
+    dropped_states: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Mdp(Dynamics):
+    """An environment with everything derived. `problem.mdps[name]` holds one for each.
+
+    Attributes:
+        name: The environment's label.
+        expert: The expert's occupation measure `[state, action]`.
+        features: Ψ, with row `s * A + a` and one column a feature. The default has a column for
+            each available pair, and a last one for the end state if anything terminates.
+        feature_names: The labels of the user's features; `None` for the default ones.
+        target: The expert's total of each feature.
+        cost: The class of costs that the expert may be minimising.
+        evidence: What `expert` rests on, if it was estimated.
+    """
+
+    name: Hashable
+    expert: np.ndarray = field(repr=False)
+    features: sp.csr_array = field(repr=False)
+    feature_names: Labels | None = field(repr=False)
+    target: np.ndarray = field(repr=False)
+    cost: CostClass = field(repr=False)
+    evidence: Evidence | None = field(repr=False)
+
+    @property
+    def can_fall_short(self) -> np.ndarray:
+        """The features on which a measure can be below the expert's."""
+        return (self.target > 0) | ((self.features < 0).sum(axis=0) > 0)
+
+    def residual(self, occupation: np.ndarray) -> np.ndarray:
+        """r = Ψᵀ(μ − E): by how much a measure exceeds the expert's on each feature."""
+        return self.features.T @ occupation.ravel() - self.target
+
+    def mismatch(self, policy: np.ndarray) -> float:
+        """The worst case, over the cost class, of the policy's cost less the expert's."""
+        return self.cost.worst_case(self.residual(self.occupation(policy)))
+
+
+def default_features(
+    dynamics: Dynamics, expert: np.ndarray, expert_end: float
+) -> tuple[sp.csr_array, np.ndarray]:
+    """One feature for each available pair and one for the end state, with the expert's totals."""
+    pairs = np.flatnonzero(dynamics.available)
+    features = sp.eye_array(expert.size, format="csc")[:, pairs]
+    target = expert.ravel()[pairs]
+    if dynamics.terminated.any():
+        end = dynamics.discount / (1 - dynamics.discount) * dynamics.terminated.reshape(-1, 1)
+        features, target = sp.hstack([features, sp.csc_array(end)]), np.append(target, expert_end)
+    return frozen_matrix(features), frozen_array(target)
+
+
+def checked_features(
+    dynamics: Dynamics, given: Any, names: Labels | None
+) -> tuple[sp.csr_array, Labels]:
+    """The user's features as a matrix that is 0 on unavailable pairs, and their labels."""
+    size = dynamics.available.size
+    if isinstance(given, pd.DataFrame):
+        names = tuple(given.columns)
+        if given.index.nlevels == 2:
+            given = _by_pair(dynamics, given)
+    matrix = given if sp.issparse(given) else frozen_array(given, "features")
+    if matrix.ndim != 2 or matrix.shape[0] != size or matrix.shape[1] == 0:
+        raise InputError(
+            f"features must have {size} rows, with row s * A + a for the pair, and one column a "
+            f"feature; got the shape {matrix.shape}",
+            "features",
+        )
+    names = checked_labels("features", range(matrix.shape[1]) if names is None else names)
+    if len(names) != matrix.shape[1]:
+        raise InputError(f"{len(names)} names for {matrix.shape[1]} features", "features")
+    matrix = sp.csr_array(matrix, dtype=float)
+    total = matrix.sum(axis=1)
+    dynamics.refuse_pairs(~np.isfinite(total), total, "a feature is {}", "features")
+    return frozen_matrix(sp.diags_array(dynamics.available.ravel() * 1.0) @ matrix), names
+
+
+def _by_pair(dynamics: Dynamics, table: pd.DataFrame) -> np.ndarray:
+    state = positions(dynamics.states, table.index.get_level_values(0))
+    action = positions(dynamics.actions, table.index.get_level_values(1))
+    wrong = (state < 0) | (action < 0) | table.index.duplicated()
+    if wrong.any():
+        raise InputError(f"features: the pair {table.index[wrong.argmax()]} is unknown or repeated")
+    matrix = np.zeros((dynamics.available.size, table.shape[1]))
+    matrix[state * len(dynamics.actions) + action] = frozen_array(table, "features")
+    return matrix

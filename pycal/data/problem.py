@@ -1,0 +1,145 @@
+"""A cross apprenticeship problem."""
+
+import copy
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pycal.data import derive
+from pycal.data.cost_class import COST_CLASSES
+from pycal.data.environment import Environment
+from pycal.data.experts import ESTIMATORS
+from pycal.data.frozen import FrozenDict, Shared, assign
+from pycal.data.labels import Labels, checked_labels
+from pycal.data.mdp import Evidence, Mdp
+from pycal.errors import InputError, number
+from pycal.registry import unknown
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Problem(Shared):
+    """Several environments that share states, actions and a task.
+
+    Args:
+        environments: By name.
+        discount: γ, at least 0 and below 1.
+        epsilon: How far each policy's probabilities may be from the cross policy's. It can be
+            left out until the problem is solved.
+        features: A matrix with row `s * A + a` and one column a feature, or a mapping of these by
+            environment. A pandas table may be indexed by (state, action). The default is one
+            feature for each pair.
+        cost_class: `"box"`, `"simplex"` or `"ball"`.
+        states: Labels; 0, 1, 2, … by default.
+        actions: Labels; 0, 1, 2, … by default.
+        feature_names: Labels of the features' columns, or a mapping of these by environment.
+        estimator: How demonstrations become a measure: `"frequencies"` or `"discounted-visits"`.
+
+    Attributes:
+        mdps: Each environment with its checked dynamics, expert's measure and features.
+    """
+
+    environments: Mapping[Hashable, Environment]
+    discount: float
+    epsilon: float | None
+    cost_class: str
+    estimator: str
+    states: Labels
+    actions: Labels
+    mdps: Mapping[Hashable, Mdp]
+
+    def __init__(
+        self,
+        environments: Mapping[Any, Environment],
+        discount: float,
+        epsilon: float | None = None,
+        *,
+        features: Any = None,
+        cost_class: str = "box",
+        states: Iterable[Hashable] | None = None,
+        actions: Iterable[Hashable] | None = None,
+        feature_names: Any = None,
+        estimator: str = "frequencies",
+    ) -> None:
+        environments = _checked_environments(environments)
+        discount, epsilon = number("discount", discount, below=1), _checked_epsilon(epsilon)
+        cost = COST_CLASSES.resolve(cost_class)
+        if estimator not in ESTIMATORS:
+            raise unknown("estimator", estimator, ESTIMATORS)
+        if isinstance(features, Mapping) and set(features) != set(environments):
+            raise InputError(
+                f"features are given for {list(features)}, but the environments are "
+                f"{list(environments)}",
+                "features",
+            )
+        given = next(iter(environments.values())).transitions is not None
+        observed = (derive.given_dynamics if given else derive.estimated_dynamics)(
+            environments,
+            None if states is None else checked_labels("states", states),
+            None if actions is None else checked_labels("actions", actions),
+            discount,
+        )
+        mdps = FrozenDict[Hashable, Mdp](
+            (name, derive.assemble(name, observed[name].dynamics, expert, *own, cost))
+            for name, expert in derive.derive_experts(environments, observed, estimator).items()
+            for own in [(_own(features, name), _own(feature_names, name))]
+        )
+        first = next(iter(mdps.values()))
+        assign(self, environments=environments, discount=discount, epsilon=epsilon, mdps=mdps)
+        assign(self, cost_class=cost.name, estimator=estimator)
+        assign(self, states=first.states, actions=first.actions)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Problem: {len(self.mdps)} environments, {len(self.states)} states, "
+            f"{len(self.actions)} actions, discount {self.discount}, epsilon {self.epsilon}>"
+        )
+
+    @property
+    def first(self) -> Mdp:
+        """The first environment. Labels and available actions are the same in all."""
+        return next(iter(self.mdps.values()))
+
+    @property
+    def available(self) -> np.ndarray:
+        """Whether the pair `[state, action]` can be chosen."""
+        return self.first.available
+
+    @property
+    def evidence(self) -> Mapping[Hashable, Evidence]:
+        """What each expert that was estimated from demonstrations rests on."""
+        return FrozenDict((name, mdp.evidence) for name, mdp in self.mdps.items() if mdp.evidence)
+
+    def replace(self, **changes: Any) -> "Problem":
+        """A problem with some of the constructor's arguments changed."""
+        if set(changes) == {"epsilon"}:
+            changed = copy.copy(self)
+            assign(changed, epsilon=_checked_epsilon(changes["epsilon"]))
+            return changed
+        kept = {name: value for name, value in vars(self).items() if name != "mdps"}
+        kept["cost_class"] = self.first.cost
+        if self.first.feature_names is not None and "features" not in changes:
+            # A new environment takes the features of the first.
+            names = changes.get("environments", self.environments)
+            mdps = {name: self.mdps.get(name, self.first) for name in names}
+            kept["features"] = {name: mdp.features for name, mdp in mdps.items()}
+            kept["feature_names"] = {name: mdp.feature_names for name, mdp in mdps.items()}
+        return Problem(**kept | changes)
+
+
+def _checked_epsilon(epsilon: Any) -> float | None:
+    return None if epsilon is None else number("epsilon", epsilon)
+
+
+def _checked_environments(given: Any) -> Mapping[Hashable, Environment]:
+    filled = isinstance(given, Mapping) and len(given) > 0
+    if not filled or not all(isinstance(each, Environment) for each in given.values()):
+        raise InputError("environments must map at least one name to a pycal.Environment")
+    if len({each.transitions is None for each in given.values()}) > 1:
+        raise InputError("give transitions for every environment, or for none")
+    return FrozenDict(zip(checked_labels("environments", given), given.values(), strict=True))
+
+
+def _own(setting: Any, name: Hashable) -> Any:
+    return setting.get(name) if isinstance(setting, Mapping) else setting

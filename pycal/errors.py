@@ -1,0 +1,45 @@
+"""The one exception for bad input, and the checks that several layers share."""
+
+import importlib
+import math
+from numbers import Integral, Real
+from types import ModuleType
+from typing import Any
+
+
+class InputError(ValueError):
+    """The input cannot be used. The message names the cause and, where it can, the remedy.
+
+    Attributes:
+        part: The argument at fault, such as `"transitions"`, so that a reader can name the file.
+    """
+
+    def __init__(self, message: str, part: str | None = None) -> None:
+        super().__init__(message)
+        self.part = part
+
+
+def number(name: str, value: Any, least: float = 0.0, below: float = math.inf) -> float:
+    """`value` as a float, if it is a number with `least <= value < below`."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) < below:
+        limit = "finite" if below == math.inf else f"below {below:g}"
+        raise InputError(f"{name} must be a number, at least {least:g} and {limit}; got {value!r}")
+    return float(value)
+
+
+def count(name: str, value: Any, least: int = 1) -> int:
+    """`value` as an int, if it is a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}; got {value!r}")
+    return int(value)
+
+
+def import_extra(name: str) -> ModuleType:
+    """Import an optional dependency, which has the name of the extra that installs it."""
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise InputError(
+            f"this needs the {name} extra: run pip install '.[{name}]' in pycal's source folder, "
+            f"or pip install {name}"
+        ) from error

@@ -1,0 +1,71 @@
+"""Seeded episodes."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from pycal.data import Problem
+from pycal.errors import InputError, count
+from pycal.evaluation.evaluate import read_policy
+from pycal.registry import unknown
+
+MAX_STEPS = 50_000_000
+
+
+class RowSampler:
+    """Draws a column for each of many rows of a sparse matrix of weights."""
+
+    def __init__(self, weights: Any) -> None:
+        matrix = sp.csr_array(weights, dtype=float, copy=True)
+        matrix.eliminate_zeros()
+        self._columns, self._ends = matrix.indices, matrix.indptr
+        self._cumulative = np.append(0, matrix.data.cumsum())
+
+    def draw(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """One column for each of `rows`, none of which may be empty."""
+        start, stop = self._ends[rows], self._ends[rows + 1]
+        low, high = self._cumulative[start], self._cumulative[stop]
+        cells = self._cumulative.searchsorted(low + rng.random(len(rows)) * (high - low), "right")
+        return self._columns[(cells - 1).clip(start, stop - 1)]
+
+
+def simulate(
+    policy: Any, problem: Problem, environment: Hashable, *, episodes: int, steps: int, seed: int = 0
+) -> pd.DataFrame:
+    """Episodes of a policy, as a table that `Environment` accepts as demonstrations.
+
+    Args:
+        policy: A table or array `[state, action]`.
+        problem: The problem that holds the environment.
+        environment: Its name.
+        episodes: How many.
+        steps: The length at which an episode that has not terminated is cut off.
+        seed: The same seed gives the same episodes.
+    """
+    if environment not in problem.mdps:
+        raise unknown("environment", environment, problem.mdps)
+    if count("episodes", episodes) * count("steps", steps) > MAX_STEPS:
+        raise InputError(f"episodes x steps must be at most {MAX_STEPS:,}; simulate in batches")
+    mdp, rng = problem.mdps[environment], np.random.default_rng(seed)
+    size, width = mdp.shape
+    act = RowSampler(read_policy(mdp, policy))
+    move = RowSampler(sp.hstack([mdp.transitions, mdp.endings.probability]))
+    episode, state, rows = np.arange(episodes), rng.choice(size, episodes, p=mdp.initial), []
+    for step in range(steps):
+        action = act.draw(state, rng)
+        after = move.draw(state * width + action, rng)
+        rows.append([episode, np.full(len(episode), step), state, action, after])
+        episode, state = episode[after < size], after[after < size]
+        if not len(episode):
+            break
+    columns = np.concatenate(rows, axis=1)
+    episode, time, state, action, after = columns[:, columns[0].argsort(kind="stable")]
+    places, actions = (
+        np.fromiter(labels, dtype=object) for labels in ((*mdp.states, *mdp.endings.labels), mdp.actions)
+    )
+    table = {"episode": episode, "step": time, "state": places[state], "action": actions[action]}
+    table |= {"next_state": places[after], "terminated": after >= size}
+    return pd.DataFrame(table).infer_objects()

@@ -1,0 +1,65 @@
+"""All environments as one block-diagonal system, so that a loop over them is one NumPy call."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import scipy.sparse as sp
+
+from pycal.data import Mdp
+from pycal.data.flow import Flow, FlowSystem
+
+
+class Stack:
+    """Policies and measures here are arrays `[environment, state, action]`."""
+
+    def __init__(self, mdps: Sequence[Mdp]) -> None:
+        first = mdps[0]
+        self.shape = (len(mdps), *first.shape)
+        self.available, self.discount, self.cost = first.available, first.discount, first.cost
+        self.transitions = sp.block_diag([mdp.transitions for mdp in mdps], format="csr")
+        self.system = FlowSystem(self.transitions, self.discount)
+        self.initial = np.concatenate([mdp.initial for mdp in mdps])
+        self.expert = np.array([mdp.expert for mdp in mdps])
+        self.features = sp.block_diag([mdp.features for mdp in mdps], format="csr")
+        self.target = np.concatenate([mdp.target for mdp in mdps])
+        self.can_fall_short = np.concatenate([mdp.can_fall_short for mdp in mdps])
+        ends = np.cumsum([0, *(len(mdp.target) for mdp in mdps)])
+        self.parts = [slice(*each) for each in pairwise(ends)]
+        self._totals = sp.csr_array(self.features.T)
+
+    def flow(self, policies: np.ndarray) -> tuple[Flow, np.ndarray]:
+        """The factorised system, and the occupation measures. One policy may stand for all."""
+        policies = np.broadcast_to(policies, self.shape)
+        flow = self.system.under(policies)
+        return flow, flow.visits(self.initial).reshape(*self.shape[:2], 1) * policies
+
+    def occupations(self, policies: np.ndarray) -> np.ndarray:
+        """The occupation measures."""
+        return self.flow(policies)[1]
+
+    def residual(self, measures: np.ndarray) -> np.ndarray:
+        """Ψᵀ(μ − E) of all environments, one after another."""
+        return self._totals @ measures.ravel() - self.target
+
+    def worst_cases(self, residual: np.ndarray) -> np.ndarray:
+        """Each environment's mismatch, from `residual`."""
+        return np.array([self.cost.worst_case(residual[part]) for part in self.parts])
+
+    def mismatches(self, measures: np.ndarray) -> np.ndarray:
+        """Each environment's mismatch."""
+        return self.worst_cases(self.residual(measures))
+
+    def score(self, policies: np.ndarray) -> float:
+        """The mismatch summed over environments."""
+        return float(self.mismatches(self.occupations(policies)).sum())
+
+    def project_weights(self, weights: np.ndarray) -> np.ndarray:
+        """The nearest weights that are in the cost class for each environment."""
+        return np.concatenate([self.cost.project(weights[part]) for part in self.parts])
+
+    def action_values(self, flow: Flow, policies: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Q for the cost Ψw. The gradient of that cost in π(s,a) is y(s) Q(s,a)."""
+        cost = (self.features @ weights).reshape(self.shape)
+        values = flow.values(np.einsum("...a,...a->...", cost, policies).ravel())
+        return cost + self.discount * (self.transitions @ values).reshape(self.shape)

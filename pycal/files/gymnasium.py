@@ -1,0 +1,66 @@
+"""Environments from Gymnasium's transition tables."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from pycal.data import Endings, Environment
+from pycal.errors import InputError, import_extra
+
+
+def from_gymnasium(env: Any, *, policy: Any = None, demonstrations: Any = None) -> Environment:
+    """An `Environment` from a Gymnasium one with a table, such as FrozenLake, CliffWalking or Taxi.
+
+    States and actions are Gymnasium's numbers. A time limit is no part of the dynamics: an
+    episode that it truncates counts as cut off.
+
+    Args:
+        env: The environment, wrapped or not, or its id.
+        policy: The expert's probabilities `[state, action]`, or its action in each state.
+        demonstrations: In place of `policy`, as for `Environment`.
+    """
+    gymnasium = import_extra("gymnasium")
+    if isinstance(env, str):
+        try:
+            env = gymnasium.make(env)
+        except gymnasium.error.Error as error:
+            raise InputError(str(error)) from error
+    core = getattr(env, "unwrapped", env)
+    if not hasattr(core, "P") or not hasattr(core, "initial_state_distrib"):
+        raise InputError(
+            f"{type(core).__name__} has no transition table. Give logs of it to "
+            "Environment(demonstrations=...), or a simulator of your own to pycal.simulation"
+        )
+    _refuse_other_dynamics(gymnasium, env)
+    size, width = len(core.P), len(core.P[0])
+    rows = [
+        (state * width + action, after + size * bool(ended), probability)
+        for state, choices in core.P.items()
+        for action, outcomes in choices.items()
+        for probability, after, _, ended in outcomes
+    ]
+    pairs, columns, probabilities = zip(*rows, strict=True)
+    matrix = sp.csr_array((probabilities, (pairs, columns)), shape=(size * width, 2 * size))
+    if np.ndim(policy) == 1:
+        policy = np.asarray(policy)[:, None] == np.arange(width)
+    return Environment(
+        transitions=matrix[:, :size],
+        terminated=Endings(tuple(range(size)), matrix[:, size:]),
+        initial=core.initial_state_distrib,
+        policy=policy,
+        demonstrations=demonstrations,
+    )
+
+
+def _refuse_other_dynamics(gymnasium: Any, env: Any) -> None:
+    """Refuse an environment whose steps are not those of its table."""
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, gymnasium.ActionWrapper):
+            raise InputError(
+                f"{type(env).__name__} changes the actions, so the transition table does not "
+                "describe this environment; give env.unwrapped, or logs alone"
+            )
+        env = env.env
+    if getattr(env, "fickle_passenger", False):
+        raise InputError("the transition table leaves the fickle passenger out; give logs alone")

@@ -1,0 +1,136 @@
+"""Result folders."""
+
+import json
+from collections.abc import Hashable
+from dataclasses import asdict
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pycal.data import Evidence, Result
+from pycal.data.dynamics import labelled
+from pycal.data.frozen import FrozenDict
+from pycal.data.labels import Labels
+from pycal.data.result import Milestone
+from pycal.errors import InputError
+from pycal.files.folder import check_writable, replacing
+from pycal.files.table import Table, read_table, write_table
+
+FORMAT_VERSION = 1
+_FILES = ("policies.csv", "cross_policy.csv", "summary.json")
+_COLUMNS = ("state", "action", "probability")
+_SCALARS = (
+    *("objective", "lower_bound", "cross_objective", "status", "stopped", "method", "epsilon"),
+    *("seconds", "solver_seconds"),
+)
+
+
+def check_result_folder(folder: str | PathLike) -> None:
+    """Refuse a folder in which saving would fail, or replace anything but an earlier result."""
+    folder = Path(folder)
+    check_writable(folder)
+    taken = [name for name in _FILES if (folder / name).exists()]
+    try:
+        if taken:
+            _read_summary(folder)
+    except InputError as error:
+        raise InputError(
+            f"{folder} holds a {taken[0]} that is not part of a result; choose another folder"
+        ) from error
+
+
+def write_result(result: Result, folder: str | PathLike) -> None:
+    """Write `policies.csv`, `cross_policy.csv` and `summary.json`."""
+    check_result_folder(folder)
+    cross = result.cross_policy
+    labels: dict[str, Any] = {"environment": [*result.policies, *result.evidence]}
+    if cross is not None:
+        labels |= {"state": cross.index.tolist(), "action": cross.columns.tolist()}
+    summary = {
+        "format_version": FORMAT_VERSION,
+        **{name: getattr(result, name) for name in _SCALARS},
+        "gap": result.gap,
+        "solvers": dict(result.solvers),
+        "size": dict(result.size),
+        "evidence": {str(name): asdict(each) for name, each in result.evidence.items()},
+        "integer_labels": [
+            kind for kind, each in labels.items() if each and all(type(x) is int for x in each)
+        ],
+        "history": [each._asdict() for each in result.milestones],
+    }
+    with replacing(Path(folder), _FILES) as scratch:
+        if cross is not None:
+            own = [
+                _long(policy).assign(environment=str(name))[["environment", *_COLUMNS]]
+                for name, policy in result.policies.items()
+            ]
+            write_table(pd.concat(own), scratch / "policies.csv")
+            write_table(_long(cross), scratch / "cross_policy.csv")
+        text = json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False)
+        (scratch / "summary.json").write_text(text + "\n", encoding="utf-8")
+
+
+def read_result(folder: str | PathLike) -> Result:
+    """Read a folder written by `Result.save`."""
+    folder = Path(folder)
+    summary = _read_summary(folder)
+
+    def typed(kind: str, labels: Any) -> tuple[Hashable, ...]:
+        return tuple(map(int if kind in summary["integer_labels"] else str, labels))
+
+    try:
+        policies, cross = {}, None
+        if summary["objective"] is not None:
+            centre = read_table(folder / "cross_policy.csv", _COLUMNS)
+            states, actions = centre.labels("state"), centre.labels("action")
+            axes = typed("state", states), typed("action", actions)
+            cross = labelled(_wide(centre, states, actions), *axes)
+            own = read_table(folder / "policies.csv", ("environment", *_COLUMNS))
+            for name, rows in own.by("environment"):
+                policies[name] = labelled(_wide(rows, states, actions), *axes)
+        evidence = {
+            name: Evidence(**each | {"dropped_states": tuple(each["dropped_states"])})
+            for name, each in summary["evidence"].items()
+        }
+        return Result(
+            FrozenDict(zip(typed("environment", policies), policies.values(), strict=True)),
+            cross,
+            **{name: summary[name] for name in _SCALARS},
+            solvers=FrozenDict(summary["solvers"]),
+            size=FrozenDict(summary["size"]),
+            milestones=tuple(Milestone(**each) for each in summary["history"]),
+            evidence=FrozenDict(zip(typed("environment", evidence), evidence.values(), strict=True)),
+        )
+    except (KeyError, TypeError, ValueError) as error:
+        cause = f"summary.json has no {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"the result in {folder} is damaged: {cause}") from error
+
+
+def _read_summary(folder: Path) -> dict[str, Any]:
+    try:
+        summary = json.loads((folder / "summary.json").read_text(encoding="utf-8-sig"))
+        version = int(summary["format_version"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{folder} is not a result: no readable summary.json ({error})") from error
+    if version > FORMAT_VERSION:
+        raise InputError(f"{folder} has format version {version}; upgrade pycal to read it")
+    return summary
+
+
+def _long(policy: pd.DataFrame) -> pd.DataFrame:
+    states, actions = (np.array([*map(str, axis)], dtype=object) for axis in policy.axes)
+    cells = np.repeat(states, len(actions)), np.tile(actions, len(states)), policy.to_numpy().ravel()
+    return pd.DataFrame(dict(zip(_COLUMNS, cells, strict=True)))
+
+
+def _wide(table: Table, states: Labels, actions: Labels) -> np.ndarray:
+    table.refuse_repeats("state", "action")
+    if len(table.rows) != len(states) * len(actions):
+        raise InputError(f"{table.name} lacks rows: a policy has one for each state and action")
+    policy = np.zeros((len(states), len(actions)))
+    cells = table.locate("state", states), table.locate("action", actions)
+    policy[cells] = table.numbers("probability")
+    return policy

@@ -1,0 +1,23 @@
+"""Methods: transform, solve, recover and verify. Each is an object that carries its settings."""
+
+from pycal.methods.auto import Auto
+from pycal.methods.base import METHODS, Method
+from pycal.methods.first_order import FirstOrder
+from pycal.methods.global_ import Global
+from pycal.methods.inner import Inner
+from pycal.methods.job import Job
+from pycal.methods.local import Local
+from pycal.methods.relaxation import McCormick, Relaxation
+
+__all__ = [
+    "METHODS",
+    "Auto",
+    "FirstOrder",
+    "Global",
+    "Inner",
+    "Job",
+    "Local",
+    "McCormick",
+    "Method",
+    "Relaxation",
+]

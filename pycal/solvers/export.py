@@ -1,0 +1,39 @@
+"""Model files for other solvers."""
+
+import re
+from itertools import count
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from pycal.errors import InputError
+from pycal.files.folder import replacing
+from pycal.registry import unknown
+from pycal.solvers.program import compile_model
+
+_FORMATS = (".lp", ".mps", ".nl")
+
+
+def export(model: Any, path: str | PathLike) -> None:
+    """Write a model as `.lp`, `.mps` or `.nl`.
+
+    Names in the first two show the labels, reduced to letters and digits and numbered, so that no
+    label can collide with another or be read as the format's syntax.
+    """
+    path = Path(path)
+    suffix = path.suffix.lower()
+    if suffix not in _FORMATS:
+        raise unknown("file type", path.suffix, _FORMATS)
+    if compile_model(model).general and suffix != ".nl":
+        raise InputError(f"{suffix} files hold linear and quadratic terms only; write an .nl file")
+    serial, names = count(1), {}
+
+    def label(component: Any) -> str:
+        if id(component) not in names:
+            words = re.sub(r"[^A-Za-z0-9]+", "_", component.name).strip("_")
+            names[id(component)] = f"x{next(serial)}_{words[:200]}"
+        return names[id(component)]
+
+    options = {} if suffix == ".nl" else {"labeler": label}
+    with replacing(path.parent, [path.name]) as scratch:
+        model.write(str(scratch / path.name), format=suffix[1:], io_options=options)

@@ -1,0 +1,101 @@
+"""Any other solver that Pyomo can find, by its Pyomo name."""
+
+import io
+import math
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+from pyomo.common.log import LoggingIntercept
+
+from pycal.blocks.algebra import set_values
+from pycal.errors import InputError
+from pycal.registry import unknown
+from pycal.solvers.base import SOLVERS, Budget, Outcome, Solver
+from pycal.solvers.program import Program
+
+_MIXED_INTEGER = frozenset({"linear", "integer"})
+_CONTINUOUS = frozenset({"linear", "conic", "nonlinear"})
+_ANYTHING = _MIXED_INTEGER | _CONTINUOUS
+_FAMILIES = {  # what each can take, and whether its bounds hold for nonconvex models
+    **dict.fromkeys(("highs", "cbc", "glpk"), (_MIXED_INTEGER, False)),
+    **dict.fromkeys(("cplex", "mosek", "xpress"), (_MIXED_INTEGER | {"conic"}, False)),
+    **dict.fromkeys(("ipopt", "conopt"), (_CONTINUOUS, False)),
+    **dict.fromkeys(("bonmin", "knitro"), (_ANYTHING, False)),
+    **dict.fromkeys(("baron", "couenne", "gurobi", "scip"), (_ANYTHING, True)),
+}
+
+
+class External(Solver):
+    """A solver from Pyomo's `SolverFactory`. An unfamiliar one is trusted on linear models only."""
+
+    def __init__(self, name: str, interface: Any) -> None:
+        self.name, self.interface = name, interface
+        known = (traits for family, traits in _FAMILIES.items() if family in name)
+        vars(self).update(zip(("kinds", "is_global"), next(known, (_ANYTHING, False)), strict=True))
+
+    def version(self) -> str:
+        return ".".join(map(str, self.interface.version() or ())) or "unknown"
+
+    def run(self, program: Program, budget: Budget) -> Outcome:
+        limit = {"timelimit": math.ceil(budget.seconds)} if math.isfinite(budget.seconds) else {}
+        before = [each.value for each in program.variables]
+        with LoggingIntercept(io.StringIO(), "pyomo"):
+            try:
+                answer = self.interface.solve(program.model, load_solutions=False, **limit)
+                point = None
+                if len(answer.solution):
+                    program.model.solutions.load_from(answer)
+                    point = program.values()
+            except Exception as error:  # each interface has errors of its own
+                if budget.spent:
+                    return Outcome(budget.spent)
+                raise InputError(f"{self.name} could not solve the model: {error}") from error
+            finally:
+                set_values(program.variables, before)
+
+        trusted = self.is_global or not program.nonlinear.any()
+        condition = str(answer.solver.termination_condition)
+        stopped = {"maxTimeLimit": "time limit", "globallyOptimal": "optimal"}.get(condition, condition)
+        local = any(family in self.name for family in ("ipopt", "conopt", "knitro"))
+        if stopped in ("optimal", "infeasible") and (not trusted or (local and stopped != "optimal")):
+            return Outcome(f"locally {stopped}", point)
+        bound = None
+        if trusted and (stopped == "optimal" or program.kinds != {"linear"}):
+            bound = _reported_bound(answer)
+        if bound is None and stopped == "optimal" and program.kinds == {"linear"} and point is not None:
+            bound = program.objective_at(point)
+        return Outcome(stopped, point, None, bound)
+
+
+def _reported_bound(answer: Any) -> float | None:
+    bound = answer.problem.lower_bound
+    return float(bound) if isinstance(bound, int | float) and np.isfinite(bound) else None
+
+
+def _from_pyomo(name: str) -> External | None:
+    with LoggingIntercept(io.StringIO(), "pyomo"):
+        try:
+            interface = pyo.SolverFactory(name)
+            return External(name, interface) if interface.available(exception_flag=False) else None
+        except Exception:  # a broken installation or licence is one that is not there
+            return None
+
+
+def installed_solvers() -> list[Solver]:
+    """The registered solvers, and the well-known others that Pyomo finds."""
+    names = [*_FAMILIES, "gurobi_direct", "cplex_direct", "knitro_direct"]
+    others = (_from_pyomo(name) for name in names if name not in SOLVERS.classes)
+    return [*map(SOLVERS.resolve, SOLVERS.classes), *filter(None, others)]
+
+
+def find_solver(choice: Solver | str) -> Solver:
+    """The solver of that name. `ipopt` is the executable if there is one, or else pycal's own."""
+    if isinstance(choice, Solver) or choice in list(SOLVERS.classes):
+        return SOLVERS.resolve(choice)
+    found = _from_pyomo(choice) if isinstance(choice, str) else None
+    if found is None and choice == "ipopt":
+        return SOLVERS.resolve("pycal.ipopt")
+    if found is None:
+        raise unknown("solver", choice, [solver.name for solver in installed_solvers()])
+    return found

@@ -1,0 +1,180 @@
+"""HiGHS, for linear and mixed-integer programs, and for cones through tangent cuts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from pycal.errors import InputError
+from pycal.solvers.base import SOLVERS, Budget, Outcome, Solver
+from pycal.solvers.program import Cones, Program, dual_bound
+
+_DEFAULTS = {
+    "small_matrix_value": 1e-12,  # smaller coefficients are dropped; this is the least allowed
+    "primal_feasibility_tolerance": 1e-9,
+    "dual_feasibility_tolerance": 1e-9,
+    "mip_feasibility_tolerance": 1e-8,
+}
+_INTERIOR_POINT_FROM = 20_000  # nonzeros
+_CONE_ROUNDS = 200
+
+
+class Rows(NamedTuple):
+    """lower ≤ matrix · x ≤ upper."""
+
+    matrix: sp.csr_array
+    lower: np.ndarray
+    upper: np.ndarray
+
+
+def _quiet_highs() -> Any:
+    import highspy
+
+    class Quiet(highspy.Highs):
+        def enableCallbacks(self) -> None:  # the constructor calls this, and 1.16.0 then prints
+            self.setOptionValue("output_flag", False)
+            super().enableCallbacks()
+
+    return Quiet()
+
+
+class WarmLp:
+    """The linear rows of a program in one HiGHS instance, to be changed and solved again."""
+
+    def __init__(self, program: Program, budget: Budget, options: dict[str, Any]) -> None:
+        import highspy
+
+        self.program, self.budget, self.highs = program, budget, _quiet_highs()
+        self.cost, self.lower, self.upper = program.cost, program.lower, program.upper
+        self.set(**_DEFAULTS | {"mip_rel_gap": budget.gap / 10} | options)
+        self.highs.addVars(len(self.cost), self.lower, self.upper)
+        self.set_cost(self.cost)
+        for column in np.flatnonzero(program.integer):
+            self.highs.changeColIntegrality(column, highspy.HighsVarType.kInteger)
+        self.rows = Rows(sp.csr_array((0, len(self.cost))), np.zeros(0), np.zeros(0))
+        unbounded = np.where(program.nonlinear, np.inf, 0)
+        self.add(Rows(program.matrix, program.row_lower - unbounded, program.row_upper + unbounded))
+        # Python only notices Ctrl-C while it runs, so HiGHS must call back.
+        for hook in (self.highs.cbSimplexInterrupt, self.highs.cbIpmInterrupt, self.highs.cbMipInterrupt):
+            hook.subscribe(lambda event: event.interrupt(budget.interrupt.is_set()))
+
+    def set(self, **options: Any) -> None:
+        """Change options."""
+        for name, value in options.items():
+            if self.highs.setOptionValue(name, value).name == "kError":
+                raise InputError(f"HiGHS does not accept the option {name} = {value!r}")
+
+    def set_cost(self, cost: np.ndarray) -> None:
+        """Change the objective."""
+        self.cost = cost
+        self.highs.changeColsCost(len(cost), np.arange(len(cost)), cost)
+
+    def add(self, rows: Rows) -> None:
+        """Append rows."""
+        matrix, lower, upper = rows
+        status = self.highs.addRows(
+            len(lower), lower, upper, matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data
+        )
+        if status.name == "kError":
+            raise InputError("HiGHS refuses the model: a coefficient is too large, or no number")
+        self.rows = Rows(
+            sp.vstack([self.rows.matrix, matrix], format="csr"),
+            np.append(self.rows.lower, lower),
+            np.append(self.rows.upper, upper),
+        )
+
+    def run(self) -> Outcome:
+        """Solve the LP as it stands. Its bound is what the duals prove on the true coefficients."""
+        highs, offset = self.highs, self.program.offset
+        self.set(time_limit=highs.getRunTime() + self.budget.seconds)  # the limit is cumulative
+        highs.run()
+        status = highs.getModelStatus()
+        stopped = _STOPPED.get(status.name) or highs.modelStatusToString(status).lower()
+        solution = highs.getSolution()
+        if stopped in ("infeasible", "unbounded"):
+            return Outcome(stopped)
+        point = np.array(solution.col_value) if solution.value_valid else None
+        duals, bound = None, None
+        if self.program.integer.any():
+            bound = highs.getInfo().mip_dual_bound
+        elif solution.dual_valid and point is not None:
+            duals, (matrix, *sides) = np.array(solution.row_dual), self.rows
+            columns = self.lower, self.upper
+            bound = dual_bound(self.cost, matrix, (sides[0], sides[1]), columns, duals, point)
+        proved = None if bound is None or not np.isfinite(bound) else bound + offset
+        return Outcome(stopped, point, None, proved, duals)
+
+    def run_with_cuts(self, separate: Callable[[np.ndarray], Rows], rounds: int) -> Outcome:
+        """Add the rows that `separate` finds violated, until it finds none."""
+        outcome = self.run()
+        self.set(solver="choose")  # the simplex method, from the basis
+        for _ in range(rounds):
+            if outcome.stopped != "optimal" or outcome.point is None:
+                return outcome
+            if outcome.bound is not None:
+                self.budget.on_bound(outcome.bound)
+            cuts = separate(outcome.point)
+            if not len(cuts.lower):
+                return outcome
+            self.add(cuts)
+            earlier, outcome = outcome, self.run()
+            if outcome.stopped not in ("optimal", "infeasible"):
+                return Outcome(outcome.stopped, earlier.point, None, earlier.bound)
+        stopped = "iteration limit" if outcome.stopped == "optimal" else outcome.stopped
+        return Outcome(stopped, outcome.point, None, outcome.bound)
+
+
+_STOPPED = {
+    "kOptimal": "optimal",
+    "kInfeasible": "infeasible",
+    "kUnbounded": "unbounded",
+    "kTimeLimit": "time limit",
+    "kInterrupt": "interrupted",
+}
+
+
+@SOLVERS.register
+@dataclass
+class Highs(Solver):
+    """HiGHS. `options` are its own, such as `{"solver": "simplex"}`."""
+
+    options: dict[str, Any] = field(default_factory=dict)
+
+    name = "highs"
+    kinds = frozenset({"linear", "integer", "conic"})
+
+    def version(self) -> str:
+        return _quiet_highs().version()
+
+    def load(self, program: Program, budget: Budget) -> WarmLp:
+        """The program's linear rows, with the algorithm that suits their size."""
+        large = program.matrix.nnz > _INTERIOR_POINT_FROM and not program.integer.any()
+        return WarmLp(program, budget, ({"solver": "ipx"} if large else {}) | self.options)
+
+    def run(self, program: Program, budget: Budget) -> Outcome:
+        lp, cones = self.load(program, budget), program.cones
+        if not len(cones.row):
+            return lp.run()
+        for slope in (-1, -0.1, 0.1, 1):
+            lp.add(tangents(cones, np.full(len(cones.row), slope), len(program.variables)))
+        return lp.run_with_cuts(lambda point: violated_tangents(cones, point), _CONE_ROUNDS)
+
+
+def tangents(cones: Cones, slope: np.ndarray, width: int) -> Rows:
+    """x² ≤ t·u implies u − 2ax + a²t ≥ 0 for every slope a."""
+    count = len(slope)
+    cells = np.tile(np.arange(count), 3), np.concatenate([cones.second, cones.side, cones.first])
+    values = np.concatenate([np.ones(count), -2 * slope, slope**2])
+    return Rows(sp.csr_array((values, cells), (count, width)), np.zeros(count), np.full(count, np.inf))
+
+
+def violated_tangents(cones: Cones, point: np.ndarray, tolerance: float = 2e-9) -> Rows:
+    """For each cone that the point is outside of, the tangent that cuts it off the most."""
+    side, first, second = (point[columns] for columns in cones[1:])
+    # The slope is that of the eigenvector of the least eigenvalue of [[u, −x], [−x, t]].
+    least = (first + second) / 2 - np.hypot((first - second) / 2, side)
+    outside = least < -tolerance
+    slope = (side[outside] / np.maximum(first - least, 1e-300)[outside]).clip(-1e4, 1e4)
+    return tangents(Cones(*(part[outside] for part in cones)), slope, len(point))

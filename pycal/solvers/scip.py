@@ -1,0 +1,117 @@
+"""SCIP, for spatial branch-and-bound."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pycal.errors import InputError
+from pycal.solvers.base import SOLVERS, Budget, Outcome, Solver
+from pycal.solvers.expressions import translate
+from pycal.solvers.program import Program
+
+_STOPPED = {
+    "gaplimit": "optimal",
+    "timelimit": "time limit",
+    "userinterrupt": "interrupted",
+    "inforunbd": "infeasible or unbounded",
+}
+
+
+@SOLVERS.register
+@dataclass
+class Scip(Solver):
+    """SCIP. `options` are its own parameters, such as `{"limits/nodes": 100}`."""
+
+    options: dict[str, Any] = field(default_factory=dict)
+
+    name = "scip"
+    kinds = frozenset({"linear", "integer", "conic", "nonlinear"})
+    is_global = True
+
+    def version(self) -> str:
+        import pyscipopt
+
+        scip = pyscipopt.Model()
+        return f"{scip.getMajorVersion()}.{scip.getMinorVersion()}.{scip.getTechVersion()}"
+
+    def run(self, program: Program, budget: Budget) -> Outcome:
+        import pyscipopt
+
+        scip = pyscipopt.Model()
+        scip.hideOutput()
+        columns = _state(pyscipopt, scip, program)
+        start = program.values()
+        if (objective := program.objective_at(start)) is not None:
+            solution = scip.createSol()
+            for column, value in zip(columns, [*start, objective], strict=False):
+                solution[column] = value
+            scip.addSol(solution)
+
+        def point() -> np.ndarray | None:
+            if not scip.getNSols():
+                return None
+            best = scip.getBestSol()
+            return np.array([best[column] for column in columns[: len(start)]])
+
+        def bound() -> float | None:
+            return None if scip.isInfinity(abs(scip.getDualbound())) else scip.getDualbound()
+
+        def report(_: Any, event: Any) -> None:
+            if event.getType() == events.BESTSOLFOUND and (found := point()) is not None:
+                budget.on_point(found)
+            elif event.getType() == events.DUALBOUNDIMPROVED and (proved := bound()) is not None:
+                budget.on_bound(proved)
+            if budget.interrupt.is_set():
+                scip.interruptSolve()
+
+        events = pyscipopt.SCIP_EVENTTYPE
+        scip.attachEventHandlerCallback(
+            report, [events.BESTSOLFOUND, events.DUALBOUNDIMPROVED, events.NODEFOCUSED]
+        )
+        # Half of the gap is kept for the step that makes SCIP's policies exactly feasible.
+        limits = {"limits/time": min(budget.seconds, 1e20), "limits/gap": budget.gap / 2}
+        try:
+            scip.setParams(limits | {"limits/absgap": 5e-7} | self.options)
+        except (LookupError, ValueError, TypeError) as error:
+            raise InputError(f"SCIP does not accept the options {self.options}") from error
+        try:
+            scip.optimizeNogil()
+        except Exception as error:  # PySCIPOpt has no class of its own for numerical failure
+            return Outcome(str(error), point())
+        stopped = _STOPPED.get(scip.getStatus(), scip.getStatus())
+        if stopped == "interrupted":  # SCIP takes Ctrl-C for itself while it runs
+            budget.interrupt.set()
+        return Outcome(stopped, point(), None, bound())
+
+
+def _state(pyscipopt: Any, scip: Any, program: Program) -> list[Any]:
+    """Add the program to SCIP. A nonlinear objective gets one more variable, as its epigraph."""
+    infinity = scip.infinity()
+    bounds = zip(program.lower.clip(-infinity), program.upper.clip(max=infinity), strict=True)
+    columns = [
+        scip.addVar(lb=lower, ub=upper, vtype="I" if integer else "C")
+        for (lower, upper), integer in zip(bounds, program.integer, strict=True)
+    ]
+    term, matrix = pyscipopt.scip.Term, program.matrix
+    entries = [term(columns[j]) for j in matrix.indices.tolist()]
+    values, ends = matrix.data.tolist(), matrix.indptr.tolist()
+    terms = [dict(zip(entries[i:j], values[i:j], strict=True)) for i, j in zip(ends, ends[1:], strict=False)]
+    for row, left, right, weight in zip(*(part.tolist() for part in program.products), strict=True):
+        product = term(columns[left], columns[right])
+        terms[row][product] = terms[row].get(product, 0) + weight
+    rows = [pyscipopt.Expr(each) for each in terms]
+    column = dict(zip(map(id, program.variables), columns, strict=True))
+    for row, expression in program.general.items():
+        rows[row] = rows[row] + translate(expression, lambda v: column[id(v)], pyscipopt)
+
+    sides = program.row_lower.clip(-infinity), program.row_upper.clip(max=infinity)
+    for row, lower, upper in list(zip(rows, *sides, strict=True))[1:]:
+        scip.addCons(pyscipopt.ExprCons(row, lower, upper))
+    objective = rows[0] + program.offset
+    if program.nonlinear[0]:
+        columns.append(scip.addVar(lb=None))
+        scip.addCons(objective - columns[-1] <= 0)
+        objective = columns[-1]
+    scip.setObjective(objective)
+    return columns

@@ -1,0 +1,49 @@
+"""The exact LP for a given cross policy."""
+
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+from pyomo.common.config import ConfigDict, ConfigValue
+
+from pycal.blocks.algebra import read_pairs
+from pycal.blocks.centrality import couplings
+from pycal.data.dynamics import checked_policy
+from pycal.errors import InputError
+from pycal.transformations.base import options, share_bounds
+
+
+@pyo.TransformationFactory.register("pycal.fix_cross_policy", doc="Fix pycal's cross policy")
+class FixCrossPolicy(pyo.Transformation):
+    """Fix π_c, which makes centrality linear. Unfixing the variables undoes it."""
+
+    CONFIG = ConfigDict()
+    CONFIG.declare(
+        "cross_policy",
+        ConfigValue(
+            description="An array or a table `[state, action]`; by default the variables' values."
+        ),
+    )
+
+    def _apply_to(self, model: Any, **given: Any) -> None:
+        stated = options(self.CONFIG, given).cross_policy
+        found = couplings(model)
+        if not found:
+            raise InputError("the model has no centrality block, so no cross policy to fix")
+        for coupling in {id(each.centre[0]): each for each in found}.values():
+            mdp, policy = coupling.environment.mdp, stated
+            if policy is None:
+                if any(variable.value is None for variable in coupling.centre):
+                    raise InputError("give cross_policy=, or give the cross policy values first")
+                policy = read_pairs(dict(enumerate(coupling.centre)), mdp).clip(0)
+            values = checked_policy(mdp, policy)[mdp.available]
+            lower, upper = np.array([share_bounds(variable) for variable in coupling.centre]).T
+            outside = (values < lower - 1e-6) | (values > upper + 1e-6)
+            if outside.any():
+                place = outside.argmax()
+                raise InputError(
+                    f"{coupling.centre[place].name} is limited to [{lower[place]:g}, "
+                    f"{upper[place]:g}], so it cannot be fixed at {values[place]:g}"
+                )
+            for variable, value in zip(coupling.centre, values.clip(lower, upper), strict=True):
+                variable.fix(float(value))

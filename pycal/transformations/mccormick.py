@@ -1,0 +1,30 @@
+"""The outer LP (24) of Aravind et al."""
+
+from typing import Any
+
+import pyomo.environ as pyo
+from pyomo.common.config import ConfigDict, ConfigValue, In
+
+from pycal.evaluation.visits import paper_bounds, tight_bounds
+from pycal.transformations.base import add_envelope, options, replace_products
+
+
+@pyo.TransformationFactory.register("pycal.mccormick", doc="The McCormick relaxation of pycal")
+class McCormick(pyo.Transformation):
+    """Replace each product π_c(s,a) y(s) by a variable within its McCormick envelope."""
+
+    CONFIG = ConfigDict()
+    CONFIG.declare(
+        "bounds",
+        ConfigValue(
+            default="paper",
+            domain=In(["paper", "tight"]),
+            description="`paper`: ν(s) ≤ y(s) ≤ |A|/(1 − γ). `tight`: the fewest and most visits "
+            "over all policies, and the products of a state sum to y(s).",
+        ),
+    )
+
+    def _apply_to(self, model: Any, **given: Any) -> None:
+        tight = options(self.CONFIG, given).bounds == "tight"
+        for coupling in replace_products(model):
+            add_envelope(coupling, tight_bounds if tight else paper_bounds, summed=tight)
