@@ -1,10 +1,40 @@
 """Cross apprenticeship learning as an algebraic modelling library on Pyomo."""
 
+from importlib.metadata import version as _version
+
+from pycal import simulation
 from pycal.blocks import build_model
 from pycal.data import Environment, Problem, Result
 from pycal.errors import InputError
+from pycal.evaluation import evaluate, simulate
 from pycal.files.gymnasium import from_gymnasium
 from pycal.files.read import read_problem
 from pycal.files.results import read_result
 from pycal.files.write import write_problem
+from pycal.methods.consensus import solve_sites
+from pycal.methods.infer_cost import infer_cost
 from pycal.methods.solve import solve
+from pycal.studies import choose_epsilon, compare, sweep
+
+__version__ = _version("pycal")
+
+__all__ = [
+    "Environment",
+    "InputError",
+    "Problem",
+    "Result",
+    "build_model",
+    "choose_epsilon",
+    "compare",
+    "evaluate",
+    "from_gymnasium",
+    "infer_cost",
+    "read_problem",
+    "read_result",
+    "simulate",
+    "simulation",
+    "solve",
+    "solve_sites",
+    "sweep",
+    "write_problem",
+]

@@ -28,16 +28,17 @@ class Coupling:
     visits: list[Any]
     radius: list[Any] | None = None
 
-    def leeway(self) -> tuple[np.ndarray, np.ndarray]:
-        """How far the policy may be below and above the centre, by the rows that are active."""
+    def active_rows(self) -> list[list[bool]]:
+        """For each pair, whether its built-in lower row is active; then the same for the upper."""
+        sides = (self.block.component(name) or () for name in ("lower", "upper"))
+        pairs = self.environment.pairs
+        return [[pair in rows and rows[pair].active for pair in pairs] for rows in sides]
+
+    def leeway(self) -> np.ndarray:
+        """How far the policy may be `[below or above, pair]` the centre, by the built-in rows."""
         if self.radius is None:
-            return np.ones(len(self.centre)), np.ones(len(self.centre))
-        radius = np.minimum([pyo.value(each) for each in self.radius], 1)
-        lower, upper = (
-            np.where([pair in rows and rows[pair].active for pair in self.environment.pairs], radius, 1)
-            for rows in (self.block.component(name) or () for name in ("lower", "upper"))
-        )
-        return lower, upper
+            return np.ones((2, len(self.centre)))
+        return np.where(self.active_rows(), np.minimum([pyo.value(e) for e in self.radius], 1), 1)
 
 
 def couplings(model: Any) -> list[Coupling]:

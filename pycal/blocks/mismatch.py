@@ -21,7 +21,7 @@ def add_mismatch(block: Any, environment: Any) -> None:
         environment: A block filled by `add_occupation`.
     """
     mdp = environment.mdp
-    block.mismatch_of = mdp
+    block.mismatch_of = (environment,)  # in a tuple, or Pyomo would adopt the block
     block.features = pyo.RangeSet(0, len(mdp.target) - 1)
     matrix = mdp.features[np.flatnonzero(mdp.available)].T
     rows = algebra.linear_rows(matrix, list(environment.occupation.values()), -mdp.target)

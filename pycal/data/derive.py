@@ -139,13 +139,14 @@ def derive_experts(
 
 def assemble(
     name: Hashable,
-    dynamics: Dynamics,
+    observed: Observed,
     expert: Expert,
     features: Any,
     feature_names: Labels | None,
     cost: CostClass,
 ) -> Mdp:
     """Join the parts of one environment."""
+    dynamics, steps, _ = observed
     if features is None:
         matrix, target = default_features(dynamics, expert.occupation, expert.end)
         names = None
@@ -153,6 +154,14 @@ def assemble(
         with blaming(name):
             matrix, names = checked_features(dynamics, features, feature_names)
         target = frozen_array(matrix.T @ expert.occupation.ravel())
-    shared = (getattr(dynamics, field.name) for field in fields(Dynamics))
-    measure = frozen_array(expert.occupation)
-    return Mdp(*shared, name, measure, matrix, names, target, cost, expert.evidence)  # type: ignore[call-arg]
+    return Mdp(
+        **{field.name: getattr(dynamics, field.name) for field in fields(Dynamics)},
+        name=name,
+        expert=frozen_array(expert.occupation),
+        features=matrix,
+        feature_names=names,
+        target=target,
+        cost=cost,
+        evidence=expert.evidence,
+        demonstrations=None if steps is None else steps.logs,
+    )

@@ -9,6 +9,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from pycal.data.cost_class import CostClass
+from pycal.data.demonstrations import Demonstrations
 from pycal.data.dynamics import Dynamics
 from pycal.data.frozen import frozen_array, frozen_matrix
 from pycal.data.labels import Labels, checked_labels, positions
@@ -51,6 +52,7 @@ class Mdp(Dynamics):
         target: The expert's total of each feature.
         cost: The class of costs that the expert may be minimising.
         evidence: What `expert` rests on, if it was estimated.
+        demonstrations: The steps that it was estimated from.
     """
 
     name: Hashable
@@ -60,6 +62,7 @@ class Mdp(Dynamics):
     target: np.ndarray = field(repr=False)
     cost: CostClass = field(repr=False)
     evidence: Evidence | None = field(repr=False)
+    demonstrations: Demonstrations | None = field(repr=False)
 
     @property
     def can_fall_short(self) -> np.ndarray:

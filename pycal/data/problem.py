@@ -81,7 +81,7 @@ class Problem(Shared):
             discount,
         )
         mdps = FrozenDict[Hashable, Mdp](
-            (name, derive.assemble(name, observed[name].dynamics, expert, *own, cost))
+            (name, derive.assemble(name, observed[name], expert, *own, cost))
             for name, expert in derive.derive_experts(environments, observed, estimator).items()
             for own in [(_own(features, name), _own(feature_names, name))]
         )
@@ -110,6 +110,15 @@ class Problem(Shared):
     def evidence(self) -> Mapping[Hashable, Evidence]:
         """What each expert that was estimated from demonstrations rests on."""
         return FrozenDict((name, mdp.evidence) for name, mdp in self.mdps.items() if mdp.evidence)
+
+    def only(self, name: Hashable) -> "Problem":
+        """One environment alone, with its expert as estimated among all."""
+        if name not in self.mdps:
+            raise unknown("environment", name, self.mdps)
+        part = copy.copy(self)
+        assign(part, environments=FrozenDict({name: self.environments[name]}))
+        assign(part, mdps=FrozenDict({name: self.mdps[name]}))
+        return part
 
     def replace(self, **changes: Any) -> "Problem":
         """A problem with some of the constructor's arguments changed."""

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from pycal.data import Problem
 from pycal.errors import InputError, count
-from pycal.evaluation.evaluate import read_policy
+from pycal.evaluation.scores import read_policy
 from pycal.registry import unknown
 
 MAX_STEPS = 50_000_000

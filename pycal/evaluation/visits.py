@@ -4,8 +4,7 @@ import numpy as np
 
 from pycal.data import Dynamics
 
-_MOST_WORK = 2 * 10**6
-_SWEEPS = 2000
+_WORK = 10**8
 
 
 def paper_bounds(dynamics: Dynamics) -> tuple[np.ndarray, np.ndarray]:
@@ -14,28 +13,25 @@ def paper_bounds(dynamics: Dynamics) -> tuple[np.ndarray, np.ndarray]:
     return dynamics.initial, np.full(states, actions / (1 - dynamics.discount))
 
 
-def tight_bounds(dynamics: Dynamics) -> tuple[np.ndarray, np.ndarray]:
-    """The fewest and most visits over all policies; on large models, ν(s) and 1 / (1 − γ)."""
-    states = len(dynamics.states)
-    lower, upper = dynamics.initial, np.full(states, 1 / (1 - dynamics.discount))
-    if states * (dynamics.transitions.nnz + dynamics.available.size) > _MOST_WORK:
-        return lower, upper
-    lower = np.maximum(lower, -_most(dynamics, -np.eye(states)))
-    return lower, np.maximum(lower, np.minimum(upper, _most(dynamics, np.eye(states))))
+def tight_bounds(dynamics: Dynamics, sweeps: int = 2000) -> tuple[np.ndarray, np.ndarray]:
+    """The fewest and most visits over all policies; on large models, ν(s) and 1 / (1 − γ).
 
-
-def _most(dynamics: Dynamics, rewards: np.ndarray) -> np.ndarray:
-    """An upper bound on the optimal value of each column of rewards by state.
-
-    Value iteration, widened by its last residual / (1 − γ), so valid wherever it stops.
+    They are the values of two MDPs whose reward is being in s. Value iteration closes in on each
+    from the safe side, so the bounds hold wherever it stops.
     """
-    discount, available = dynamics.discount, dynamics.available
-    barred = np.where(available | ~available.any(axis=1, keepdims=True), 0, -np.inf)[..., None]
-    values = np.zeros_like(rewards)
-    for _ in range(_SWEEPS):
-        onward = (dynamics.transitions @ values).reshape(*dynamics.shape, -1) + barred
-        values, previous = rewards + discount * onward.max(axis=1), values
-        if np.abs(values - previous).max() < 1e-4 * (1 - discount):
-            break
-    rise = np.maximum(values - previous, 0).max(axis=0)
-    return dynamics.initial @ values + discount * rise / (1 - discount)
+    (states, actions), mass = dynamics.shape, 1 / (1 - dynamics.discount)
+    sweeps = min(sweeps, _WORK // (states * (dynamics.transitions.nnz + states * actions)))
+    if sweeps < 20:
+        return dynamics.initial, np.full(states, mass)
+    # An unavailable action stands in for an available one, which changes no minimum or maximum.
+    choice = np.where(dynamics.available.T, np.arange(actions)[:, None], dynamics.available.argmax(axis=1))
+    moves = dynamics.discount * dynamics.transitions[(np.arange(states) * actions + choice).ravel()]
+    reward, bounds = np.eye(states), []
+    for best, values in ((np.min, 0 * reward), (np.max, np.full_like(reward, mass))):
+        for _ in range(sweeps):
+            onward = best((moves @ values).reshape(actions, states, states), axis=0)
+            values, previous = reward + onward, values
+            if np.abs(values - previous).max() < 1e-6 / mass:
+                break
+        bounds.append(dynamics.initial @ values)
+    return bounds[0], np.maximum(*bounds)

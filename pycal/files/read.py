@@ -45,6 +45,27 @@ def read_problem(folder: str | PathLike, epsilon: float | None = None, **setting
         raise InputError(f"{paths[part].name}: {error}") from None
 
 
+def read_cost(path: Path, problem: Problem) -> dict[Any, np.ndarray]:
+    """A cost `[state, action]` for each environment, from `[environment], state, action, cost`."""
+    table = read_table(path, ("state", "action", "cost"), ("environment",))
+    names = {str(name): name for name in problem.mdps}
+    tables = _by_pair(table, "cost", _split(table, names), problem.states, problem.actions)
+    return {names[name]: cost for name, cost in tables.items()}
+
+
+def _by_pair(
+    table: Table, column: str, groups: dict[str, np.ndarray], states: Labels, actions: Labels
+) -> dict[str, np.ndarray]:
+    """A column as an array `[state, action]` for each group of rows."""
+    table.refuse_repeats("environment", "state", "action")
+    state, action = table.locate("state", states), table.locate("action", actions)
+    values = table.numbers(column, signed=True)
+    arrays = {name: np.zeros((len(states), len(actions))) for name in groups}
+    for name, rows in groups.items():
+        arrays[name][state[rows], action[rows]] = values[rows]
+    return arrays
+
+
 def _find_files(folder: Path) -> dict[str, Path]:
     """The folder's files by their role, whatever their letter case."""
     if not folder.is_dir():
@@ -94,12 +115,9 @@ def _read(paths: dict[str, Path], settings: dict[str, Any]) -> Problem:
         settings |= {"states": states, "actions": actions}
     if "expert" in paths:
         table = read_table(paths["expert"], ("environment", "state", "action", "occupation"))
-        table.refuse_repeats("environment", "state", "action")
-        cells = table.locate("state", states), table.locate("action", actions)
-        values = table.numbers("occupation", signed=True)
-        for name, rows in _split(table, parts, everyone=False).items():
-            parts[name]["expert"] = np.zeros((len(states), len(actions)))
-            parts[name]["expert"][cells[0][rows], cells[1][rows]] = values[rows]
+        groups = _split(table, parts, everyone=False)
+        for name, measure in _by_pair(table, "occupation", groups, states, actions).items():
+            parts[name]["expert"] = measure
     if "demonstrations" in paths:
         _add_demonstrations(paths["demonstrations"], parts)
     if "initial" in paths:

@@ -2,6 +2,7 @@
 
 from pycal.methods.auto import Auto
 from pycal.methods.base import METHODS, Method
+from pycal.methods.consensus import Consensus
 from pycal.methods.first_order import FirstOrder
 from pycal.methods.global_ import Global
 from pycal.methods.inner import Inner
@@ -12,6 +13,7 @@ from pycal.methods.relaxation import McCormick, Relaxation
 __all__ = [
     "METHODS",
     "Auto",
+    "Consensus",
     "FirstOrder",
     "Global",
     "Inner",

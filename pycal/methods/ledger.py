@@ -52,8 +52,9 @@ class Ledger:
     """
 
     def __init__(self, time_limit: float | None, gap: float) -> None:
-        seconds = math.inf if time_limit is None else number("time_limit", time_limit)
+        seconds = math.inf if time_limit in (None, math.inf) else number("time_limit", time_limit)
         self.started = time.monotonic()
+        self.ended = self.started
         self.budget = Budget(self.started + seconds, number("gap", gap))
         self.best: Solution | None = None
         self.bound = -math.inf
@@ -142,6 +143,7 @@ class Ledger:
             interrupt.set()
             self.stopped = "interrupted"
         finally:
+            self.ended = time.monotonic()
             finished.set()
             if ours:
                 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -169,7 +171,8 @@ class Ledger:
         tables = [] if self.best is None else [labelled(p, *axes) for p in self.best.policies]
         interrupted = "interrupted" if self.budget.interrupt.is_set() else None
         settled = {"optimal": "gap closed", "infeasible": "finished"}.get(self.status)
-        self._note()
+        seconds = self.ended - self.started
+        milestones = [each for each in self._milestones if each.seconds <= seconds]
         return Result(
             policies=FrozenDict(zip(names, tables, strict=False)),
             cross_policy=None if self.best is None else labelled(self.best.centre, *axes),
@@ -180,11 +183,11 @@ class Ledger:
             stopped=interrupted or settled or self.stopped or "finished",
             method=method,
             epsilon=epsilon,
-            seconds=time.monotonic() - self.started,
+            seconds=seconds,
             solver_seconds=self.solver_seconds,
             solvers=FrozenDict(self.solvers),
             size=FrozenDict(self.size),
-            milestones=tuple(self._milestones),
+            milestones=(*milestones, Milestone(seconds, self.objective, self.lower_bound)),
             evidence=evidence,
             _evaluate=evaluate,
         )

@@ -1,11 +1,14 @@
 """`pycal.solve`."""
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
-from pycal.data import Result
+from pycal.data import Problem, Result
 from pycal.methods.base import Method, describe, find_method
 from pycal.methods.job import Job
 from pycal.methods.workspace import Workspace
+from pycal.progress import progress_bar
 from pycal.solvers import Solver
 
 
@@ -35,11 +38,41 @@ def solve(
     job = Job(Workspace(source), epsilon, solver, time_limit, gap)
     with job.watching(progress):
         method.run(job)
-    return conclude(job, method)
+    return _conclude(job, method)
 
 
-def conclude(job: Job, method: Method) -> Result:
-    """The result of a job."""
+def solve_for_each(
+    source: Any,
+    epsilons: Sequence[float],
+    method: Method | str,
+    solver: Solver | str | None,
+    time_limit: float | None,
+    gap: float,
+    progress: bool,
+) -> tuple[Problem, dict[float, Result]]:
+    """Solve one model for each ε, with policies handed upward and bounds downward."""
+    method, workspace = find_method(method), Workspace(source)
+    widens = workspace.only_widens_with_epsilon()
+    jobs: list[Job] = []
+    for epsilon in progress_bar(progress, "sweep", iterable=sorted(epsilons)):
+        job = Job(workspace, epsilon, solver, time_limit, gap)
+        with job.watching(progress):
+            if jobs and (earlier := jobs[-1].best) is not None:
+                if widens:
+                    job.keep(earlier)
+                else:
+                    job.offer(earlier.policies, earlier.centre, earlier.values)
+            method.run(job)
+        vars(job).pop("program", None)  # only the result is needed from here on
+        jobs.append(job)
+        if job.budget.interrupt.is_set():
+            break
+    for smaller, larger in reversed(list(pairwise(jobs))) if widens else ():
+        smaller.prove(larger.bound if larger.best is None else larger.lower_bound)
+    return workspace.problem, {job.epsilon: _conclude(job, method) for job in jobs}
+
+
+def _conclude(job: Job, method: Method) -> Result:
     problem, best, cross_objective, evaluate = job.problem, job.best, None, None
     if best is not None:
         cross_objective = job.workspace.stack.score(best.centre)

@@ -89,7 +89,7 @@ class Workspace:
             variables += [*block.occupation.values(), *block.visits.values()]
             values += [measure[available], measure.sum(axis=1)[available.any(axis=1)]]
             for part in block.block_data_objects(active=True):
-                if getattr(part, "mismatch_of", None) is block.mdp:
+                if block in getattr(part, "mismatch_of", ()):
                     derived += block.mdp.cost.assign(part, block.mdp.residual(measure))
         variables += [variable for variable, _ in derived]
         wanted = np.concatenate([*values, [value for _, value in derived]])

@@ -1,0 +1,32 @@
+"""Learning from a simulator, by the method of Kamoutsi, Banjac and Lygeros (2021).
+
+That paper scales measures and values by 1 − γ. So does the inside of this package; every score
+that it returns is unnormalised, as everywhere in pycal.
+"""
+
+from pycal.simulation.features import Aggregation, Mixture, MixturePolicy, PairFeatures, per_state
+from pycal.simulation.learn import Learned, learn
+from pycal.simulation.regret import Regret, regret, rollouts
+from pycal.simulation.saddle import SaddlePoint, SaddleProblem
+from pycal.simulation.schedules import Adaptive, Paper, theorem_sizes
+from pycal.simulation.task import Simulator, Task
+
+__all__ = [
+    "Adaptive",
+    "Aggregation",
+    "Learned",
+    "Mixture",
+    "MixturePolicy",
+    "PairFeatures",
+    "Paper",
+    "Regret",
+    "SaddlePoint",
+    "SaddleProblem",
+    "Simulator",
+    "Task",
+    "learn",
+    "per_state",
+    "regret",
+    "rollouts",
+    "theorem_sizes",
+]

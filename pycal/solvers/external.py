@@ -99,3 +99,14 @@ def find_solver(choice: Solver | str) -> Solver:
     if found is None:
         raise unknown("solver", choice, [solver.name for solver in installed_solvers()])
     return found
+
+
+def check_solver_name(choice: Solver | str | None) -> str:
+    """What to call a choice in a table. It need not be installed, but must be some solver's name."""
+    if isinstance(choice, Solver):
+        options = getattr(choice, "options", {})
+        return ":".join([choice.name, *(f"{key}={value}" for key, value in options.items())])
+    if choice is None:
+        return "default"
+    known = choice in _FAMILIES or choice in SOLVERS.classes or choice in pyo.SolverFactory
+    return choice if known else find_solver(choice).name

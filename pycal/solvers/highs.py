@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,6 +57,8 @@ class WarmLp:
         self.rows = Rows(sp.csr_array((0, len(self.cost))), np.zeros(0), np.zeros(0))
         unbounded = np.where(program.nonlinear, np.inf, 0)
         self.add(Rows(program.matrix, program.row_lower - unbounded, program.row_upper + unbounded))
+        for slope in (-1, -0.1, 0.1, 1) if len(program.cones.row) else ():
+            self.add(tangents(program.cones, np.full(len(program.cones.row), slope), len(self.cost)))
         # Python only notices Ctrl-C while it runs, so HiGHS must call back.
         for hook in (self.highs.cbSimplexInterrupt, self.highs.cbIpmInterrupt, self.highs.cbMipInterrupt):
             hook.subscribe(lambda event: event.interrupt(budget.interrupt.is_set()))
@@ -106,6 +109,10 @@ class WarmLp:
         proved = None if bound is None or not np.isfinite(bound) else bound + offset
         return Outcome(stopped, point, None, proved, duals)
 
+    def run_with_cones(self) -> Outcome:
+        """Solve with the program's cones too."""
+        return self.run_with_cuts(partial(violated_tangents, self.program.cones), _CONE_ROUNDS)
+
     def run_with_cuts(self, separate: Callable[[np.ndarray], Rows], rounds: int) -> Outcome:
         """Add the rows that `separate` finds violated, until it finds none."""
         outcome = self.run()
@@ -154,12 +161,7 @@ class Highs(Solver):
         return WarmLp(program, budget, ({"solver": "ipx"} if large else {}) | self.options)
 
     def run(self, program: Program, budget: Budget) -> Outcome:
-        lp, cones = self.load(program, budget), program.cones
-        if not len(cones.row):
-            return lp.run()
-        for slope in (-1, -0.1, 0.1, 1):
-            lp.add(tangents(cones, np.full(len(cones.row), slope), len(program.variables)))
-        return lp.run_with_cuts(lambda point: violated_tangents(cones, point), _CONE_ROUNDS)
+        return self.load(program, budget).run_with_cones()
 
 
 def tangents(cones: Cones, slope: np.ndarray, width: int) -> Rows:

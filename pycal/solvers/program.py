@@ -1,5 +1,6 @@
 """A Pyomo model as arrays, which is what the solvers take."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -197,14 +198,20 @@ def the_objective(model: Any) -> Any:
     return objectives[0]
 
 
-def compile_model(model: Any) -> Program:
+def compile_model(model: Any, first: Iterable[Any] = ()) -> Program:
     """The active part of a model. Fixed variables are constants, and a maximum is negated.
 
     Constraints with the same body become one row. At ε = 0 that turns the two centrality
     inequalities into one equation, which solvers need.
+
+    Args:
+        model: Any Pyomo model with one objective.
+        first: Variables that are to be the first columns, in this order.
     """
     objective = the_objective(model)
     builder = _Builder()
+    for variable in first:
+        builder.place(variable)
     builder.add(objective, objective.expr * int(objective.sense), -np.inf, np.inf)
     for row in model.component_data_objects(pyo.Constraint, active=True):
         lower, body, upper = row.to_bounded_expression(evaluate_bounds=True)
@@ -268,7 +275,7 @@ class _Builder:
             if not self.variables[place].is_integer():
                 name = self.variables[place].name
                 raise InputError(f"{name} must be continuous, integer or binary")
-        lower, upper = np.array([each.bounds for each in self.variables], float).reshape(-1, 2).T
+        lower, upper = np.array([(v.value,) * 2 if v.fixed else v.bounds for v in self.variables], float).reshape(-1, 2).T
         lower, upper = np.where(np.isnan(lower), -np.inf, lower), np.where(np.isnan(upper), np.inf, upper)
         shape = (len(self.rows), len(self.variables))
         matrix = sp.csr_array((self.data, self.indices, self.indptr), shape=shape, dtype=float)

@@ -1,6 +1,5 @@
 """What the transformations share."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,11 +7,9 @@ import pyomo.environ as pyo
 
 from pycal.blocks import algebra
 from pycal.blocks.centrality import Coupling, couplings
-from pycal.data import Dynamics
 from pycal.errors import InputError
 from pycal.registry import unknown
 
-VisitBounds = Callable[[Dynamics], tuple[np.ndarray, np.ndarray]]
 
 
 def transformation(name: str) -> Any:
@@ -59,7 +56,7 @@ def replace_products(model: Any) -> list[Coupling]:
     return found
 
 
-def add_envelope(coupling: Coupling, bounds: VisitBounds, summed: bool = True) -> None:
+def add_envelope(coupling: Coupling, bounds: tuple[np.ndarray, np.ndarray], summed: bool = True) -> None:
     """Tie each w = π_c y by McCormick's rows, for l ≤ π_c ≤ u and L ≤ y ≤ U.
 
         envelope[0,s,a]   (π_c − l)(y − L) ≥ 0        envelope[2,s,a]   (u − π_c)(y − L) ≥ 0
@@ -70,12 +67,12 @@ def add_envelope(coupling: Coupling, bounds: VisitBounds, summed: bool = True) -
 
     Args:
         coupling: One of those that `replace_products` returned.
-        bounds: Gives L and U for each state of an environment.
+        bounds: L and U for each state, as `paper_bounds` or `tight_bounds` give them.
         summed: Whether to add `total`, which the paper does not have.
     """
     environment, block = coupling.environment, coupling.block.relaxation
     mdp = environment.mdp
-    least, most = (limit[np.nonzero(mdp.available)[0]].tolist() for limit in bounds(mdp))
+    least, most = (limit[np.nonzero(mdp.available)[0]].tolist() for limit in bounds)
     terms = list(zip(block.product.values(), coupling.centre, coupling.visits, strict=True))
     low, high = zip(*map(share_bounds, coupling.centre), strict=True)
     corners = [(1, low, least), (1, high, most), (-1, high, least), (-1, low, most)]

@@ -27,4 +27,5 @@ class McCormick(pyo.Transformation):
     def _apply_to(self, model: Any, **given: Any) -> None:
         tight = options(self.CONFIG, given).bounds == "tight"
         for coupling in replace_products(model):
-            add_envelope(coupling, tight_bounds if tight else paper_bounds, summed=tight)
+            bounds = (tight_bounds if tight else paper_bounds)(coupling.environment.mdp)
+            add_envelope(coupling, bounds, summed=tight)

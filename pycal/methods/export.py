@@ -8,14 +8,18 @@ from typing import Any
 
 from pycal.errors import InputError
 from pycal.files.folder import replacing
+from pycal.methods.job import Job
+from pycal.methods.workspace import Workspace
 from pycal.registry import unknown
 from pycal.solvers.program import compile_model
 
 _FORMATS = (".lp", ".mps", ".nl")
 
 
-def export(model: Any, path: str | PathLike) -> None:
-    """Write a model as `.lp`, `.mps` or `.nl`.
+def export(
+    source: Any, path: str | PathLike, epsilon: float | None = None, transform: str | None = None
+) -> None:
+    """Write a problem or a model as `.lp`, `.mps` or `.nl`, after a transformation if one is named.
 
     Names in the first two show the labels, reduced to letters and digits and numbered, so that no
     label can collide with another or be read as the format's syntax.
@@ -24,6 +28,8 @@ def export(model: Any, path: str | PathLike) -> None:
     suffix = path.suffix.lower()
     if suffix not in _FORMATS:
         raise unknown("file type", path.suffix, _FORMATS)
+    job = Job(Workspace(source), epsilon)
+    model = job.model if transform is None else job.transformed(transform)
     if compile_model(model).general and suffix != ".nl":
         raise InputError(f"{suffix} files hold linear and quadratic terms only; write an .nl file")
     serial, names = count(1), {}

@@ -1,0 +1,84 @@
+"""The coordinator's side of consensus ADMM. It sees only policies and scalars."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pycal.data.dynamics import shares
+from pycal.evaluation.projection import Leeway, fitting_centres, project
+from pycal.methods.ledger import Ledger, Solution
+
+Ask = Callable[[str, Callable[[int], tuple]], list[Any]]
+"""Calls one method of every `Site`, with the arguments for each site's number."""
+
+_SETTLE_EVERY = 10
+_AGREED = 1e-4
+_IMBALANCE, _ADAPT = 5, 1.5
+_PENALTIES = 1e-3, 1e5
+
+
+def negotiate(ask: Ask, ledger: Ledger, uniform: np.ndarray, relaxed: bool, rounds: int) -> None:
+    """Run ADMM, and give the ledger the best policies and bounds met on the way.
+
+    States differ in weight by orders of magnitude, so each has its own penalty. It rises where the
+    copies stay apart, and falls where they agree but the centre keeps moving.
+    """
+    budget = ledger.budget
+    ledger.activity = "opening round"
+    openings = np.array(ask("opening", lambda _: (budget.seconds,)))
+    centre, prices = shares(openings.sum(axis=0), uniform), np.zeros_like(openings)
+    penalty = np.ones_like(centre)
+
+    def propose() -> np.ndarray:
+        return np.array(ask("propose", lambda i: (centre - prices[i] / penalty, penalty, budget.seconds)))
+
+    def settle() -> None:
+        policies, scores = zip(*ask("respond", lambda _: (centre, budget.seconds)), strict=True)
+        ledger.keep(Solution(np.array(policies), centre, sum(scores)))
+
+    def prove() -> None:
+        """Weak duality holds for any prices that sum to 0 over the sites, converged or not."""
+        bounds = ask("bound", lambda i: (prices[i] - prices.mean(axis=0), budget.seconds))
+        ledger.prove(None if None in bounds else sum(bounds))
+
+    settle()
+    prove()
+    for number in range(1, rounds + 1):
+        if ledger.done:
+            return
+        ledger.activity = f"round {number}"
+        copies, previous = propose(), centre
+        centre = project((copies + prices / penalty).mean(axis=0), 0.0, 1.0 * (uniform > 0))
+        prices += penalty * (copies - centre)
+        apart = np.sqrt(((copies - centre) ** 2).mean(axis=0).sum(axis=1))
+        moved = np.linalg.norm(centre - previous, axis=1)
+        live = np.maximum(apart, moved) > _AGREED / 10
+        direction = live * (1 * (apart > _IMBALANCE * moved) - (moved > _IMBALANCE * apart))
+        penalty = (penalty * _ADAPT ** direction[:, None]).clip(*_PENALTIES)
+
+        agreed = max(apart.max(), moved.max()) < _AGREED
+        if agreed or number % _SETTLE_EVERY == 0 or number == rounds or budget.spent:
+            settle()
+            if relaxed and not budget.spent:
+                prove()
+        ledger.stopped = budget.spent or ("converged" if agreed else "round limit")
+        if agreed:
+            return
+
+
+def choose_centre(ask: Ask, ledger: Ledger, available: np.ndarray, epsilon: float) -> float:
+    """Take the better of the agreed centre and the nearest fit to the mean policy; return its score.
+
+    A search among all centres that fit would need each site's gradients, which reveal more.
+    """
+    best = ledger.best
+    assert best is not None
+    visited = (best.policies != best.centre).any(axis=2)  # elsewhere a policy may be a mere copy
+    box = fitting_centres(best.policies, np.ones_like(visited), Leeway(epsilon, epsilon), available)
+    mean = project(shares((best.policies * visited[..., None]).sum(axis=0), best.centre), *box)
+    agreed, fitted = (sum(ask("score", lambda _, c=c: (c,))) for c in (best.centre, mean))  # type: ignore[misc]
+    if fitted < agreed:
+        policies = ask("follow", lambda i: (best.policies[i], mean))
+        ledger.best = best._replace(policies=np.array(policies), centre=mean)
+    return min(agreed, fitted)

@@ -1,0 +1,147 @@
+"""The method `consensus`, for one problem or for sites that keep their data."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+from importlib.metadata import version
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from pycal.data import Result
+from pycal.data.frozen import FrozenDict
+from pycal.data.labels import positions
+from pycal.errors import InputError, count, number
+from pycal.methods.base import METHODS, Method, describe, find_method
+from pycal.methods.centre import recentre
+from pycal.methods.consensus.admm import choose_centre, negotiate
+from pycal.methods.consensus.cluster import Sites, connect
+from pycal.methods.consensus.site import Card, Terms
+from pycal.methods.job import Job, required_epsilon
+from pycal.methods.ledger import Ledger
+from pycal.methods.steps import offer_experts
+from pycal.registry import unknown
+from pycal.solvers import Highs, Ipopt
+
+
+@METHODS.register
+@dataclass(frozen=True)
+class Consensus:
+    """Consensus ADMM on Dask. Each environment has its own copy of the cross policy.
+
+    Attributes:
+        client: A Dask client or a scheduler's address. By default a local cluster is started.
+        formulation: `"exact"`, or `"mccormick"` for the paper's LP, whose value is then the bound.
+        rounds: The most rounds.
+        patience: How many seconds to wait for a worker that can take a site.
+    """
+
+    client: Any = field(default=None, repr=False)
+    formulation: str = "exact"
+    rounds: int = 100
+    patience: float = 30
+
+    name = "consensus"
+
+    def __post_init__(self) -> None:
+        if self.formulation not in ("exact", "mccormick"):
+            raise unknown("formulation", self.formulation, ("exact", "mccormick"))
+        count("rounds", self.rounds, least=0)
+        number("patience", self.patience)
+
+    def on(self, client: Any) -> "Consensus":
+        """These settings on another cluster."""
+        return replace(self, client=client)
+
+    def run(self, job: Job) -> None:
+        job.require_plain(self.name)
+        problem = job.problem
+        offer_experts(job)
+        sources = {name: problem.only(name) for name in problem.mdps}
+        with self._sites(job, job.solver, sources, min(len(sources), os.cpu_count() or 1)) as sites:
+            self._negotiate(job, sites, problem.first, job.epsilon)
+        recentre(job)
+
+    @contextmanager
+    def _sites(self, ledger: Ledger, solver: Any, sources: Mapping, workers: int) -> Iterator[Sites]:
+        if solver is not None and getattr(solver, "name", solver) not in ("ipopt", Ipopt.name):
+            raise InputError(f"consensus solves its subproblems with {Ipopt.name}; leave the solver out")
+        ledger.activity = "reaching the workers"
+        with (
+            connect(self.client, workers) as client,
+            closing(Sites(client, sources, self.patience)) as sites,
+        ):
+            yield sites
+
+    def _negotiate(self, ledger: Ledger, sites: Sites, first: Any, epsilon: float) -> None:
+        relaxed = self.formulation == "mccormick"
+        sites.terms = Terms(first.states, first.actions, epsilon, relaxed)
+        ledger.solvers |= {each.name: each.version() for each in (Highs(), Ipopt())}
+        ledger.solvers["distributed"] = version("distributed")
+        negotiate(sites.ask, ledger, first.uniform, relaxed, self.rounds)
+
+
+def solve_sites(
+    folders: Iterable[str | PathLike],
+    method: Method | str = "consensus",
+    solver: Any = None,
+    *,
+    epsilon: float | None = None,
+    time_limit: float | None = None,
+    gap: float = 1e-4,
+    progress: bool = False,
+) -> Result:
+    """Solve by consensus, with each environment in a problem folder that only a worker reads.
+
+    Only labels, settings, policies and scalars travel. Frequencies are not pooled across sites.
+    A site that is gone for good raises `ConnectionError`. The other arguments are those of `solve`.
+
+    Args:
+        folders: Paths as the workers see them. Each holds one environment.
+        method: `Consensus`, with any settings.
+    """
+    method, ledger = find_method(method), Ledger(time_limit, gap)
+    paths = [] if isinstance(folders, str | PathLike) else list(map(os.fspath, folders))
+    if not isinstance(method, Consensus) or not paths:
+        raise InputError("sites need a list of folders, and the method consensus")
+    if epsilon is not None:
+        epsilon = required_epsilon(epsilon)
+    for path in paths:
+        if paths.count(path) > 1 or (method.client is None and not os.path.isdir(path)):
+            raise InputError(f"site {path} is given twice, or is not a folder")
+    sources, score = dict(zip(paths, paths, strict=True)), None
+    with ledger.watching(progress), method._sites(ledger, solver, sources, len(paths)) as sites:
+        cards = sites.ask("card", lambda _: ())
+        first = _agreed(dict(zip(paths, cards, strict=True)), with_epsilon=epsilon is None)
+        epsilon = required_epsilon(first.epsilon if epsilon is None else epsilon)
+        method._negotiate(ledger, sites, first, epsilon)
+        score = choose_centre(sites.ask, ledger, first.uniform > 0, epsilon)
+    if ledger.best is None or epsilon is None:
+        raise KeyboardInterrupt
+    labels = [card.name for card in cards], first.states, first.actions
+    return ledger.result(describe(method), epsilon, labels, score, FrozenDict())
+
+
+def _agreed(cards: Mapping[str, Card], with_epsilon: bool) -> Card:
+    """The first site's card, if all describe parts of one problem."""
+    (leader, first), *others = cards.items()
+    names = {first.name: leader}
+    for path, card in others:
+        if names.setdefault(card.name, path) != path:
+            raise InputError(f"sites {names[card.name]} and {path} are both called {card.name!r}")
+        for setting in ("discount", "cost_class", *["epsilon"] * with_epsilon):
+            if getattr(card, setting) != getattr(first, setting):
+                raise InputError(f"sites {leader} and {path} differ in {setting}")
+        for kind in ("states", "actions"):
+            if odd := set(getattr(card, kind)) ^ set(getattr(first, kind)):
+                raise InputError(
+                    f"sites {leader} and {path} must have the same {kind}, but only one has "
+                    f"{min(odd)!r}; list them all in each site's transitions.csv"
+                )
+        cells = np.ix_(positions(card.states, first.states), positions(card.actions, first.actions))
+        for state, action in np.argwhere((card.uniform[cells] > 0) != (first.uniform > 0)):
+            pair = f"state {first.states[state]!r}, action {first.actions[action]!r}"
+            raise InputError(f"{pair} is available at only one of the sites {leader} and {path}")
+    return first

@@ -1,0 +1,155 @@
+"""Pictures. Each function draws on the matplotlib axes that it is given, or on new ones."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pycal.data import Result
+from pycal.errors import InputError
+
+_COMPASS = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
+_DASHES = ("-", "--", "-.", ":")
+_MOST_TICKS, _MOST_CELLS = 40, 150
+
+
+def tradeoff(table: pd.DataFrame, ax: Any = None) -> Any:
+    """The objective and its bound against ε, from `Sweep.table`."""
+    ax, table = _axes(ax), table.sort_values("epsilon")
+    epsilon, objective, bound = (table[c].astype(float) for c in ("epsilon", "objective", "lower_bound"))
+    ax.plot(epsilon, objective, "o-", label="each policy in its own environment")
+    if bound.notna().any():
+        ax.plot(epsilon, bound, ".--", color="C0", label="lower bound")
+        ax.fill_between(epsilon, bound, objective, color="C0", alpha=0.15, linewidth=0)
+    ax.plot(epsilon, table["cross_objective"], "s-", color="C1", label="cross policy everywhere")
+    ax.set(xlabel="ε", ylabel="total mismatch")
+    ax.legend()
+    return ax
+
+
+def scores(table: pd.DataFrame, ax: Any = None, label: str = "mismatch") -> Any:
+    """Policies against environments, from one of the tables of an `Evaluation`."""
+    ax = _heat_map(table, ax, label)
+    if table.size <= _MOST_CELLS:
+        for (row, column), value in np.ndenumerate(table.to_numpy()):
+            colour = "white" if ax.images[-1].norm(value) > 0.6 else "black"
+            text = f"{value:.0f}" if abs(value) >= 100 else f"{round(value, 3) + 0:.3g}"
+            ax.text(column, row, text, ha="center", va="center", color=colour, fontsize="small")
+    return ax
+
+
+def policy(table: pd.DataFrame, ax: Any = None) -> Any:
+    """A policy's probabilities, with the states along the bottom."""
+    return _heat_map(table.T, ax, "probability", vmin=0, vmax=1)
+
+
+def arrows(
+    table: pd.DataFrame,
+    shape: tuple[int, int],
+    moves: Mapping[Any, tuple[int, int]] | None = None,
+    ax: Any = None,
+) -> Any:
+    """A policy on a grid, with arrows as long as the actions are likely.
+
+    Args:
+        table: The policy. Its states are the cells, row by row from the top.
+        shape: The numbers of rows and columns.
+        moves: Each action's (rows down, columns right). Actions called up, down, left and right
+            need none.
+        ax: The axes.
+    """
+    moves = _COMPASS if moves is None else moves
+    if len(table) != shape[0] * shape[1] or not any(action in moves for action in table):
+        raise InputError(f"the policy needs {shape[0] * shape[1]} states, and actions that are in moves")
+    ax, (row, column) = _axes(ax), np.indices(shape).reshape(2, -1)
+    for action in (each for each in table if each in moves):
+        shown = table[action].to_numpy() > 0.02
+        down, right = np.outer(moves[action], 0.48 * table[action][shown])
+        style = {"angles": "xy", "scale_units": "xy", "scale": 1, "units": "xy", "width": 0.04}
+        ax.quiver(column[shown], row[shown], right, down, color="C0", **style)
+    for axis, size in ((ax.yaxis, shape[0]), (ax.xaxis, shape[1])):
+        axis.set_ticks(range(0, size, -(-size // 20)))
+        axis.set_ticks(np.arange(size + 1) - 0.5, minor=True)
+    ax.grid(which="minor", color="0.85")
+    ax.tick_params(which="minor", length=0)
+    ax.set(xlim=(-0.5, shape[1] - 0.5), ylim=(shape[0] - 0.5, -0.5), aspect="equal")
+    return ax
+
+
+def gap(results: Result | Mapping[str, Result], ax: Any = None) -> Any:
+    """The gap over time, of one result or of several by name."""
+    ax, named = _axes(ax), {results.method: results} if isinstance(results, Result) else results
+    histories = {name: result.history.dropna() for name, result in named.items()}
+    curves = {name: (h["seconds"], 100 * h["gap"]) for name, h in histories.items() if len(h)}
+    _steps(ax, curves, marker="o", markevery=[-1])
+    ax.set(xlabel="seconds", ylabel="gap (%)", xlim=(0, None), ylim=(-2, None))
+    return ax
+
+
+def profiles(runs: pd.DataFrame, measure: str = "seconds", tolerance: float = 0.01, ax: Any = None) -> Any:
+    """Dolan–Moré profiles of `Study.table`: the share of cases solved within a factor of the best.
+
+    Args:
+        runs: One row for each run.
+        measure: The column to compare, such as `"seconds"` or `"peak_mb"`.
+        tolerance: A run solves a case if its objective is this close to the best found, relatively.
+        ax: The axes.
+    """
+    ax, cases = _axes(ax), ["problem", "epsilon"]
+    best = runs.groupby(cases)["objective"].transform("min")
+    solved = runs["objective"] <= best + tolerance * best.abs() + 1e-6
+    runs = runs.assign(cost=runs[measure].where(solved, np.inf), pairing=pairings(runs))
+    costs = runs.pivot_table("cost", cases, "pairing", "min", sort=False).fillna(np.inf)
+    ratios = costs.div(costs.min(axis=1).clip(1e-9, 1e300), axis=0).clip(lower=1)
+    finite = ratios.to_numpy()[np.isfinite(ratios.to_numpy())]
+    factors = np.unique([1, *finite, 2 * finite.max(initial=1)])
+    curves = {
+        name: (factors, (own.to_numpy()[:, None] <= factors).mean(axis=0)) for name, own in ratios.items()
+    }
+    _steps(ax, curves)
+    ax.set_xscale("log", base=2)
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.set(xlabel=f"{measure}, as a multiple of the least", ylim=(-0.03, 1.03))
+    ax.set_ylabel(f"share of cases within {100 * tolerance:g}% of the best objective")
+    return ax
+
+
+def pairings(runs: pd.DataFrame) -> pd.Series:
+    """Each run's method, with its solver if one was chosen."""
+    return runs["method"] + ("/" + runs["solver"]).where(runs["solver"] != "default", "")
+
+
+def _axes(ax: Any) -> Any:
+    if ax is not None:
+        return ax
+    import matplotlib.pyplot as plt
+
+    return plt.subplots(layout="constrained")[1]
+
+
+def _steps(ax: Any, curves: Mapping[Any, tuple[Any, Any]], **style: Any) -> None:
+    lines = [
+        ax.step(*curve, where="post", linestyle=_DASHES[place % len(_DASHES)], **style)[0]
+        for place, curve in enumerate(curves.values())
+    ]
+    if lines:
+        ax.legend(lines, _literal(curves))
+
+
+def _heat_map(table: pd.DataFrame, ax: Any, label: str, **limits: float) -> Any:
+    ax = _axes(ax)
+    image = ax.imshow(table.to_numpy(float), cmap="Blues", aspect="auto", interpolation="nearest", **limits)
+    ax.figure.colorbar(image, ax=ax, label=label)
+    for axis, labels in ((ax.yaxis, table.index), (ax.xaxis, table.columns)):
+        places = range(0, len(labels), -(-len(labels) // _MOST_TICKS))
+        axis.set_ticks(places, _literal(labels[places]))
+        axis.set_label_text(labels.name or "")
+    if sum(len(str(each)) + 2 for each in table.columns) > 50:
+        ax.tick_params(axis="x", rotation=90, labelsize="small")
+    return ax
+
+
+def _literal(labels: Iterable[Any]) -> list[str]:
+    """Labels that matplotlib will not read as mathematics."""
+    return [str(label).replace("$", r"\$") for label in labels]

@@ -1,0 +1,116 @@
+"""The reduced saddle-point problem (2), where the dynamics are known."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyomo.environ as pyo
+import scipy.sparse as sp
+
+from pycal.blocks import algebra
+from pycal.data import COST_CLASSES
+from pycal.errors import InputError, number
+from pycal.simulation.features import PairFeatures, known_dynamics, per_state
+from pycal.simulation.gradients import Point
+from pycal.simulation.task import Task, checked_features
+from pycal.solvers import Highs, compile_model
+
+
+class SaddlePoint(NamedTuple):
+    """θ, λ and w, the saddle value, and the policy of Φθ."""
+
+    point: Point
+    value: float
+    policy: Any
+
+
+class SaddleProblem:
+    """min over θ, max over λ and w, of ⟨Φθ, Cw − T*Ψλ⟩ + ⟨ν, Ψλ⟩ − ⟨w, ρ⟩.
+
+    Args:
+        task: One with known dynamics.
+        occupation: Φ; one feature for each pair by default.
+        value: Ψ, as a function of states; one feature for each state by default.
+        beta: With β, λ lies in the paper's ball of radius β/√n. By default it lies in the box
+            ‖λ‖∞ ≤ 1, which holds every value function when there is a feature for each state.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        occupation: PairFeatures | None = None,
+        value: Callable[[np.ndarray], Any] | None = None,
+        beta: float | None = None,
+    ) -> None:
+        table, discount = known_dynamics(task), task.discount
+        self.task, self.occupation = task, occupation or PairFeatures(task)
+        if not isinstance(self.occupation, PairFeatures):
+            raise InputError("the exact saddle-point problem needs PairFeatures")
+        states = np.arange(len(table.start))
+        psi = (value or per_state(task))(states)
+        psi = sp.csr_array(checked_features("the value features", psi, len(states), None))
+        advantage = psi[states.repeat(table.width)] - discount * (table.transitions @ psi)
+        self._flows = self.occupation.matrix.T @ advantage / (1 - discount)
+        self._costs, self._starts = self.occupation.matrix.T @ table.costs, table.start @ psi
+        self._region = COST_CLASSES.resolve("box" if beta is None else "ball")
+        self._radius = 1.0 if beta is None else number("beta", beta) / math.sqrt(psi.shape[1])
+
+    def gradient(self, point: Point) -> Point:
+        """The exact gradient in θ, λ and w, in the paper's normalised units."""
+        return Point(
+            self._costs @ point.weights - self._flows @ point.values,
+            self._starts - point.theta @ self._flows,
+            point.theta @ self._costs - self.task.expert,
+        )
+
+    def residual(self, point: Any) -> float:
+        """The saddle-point residual (3) of a candidate (θ, λ, w). It is 0 only at a saddle point."""
+        point = self._checked(point)
+        slope = self.gradient(point)
+        upper = slope.weights.max() + self._radius * self._region.worst_case(slope.values)
+        return float(self.task.unnormalised(upper - self._lower(point)))
+
+    def solve(self) -> SaddlePoint:
+        """Solve for λ and w; θ is the dual solution."""
+        model = pyo.ConcreteModel()
+        model.least, model.costs, model.flows = pyo.Var(), pyo.Block(), pyo.Block()
+        model.costs.weight = pyo.Var(range(self._costs.shape[1]))
+        model.flows.weight = pyo.Var(range(self._flows.shape[1]))
+        variables = [*model.costs.weight.values(), *model.flows.weight.values(), model.least]
+        size = self.occupation.size
+        matrix = sp.hstack([self._costs, -self._radius * self._flows, -np.ones((size, 1))])
+        rows = (row >= 0 for row in algebra.linear_rows(matrix, variables))
+        model.features = algebra.over(pyo.Constraint, range(size), rows)
+        COST_CLASSES.resolve("simplex").constrain(model.costs)
+        self._region.constrain(model.flows)
+        gains = [*self.task.expert, *-self._radius * self._starts, -1]
+        model.objective = pyo.Objective(expr=algebra.linear(gains, variables))
+
+        program = compile_model(model, first=variables)
+        outcome = Highs().solve(program)
+        if outcome.stopped != "optimal" or outcome.point is None or outcome.duals is None:
+            raise RuntimeError(f"HiGHS did not solve the saddle-point problem: {outcome.stopped}")
+        duals = dict(zip(map(id, program.rows), outcome.duals, strict=False))
+        theta = np.array([duals.get(id(row), 0) for row in model.features.values()]).clip(0)
+        weights, values = np.split(outcome.point[: len(variables) - 1], [self._costs.shape[1]])
+        point = Point(theta / theta.sum(), self._radius * self._region.project(values), weights.clip(0))
+        value = float(self.task.unnormalised(self._lower(point)))
+        return SaddlePoint(point, value, self.occupation.policy(point.theta))
+
+    def _lower(self, point: Point) -> float:
+        least = self.gradient(point).theta.min()
+        return least + self._starts @ point.values - self.task.expert @ point.weights
+
+    def _checked(self, given: Any) -> Point:
+        point = Point(*(np.asarray(part, dtype=float) for part in given))
+        sizes = (*self._flows.shape, self._costs.shape[1])
+        if [part.shape for part in point] != [(size,) for size in sizes]:
+            raise InputError(f"theta, values and weights must have the lengths {sizes}")
+        for shares in (point.theta, point.weights):
+            if not (shares.min() >= -1e-6 and abs(shares.sum() - 1) <= 1e-6):
+                raise InputError("theta and weights must each be at least 0 and sum to 1")
+        nearest = self._radius * self._region.project(point.values / (self._radius or 1))
+        if not np.allclose(nearest, point.values, atol=1e-6):
+            raise InputError("the values are outside this problem's box or ball")
+        return point

@@ -1,0 +1,61 @@
+"""One self-contained page of tables and pictures."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+
+class Section(NamedTuple):
+    """A heading, a sentence, and a table or pictures. Each picture is drawn by `draw(ax=...)`."""
+
+    title: str
+    text: str
+    table: pd.DataFrame | None = None
+    pictures: Mapping[str, Callable[..., Any]] | None = None
+
+
+def render(title: str, sections: Sequence[Section]) -> str:
+    """The page. All text in it is escaped."""
+    import jinja2
+
+    source = files(__package__).joinpath("report.html").read_text(encoding="utf-8")
+    filled = [
+        {
+            "title": section.title,
+            "text": section.text,
+            "table": None if section.table is None else table_html(section.table),
+            "pictures": [(name, _png(name, draw)) for name, draw in (section.pictures or {}).items()],
+        }
+        for section in sections
+    ]
+    return jinja2.Template(source, autoescape=True).render(title=title, sections=filled)
+
+
+def table_html(table: pd.DataFrame) -> str:
+    """A table with readable numbers and escaped text."""
+    readable = table.rename(columns=lambda name: name.replace("_", " "))
+    return readable.to_html(index=False, border=0, na_rep="", float_format=_figure)
+
+
+def table_text(table: pd.DataFrame) -> str:
+    """The same for a terminal."""
+    return table.to_string(index=False, na_rep="-", float_format=_figure)
+
+
+def _figure(value: float) -> str:
+    return f"{round(value, 7) + 0:.5g}"
+
+
+def _png(title: str, draw: Callable[..., Any]) -> str:
+    from matplotlib.figure import Figure
+
+    figure, buffer = Figure(layout="constrained"), io.BytesIO()
+    draw(ax=figure.subplots()).set_title(title, parse_math=False)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # glyphs that a font lacks
+        figure.savefig(buffer, format="png", dpi=130, metadata={"Software": None})
+    return base64.b64encode(buffer.getvalue()).decode()
