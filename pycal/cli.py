@@ -96,8 +96,16 @@ def _export(options: Any) -> int:
 
 def _solvers(_: Any) -> int:
     for solver in installed_solvers():
-        reach = "" if "nonlinear" not in solver.kinds else " (globally)" if solver.is_global else " (locally)"
-        kinds = [kind for kind in ("linear", "integer", "conic", "nonlinear") if kind in solver.kinds]
+        reach = (
+            ""
+            if "nonlinear" not in solver.kinds
+            else " (globally)"
+            if solver.is_global
+            else " (locally)"
+        )
+        kinds = [
+            kind for kind in ("linear", "integer", "conic", "nonlinear") if kind in solver.kinds
+        ]
         print(f"{solver.name:<14}{solver.version():<16}{', '.join(kinds)}{reach}")
     return 0
 

@@ -17,7 +17,9 @@ _MOST_TICKS, _MOST_CELLS = 40, 150
 def tradeoff(table: pd.DataFrame, ax: Any = None) -> Any:
     """The objective and its bound against ε, from `Sweep.table`."""
     ax, table = _axes(ax), table.sort_values("epsilon")
-    epsilon, objective, bound = (table[c].astype(float) for c in ("epsilon", "objective", "lower_bound"))
+    epsilon, objective, bound = (
+        table[c].astype(float) for c in ("epsilon", "objective", "lower_bound")
+    )
     ax.plot(epsilon, objective, "o-", label="each policy in its own environment")
     if bound.notna().any():
         ax.plot(epsilon, bound, ".--", color="C0", label="lower bound")
@@ -61,7 +63,9 @@ def arrows(
     """
     moves = _COMPASS if moves is None else moves
     if len(table) != shape[0] * shape[1] or not any(action in moves for action in table):
-        raise InputError(f"the policy needs {shape[0] * shape[1]} states, and actions that are in moves")
+        raise InputError(
+            f"the policy needs {shape[0] * shape[1]} states, and actions that are in moves"
+        )
     ax, (row, column) = _axes(ax), np.indices(shape).reshape(2, -1)
     for action in (each for each in table if each in moves):
         shown = table[action].to_numpy() > 0.02
@@ -87,7 +91,9 @@ def gap(results: Result | Mapping[str, Result], ax: Any = None) -> Any:
     return ax
 
 
-def profiles(runs: pd.DataFrame, measure: str = "seconds", tolerance: float = 0.01, ax: Any = None) -> Any:
+def profiles(
+    runs: pd.DataFrame, measure: str = "seconds", tolerance: float = 0.01, ax: Any = None
+) -> Any:
     """Dolan–Moré profiles of `Study.table`: the share of cases solved within a factor of the best.
 
     Args:
@@ -105,7 +111,8 @@ def profiles(runs: pd.DataFrame, measure: str = "seconds", tolerance: float = 0.
     finite = ratios.to_numpy()[np.isfinite(ratios.to_numpy())]
     factors = np.unique([1, *finite, 2 * finite.max(initial=1)])
     curves = {
-        name: (factors, (own.to_numpy()[:, None] <= factors).mean(axis=0)) for name, own in ratios.items()
+        name: (factors, (own.to_numpy()[:, None] <= factors).mean(axis=0))
+        for name, own in ratios.items()
     }
     _steps(ax, curves)
     ax.set_xscale("log", base=2)
@@ -139,7 +146,9 @@ def _steps(ax: Any, curves: Mapping[Any, tuple[Any, Any]], **style: Any) -> None
 
 def _heat_map(table: pd.DataFrame, ax: Any, label: str, **limits: float) -> Any:
     ax = _axes(ax)
-    image = ax.imshow(table.to_numpy(float), cmap="Blues", aspect="auto", interpolation="nearest", **limits)
+    image = ax.imshow(
+        table.to_numpy(float), cmap="Blues", aspect="auto", interpolation="nearest", **limits
+    )
     ax.figure.colorbar(image, ax=ax, label=label)
     for axis, labels in ((ax.yaxis, table.index), (ax.xaxis, table.columns)):
         places = range(0, len(labels), -(-len(labels) // _MOST_TICKS))

@@ -83,7 +83,9 @@ def add_centrality(block: Any, environment: Any, cross_policy: Any, epsilon: Any
         epsilon: A number or a parameter, or a dict or an indexed parameter of these by state.
     """
     add_deviation(block, environment, cross_policy)
-    by_state = isinstance(epsilon, dict) or (hasattr(epsilon, "is_indexed") and epsilon.is_indexed())
+    by_state = isinstance(epsilon, dict) or (
+        hasattr(epsilon, "is_indexed") and epsilon.is_indexed()
+    )
     radius = [epsilon[s] if by_state else epsilon for s, _ in algebra.pair_labels(environment.mdp)]
     if not all(map(pyo.is_fixed, radius)):
         raise InputError("epsilon cannot be a variable here; write such rows with add_deviation")

@@ -70,7 +70,9 @@ def count_dynamics(all_steps: Sequence[Steps], live: np.ndarray, width: int) -> 
         after, ended = _next_states(steps, width), steps.logs.terminated
         counted = ended | ((after >= 0) & live[np.maximum(after, 0)])
         place = final.within(endings)
-        after[ended] = size + np.where(place < 0, endings.index(END) if END in endings else 0, place)
+        after[ended] = size + np.where(
+            place < 0, endings.index(END) if END in endings else 0, place
+        )
         tallies.append(_tally(steps.pair[counted], after[counted], shape))
         outcomes.append((counted, after == MISSING))
     pooled = sum(tallies[1:], tallies[0])
@@ -89,7 +91,9 @@ def count_dynamics(all_steps: Sequence[Steps], live: np.ndarray, width: int) -> 
         }
         if not kept.all():
             steps = Steps(steps.logs.take(kept), steps.pair[kept], steps.next_state[kept])
-        estimates.append(Counted(shares[:, :size], Endings(endings, shares[:, size:]), steps, notes))
+        estimates.append(
+            Counted(shares[:, :size], Endings(endings, shares[:, size:]), steps, notes)
+        )
     return estimates
 
 

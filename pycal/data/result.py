@@ -135,6 +135,8 @@ class Result:
         if self.evidence:
             page += self._evidence().to_html(max_rows=20)
         if self.cross_policy is not None:
-            table = self.cross_policy.to_html(max_rows=12, max_cols=12, float_format="{:.3f}".format)
+            table = self.cross_policy.to_html(
+                max_rows=12, max_cols=12, float_format="{:.3f}".format
+            )
             page += f"<p>Cross policy</p>{table}"
         return page

@@ -44,7 +44,9 @@ def descend(stack: Stack, region: Region, start: np.ndarray, tolerance: float) -
     def visit(point: np.ndarray) -> Iterate:
         flow, measures = stack.flow(region.policies(point))
         residual = stack.residual(measures)
-        return Iterate(point, stack.worst_cases(residual).sum(), residual, flow, measures.sum(axis=2))
+        return Iterate(
+            point, stack.worst_cases(residual).sum(), residual, flow, measures.sum(axis=2)
+        )
 
     def smoothed(iterate: Iterate) -> tuple[float, np.ndarray]:
         weights = stack.project_weights(anchor + iterate.residual / smoothing)

@@ -33,7 +33,13 @@ class RowSampler:
 
 
 def simulate(
-    policy: Any, problem: Problem, environment: Hashable, *, episodes: int, steps: int, seed: int = 0
+    policy: Any,
+    problem: Problem,
+    environment: Hashable,
+    *,
+    episodes: int,
+    steps: int,
+    seed: int = 0,
 ) -> pd.DataFrame:
     """Episodes of a policy, as a table that `Environment` accepts as demonstrations.
 
@@ -64,7 +70,8 @@ def simulate(
     columns = np.concatenate(rows, axis=1)
     episode, time, state, action, after = columns[:, columns[0].argsort(kind="stable")]
     places, actions = (
-        np.fromiter(labels, dtype=object) for labels in ((*mdp.states, *mdp.endings.labels), mdp.actions)
+        np.fromiter(labels, dtype=object)
+        for labels in ((*mdp.states, *mdp.endings.labels), mdp.actions)
     )
     table = {"episode": episode, "step": time, "state": places[state], "action": actions[action]}
     table |= {"next_state": places[after], "terminated": after >= size}

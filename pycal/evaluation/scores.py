@@ -49,10 +49,14 @@ class Evaluation:
         return {title: table for title, table in tables.items() if table is not None}
 
     def __repr__(self) -> str:
-        return "\n\n".join(f"{title}\n{t.round(4).to_string()}" for title, t in self.tables().items())
+        return "\n\n".join(
+            f"{title}\n{t.round(4).to_string()}" for title, t in self.tables().items()
+        )
 
     def _repr_html_(self) -> str:
-        return "".join(f"<p>{title}</p>{t.round(4).to_html()}" for title, t in self.tables().items())
+        return "".join(
+            f"<p>{title}</p>{t.round(4).to_html()}" for title, t in self.tables().items()
+        )
 
 
 def evaluate(
@@ -126,7 +130,9 @@ def _named(policies: Any) -> Mapping[Hashable, Any]:
 def _weights(given: Any, names: tuple) -> np.ndarray:
     if given is None:
         return np.full(len(names), 1 / len(names))
-    beta = aligned(pd.Series(given) if isinstance(given, dict) else given, "weights", environment=names)
+    beta = aligned(
+        pd.Series(given) if isinstance(given, dict) else given, "weights", environment=names
+    )
     if not ((beta >= 0).all() and 0 < beta.sum() < np.inf):
         raise InputError("weights must be finite, at least 0, and not all 0")
     return beta / beta.sum()

@@ -13,22 +13,24 @@ def paper_bounds(dynamics: Dynamics) -> tuple[np.ndarray, np.ndarray]:
     return dynamics.initial, np.full(states, actions / (1 - dynamics.discount))
 
 
-def tight_bounds(dynamics: Dynamics, sweeps: int = 2000) -> tuple[np.ndarray, np.ndarray]:
+def tight_bounds(dynamics: Dynamics) -> tuple[np.ndarray, np.ndarray]:
     """The fewest and most visits over all policies; on large models, ν(s) and 1 / (1 − γ).
 
     They are the values of two MDPs whose reward is being in s. Value iteration closes in on each
     from the safe side, so the bounds hold wherever it stops.
     """
     (states, actions), mass = dynamics.shape, 1 / (1 - dynamics.discount)
-    sweeps = min(sweeps, _WORK // (states * (dynamics.transitions.nnz + states * actions)))
+    sweeps = _WORK // (states * (dynamics.transitions.nnz + states * actions))
     if sweeps < 20:
         return dynamics.initial, np.full(states, mass)
     # An unavailable action stands in for an available one, which changes no minimum or maximum.
-    choice = np.where(dynamics.available.T, np.arange(actions)[:, None], dynamics.available.argmax(axis=1))
+    choice = np.where(
+        dynamics.available.T, np.arange(actions)[:, None], dynamics.available.argmax(axis=1)
+    )
     moves = dynamics.discount * dynamics.transitions[(np.arange(states) * actions + choice).ravel()]
     reward, bounds = np.eye(states), []
     for best, values in ((np.min, 0 * reward), (np.max, np.full_like(reward, mass))):
-        for _ in range(sweeps):
+        for _ in range(min(sweeps, 20 + int(4 * mass))):
             onward = best((moves @ values).reshape(actions, states, states), axis=0)
             values, previous = reward + onward, values
             if np.abs(values - previous).max() < 1e-6 / mass:

@@ -102,7 +102,9 @@ def read_result(folder: str | PathLike) -> Result:
             solvers=FrozenDict(summary["solvers"]),
             size=FrozenDict(summary["size"]),
             milestones=tuple(Milestone(**each) for each in summary["history"]),
-            evidence=FrozenDict(zip(typed("environment", evidence), evidence.values(), strict=True)),
+            evidence=FrozenDict(
+                zip(typed("environment", evidence), evidence.values(), strict=True)
+            ),
         )
     except (KeyError, TypeError, ValueError) as error:
         cause = f"summary.json has no {error}" if isinstance(error, KeyError) else error
@@ -122,7 +124,11 @@ def _read_summary(folder: Path) -> dict[str, Any]:
 
 def _long(policy: pd.DataFrame) -> pd.DataFrame:
     states, actions = (np.array([*map(str, axis)], dtype=object) for axis in policy.axes)
-    cells = np.repeat(states, len(actions)), np.tile(actions, len(states)), policy.to_numpy().ravel()
+    cells = (
+        np.repeat(states, len(actions)),
+        np.tile(actions, len(states)),
+        policy.to_numpy().ravel(),
+    )
     return pd.DataFrame(dict(zip(_COLUMNS, cells, strict=True)))
 
 

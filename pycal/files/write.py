@@ -37,7 +37,9 @@ def write_problem(problem: Problem, folder: str | PathLike) -> None:
             tables[role].append(rows)
     keys = ("discount", "epsilon", "cost_class", "estimator")
     settings = {"format_version": FORMAT_VERSION} | {key: getattr(problem, key) for key in keys}
-    lines = [f"{key} = {json.dumps(value)}\n" for key, value in settings.items() if value is not None]
+    lines = [
+        f"{key} = {json.dumps(value)}\n" for key, value in settings.items() if value is not None
+    ]
     with replacing(folder, FILES) as scratch:
         for role, parts in tables.items():
             write_table(pd.concat(parts), scratch / f"{role}.csv")

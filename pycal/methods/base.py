@@ -31,7 +31,9 @@ def find_method(choice: Method | str) -> Method:
     for setting in settings:
         key, equals, text = str(setting).partition("=")
         if not equals or not valid:
-            raise InputError(f"{choice!r}: a method's settings, if it has any, follow as :key=value")
+            raise InputError(
+                f"{choice!r}: a method's settings, if it has any, follow as :key=value"
+            )
         if key not in valid:
             raise unknown(f"setting of {name}", key, valid)
         changes[key] = _literal(text)

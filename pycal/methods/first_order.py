@@ -8,10 +8,11 @@ from pycal.errors import InputError, number
 from pycal.evaluation.descent import descend
 from pycal.evaluation.regions import AroundCentre, OnePolicy, Region
 from pycal.methods.base import METHODS
+from pycal.methods.bounds import prove_floor
 from pycal.methods.centre import recentre
 from pycal.methods.job import Job
 from pycal.methods.ledger import Solution
-from pycal.methods.steps import offer_experts, prove_floor
+from pycal.methods.steps import offer_experts
 
 
 @METHODS.register
@@ -33,26 +34,30 @@ class FirstOrder:
             raise InputError(f"{self.name} uses no solver; leave the solver out")
         prove_floor(job)
         offer_experts(job)
-        improve_by_descent(job, number("tolerance", self.tolerance))
+        assert job.best is not None
+        improve_by_descent(job, job.best, number("tolerance", self.tolerance))
         recentre(job)
 
 
-def improve_by_descent(job: Job, tolerance: float) -> None:
-    """Descend from the best solution of a plain problem. A tenth of the time is left over."""
-    if job.best is None or job.done:
+def improve_by_descent(job: Job, start: Solution, tolerance: float) -> None:
+    """Descend from a solution of a plain problem. A tenth of the time is left for what follows."""
+    if job.done:
         return
-    job.activity = "descent"
+    job.activity, job.stopped = "descent", "converged"
     available, budget = job.problem.available, job.budget.at_most(0.9 * job.budget.seconds)
     region: Region = AroundCentre(available, job.epsilon)
-    start = np.concatenate([job.best.policies, job.best.centre[None]])
+    point = np.concatenate([start.policies, start.centre[None]])
     if job.epsilon == 0:
-        region, start = OnePolicy(0.0 * available, 1.0 * available), start[-1:]
-    before, job.stopped = job.best, "converged"
-    for iterate in descend(job.workspace.stack, region, start, tolerance):
-        policies = np.broadcast_to(region.policies(iterate.point), before.policies.shape)
-        job.keep(Solution(policies, iterate.point[-1], float(iterate.objective)))
-        if job.done or budget.spent:
-            job.stopped = budget.spent
-            break
-    found, job.best = job.best, before
-    job.offer(found.policies, found.centre)
+        region, point = OnePolicy(0.0 * available, 1.0 * available), point[-1:]
+    before = job.best
+    try:
+        for iterate in descend(job.workspace.stack, region, point, tolerance):
+            policies = np.broadcast_to(region.policies(iterate.point), start.policies.shape)
+            job.keep(Solution(policies, iterate.point[-1], float(iterate.objective)))
+            if job.done or budget.spent:
+                job.stopped = budget.spent
+                break
+    finally:  # iterates are kept as they come, for the history; the best one still gets verified
+        found, job.best = job.best, before
+        if found is not None and found is not before:
+            job.offer(found.policies, found.centre)

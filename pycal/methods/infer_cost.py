@@ -80,7 +80,9 @@ def _infer(mdp: Mdp) -> InferredCost:
             "explain the expert as well as any. The class simplex rules those out."
         )
     elif (action_values - values[:, None])[mdp.available].max() < _ZERO:
-        note = "Every policy is optimal for this cost. Features that can sum to a constant allow that."
+        note = (
+            "Every policy is optimal for this cost. Features that can sum to a constant allow that."
+        )
     if mdp.feature_names is None:
         index = pd.MultiIndex.from_tuples(algebra.pair_labels(mdp), names=["state", "action"])
     else:
@@ -107,7 +109,9 @@ def _dual_problem(mdp: Mdp) -> WarmLp:
     matrix = sp.hstack([mdp.features[np.flatnonzero(mdp.available)], bellman])
     rows = (row >= 0 for row in algebra.linear_rows(matrix, variables))
     model.bellman = algebra.over(pyo.Constraint, range(matrix.shape[0]), rows)
-    model.objective = pyo.Objective(expr=algebra.linear([*mdp.target, *-mdp.initial[live]], variables))
+    model.objective = pyo.Objective(
+        expr=algebra.linear([*mdp.target, *-mdp.initial[live]], variables)
+    )
     return Highs().load(compile_model(model, first=model.weight.values()), Budget())
 
 

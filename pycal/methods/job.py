@@ -108,7 +108,9 @@ class Job(Ledger):
 
     def load(self, solution: Solution) -> None:
         """Give a solution's values to the variables of `model`."""
-        set_values(self.model.pycal_variables, solution.values or [None] * len(self.model.pycal_variables))
+        set_values(
+            self.model.pycal_variables, solution.values or [None] * len(self.model.pycal_variables)
+        )
         self.workspace.write(self.workspace.stack.occupations(solution.policies), solution.centre)
 
     def offer(

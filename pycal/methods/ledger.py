@@ -93,6 +93,13 @@ class Ledger:
         self.stopped = self.budget.spent or self.stopped
         return self.budget.spent is not None
 
+    def cutoff(self) -> float:
+        """A bound of this much closes the gap."""
+        if self.best is None:
+            return math.inf
+        objective, gap = self.best.objective, self.budget.gap
+        return objective - 0.99 * max(gap * abs(objective), 1e-6)
+
     def keep(self, solution: Solution) -> None:
         """Make a verified solution the best one, if it is."""
         if self.best is None or solution.objective < self.best.objective:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from pycal.methods.base import METHODS
+from pycal.methods.bounds import bound_by_mccormick
 from pycal.methods.centre import recentre
 from pycal.methods.job import Job
-from pycal.methods.steps import bound_by, offer_experts, solve_locally
+from pycal.methods.steps import offer_experts, solve_locally
 from pycal.solvers import Ipopt
 
 
@@ -20,6 +21,5 @@ class Local:
         offer_experts(job)
         solve_locally(job, job.solver or Ipopt())
         if job.best is None and not job.done:
-            job.activity = "testing for infeasibility"
-            bound_by(job, job.transformed("pycal.mccormick", bounds="tight"))
+            bound_by_mccormick(job)
         recentre(job)

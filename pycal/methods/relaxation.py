@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from pycal.blocks.centrality import couplings
-from pycal.errors import InputError
 from pycal.data.dynamics import UNVISITED, shares
+from pycal.errors import InputError
 from pycal.methods.base import METHODS
 from pycal.methods.job import Job
 from pycal.methods.steps import mean_policy, solve_at_centre

@@ -79,4 +79,6 @@ def _conclude(job: Job, method: Method) -> Result:
         if best.values is not None:
             evaluate = job.workspace.evaluator(best.values, job.epsilon)
     labels = list(problem.mdps), problem.states, problem.actions
-    return job.result(describe(method), job.epsilon, labels, cross_objective, problem.evidence, evaluate)
+    return job.result(
+        describe(method), job.epsilon, labels, cross_objective, problem.evidence, evaluate
+    )

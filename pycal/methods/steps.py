@@ -9,7 +9,7 @@ from pycal.evaluation.projection import project
 from pycal.methods.job import Job
 from pycal.methods.ledger import Solution
 from pycal.methods.workspace import fixing
-from pycal.solvers import Highs, Solver, compile_model
+from pycal.solvers import Solver, compile_model
 
 
 def mean_policy(measures: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
@@ -17,7 +17,9 @@ def mean_policy(measures: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
     return shares(shares(measures, 0.0, UNVISITED).sum(axis=0), otherwise)
 
 
-def offer_around_mean(job: Job, measures: np.ndarray, values: list | None = None) -> Solution | None:
+def offer_around_mean(
+    job: Job, measures: np.ndarray, values: list | None = None
+) -> Solution | None:
     """Offer the measures' policies, projected to within ε of their mean."""
     centre = mean_policy(measures, job.problem.first.uniform)
     return job.offer(shares(measures, centre, UNVISITED), centre, values)
@@ -61,20 +63,3 @@ def solve_at_centre(job: Job, centre: np.ndarray) -> Solution | None:
     with fixing(variables):
         outcome = job.run(compile_model(job.model))
     return None if outcome.point is None else job.offer_model(job.model)
-
-
-def bound_by(job: Job, model: Any) -> bool:
-    """Prove the bound of a model's convex part, and say whether that left a point in the model."""
-    program = (job.program if model is job.model else compile_model(model)).convex_part()
-    if program is None:
-        return False
-    outcome = job.run(program, Highs(), job.reporting_bounds())
-    job.prove_from(outcome)
-    return outcome.point is not None
-
-
-def prove_floor(job: Job) -> None:
-    """Prove the bound 0 of a plain problem, if its cost class holds the weights 0."""
-    stack = job.workspace.stack
-    if not job.extended and not stack.project_weights(np.zeros(len(stack.target))).any():
-        job.prove(0.0)

@@ -113,7 +113,9 @@ class Workspace:
         rows = model.component_data_objects((pyo.Constraint, pyo.Objective), active=True)
         parts = [row.expr for row in rows if id(row.parent_component()) not in own]
         parts += [side for each in model.pycal_variables for side in (each.lower, each.upper)]
-        return not any(p is model.epsilon for part in parts for p in identify_mutable_parameters(part))
+        return not any(
+            p is model.epsilon for part in parts for p in identify_mutable_parameters(part)
+        )
 
     def evaluator(self, values: Sequence[float | None], epsilon: float) -> Callable[[Any], Any]:
         """`Result.value` for the user's own model, which is never changed."""
@@ -121,7 +123,9 @@ class Workspace:
         known = {id(v): (v, value) for v, value in zip(variables, values, strict=True)}
         for parameter in self.source.component_objects(pyo.Param):
             if parameter.mutable:
-                known |= {id(p): (p, pyo.value(p, exception=False)) for p in parameter.sparse_values()}
+                known |= {
+                    id(p): (p, pyo.value(p, exception=False)) for p in parameter.sparse_values()
+                }
         known[id(self.source.epsilon)] = (self.source.epsilon, epsilon)
         numbers = {key: value for key, (_, value) in known.items() if value is not None}
 
@@ -133,7 +137,9 @@ class Workspace:
             for variable in identify_variables(expression):
                 if id(variable) not in known:
                     raise InputError(f"{variable.name} was not part of the model that was solved")
-            return float(pyo.value(replace_expressions(expression, numbers, remove_named_expressions=True)))
+            return float(
+                pyo.value(replace_expressions(expression, numbers, remove_named_expressions=True))
+            )
 
         return evaluate
 

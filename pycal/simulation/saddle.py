@@ -94,7 +94,9 @@ class SaddleProblem:
         duals = dict(zip(map(id, program.rows), outcome.duals, strict=False))
         theta = np.array([duals.get(id(row), 0) for row in model.features.values()]).clip(0)
         weights, values = np.split(outcome.point[: len(variables) - 1], [self._costs.shape[1]])
-        point = Point(theta / theta.sum(), self._radius * self._region.project(values), weights.clip(0))
+        point = Point(
+            theta / theta.sum(), self._radius * self._region.project(values), weights.clip(0)
+        )
         value = float(self.task.unnormalised(self._lower(point)))
         return SaddlePoint(point, value, self.occupation.policy(point.theta))
 

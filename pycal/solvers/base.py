@@ -23,6 +23,7 @@ class Budget:
         deadline: On the clock of `time.monotonic`.
         gap: The relative gap at which a search may stop.
         interrupt: Set by Ctrl-C.
+        cutoff: A search need not look at points that are no better than this.
         on_bound: Told of each better bound during a search.
         on_point: Told of each better feasible point during a search.
     """
@@ -30,6 +31,7 @@ class Budget:
     deadline: float = math.inf
     gap: float = 1e-4
     interrupt: Event = field(default_factory=Event)
+    cutoff: float = math.inf
     on_bound: Callable[[float], None] = lambda bound: None
     on_point: Callable[[np.ndarray], None] = lambda point: None
 

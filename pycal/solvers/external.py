@@ -56,14 +56,23 @@ class External(Solver):
 
         trusted = self.is_global or not program.nonlinear.any()
         condition = str(answer.solver.termination_condition)
-        stopped = {"maxTimeLimit": "time limit", "globallyOptimal": "optimal"}.get(condition, condition)
+        stopped = {"maxTimeLimit": "time limit", "globallyOptimal": "optimal"}.get(
+            condition, condition
+        )
         local = any(family in self.name for family in ("ipopt", "conopt", "knitro"))
-        if stopped in ("optimal", "infeasible") and (not trusted or (local and stopped != "optimal")):
+        if stopped in ("optimal", "infeasible") and (
+            not trusted or (local and stopped != "optimal")
+        ):
             return Outcome(f"locally {stopped}", point)
         bound = None
         if trusted and (stopped == "optimal" or program.kinds != {"linear"}):
             bound = _reported_bound(answer)
-        if bound is None and stopped == "optimal" and program.kinds == {"linear"} and point is not None:
+        if (
+            bound is None
+            and stopped == "optimal"
+            and program.kinds == {"linear"}
+            and point is not None
+        ):
             bound = program.objective_at(point)
         return Outcome(stopped, point, None, bound)
 

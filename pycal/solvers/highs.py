@@ -48,7 +48,7 @@ class WarmLp:
         import highspy
 
         self.program, self.budget, self.highs = program, budget, _quiet_highs()
-        self.cost, self.lower, self.upper = program.cost, program.lower, program.upper
+        self.cost, self.lower, self.upper = program.cost, program.lower.copy(), program.upper.copy()
         self.set(**_DEFAULTS | {"mip_rel_gap": budget.gap / 10} | options)
         self.highs.addVars(len(self.cost), self.lower, self.upper)
         self.set_cost(self.cost)
@@ -58,10 +58,16 @@ class WarmLp:
         unbounded = np.where(program.nonlinear, np.inf, 0)
         self.add(Rows(program.matrix, program.row_lower - unbounded, program.row_upper + unbounded))
         for slope in (-1, -0.1, 0.1, 1) if len(program.cones.row) else ():
-            self.add(tangents(program.cones, np.full(len(program.cones.row), slope), len(self.cost)))
+            self.add(
+                tangents(program.cones, np.full(len(program.cones.row), slope), len(self.cost))
+            )
         # Python only notices Ctrl-C while it runs, so HiGHS must call back.
-        for hook in (self.highs.cbSimplexInterrupt, self.highs.cbIpmInterrupt, self.highs.cbMipInterrupt):
-            hook.subscribe(lambda event: event.interrupt(budget.interrupt.is_set()))
+        for hook in (
+            self.highs.cbSimplexInterrupt,
+            self.highs.cbIpmInterrupt,
+            self.highs.cbMipInterrupt,
+        ):
+            hook.subscribe(lambda event: event.interrupt(self.budget.interrupt.is_set()))
 
     def set(self, **options: Any) -> None:
         """Change options."""
@@ -88,12 +94,44 @@ class WarmLp:
             np.append(self.rows.upper, upper),
         )
 
+    def set_bounds(self, box: np.ndarray) -> None:
+        """Change the bounds `[lower or upper, column]` of the first columns."""
+        count = box.shape[1]
+        self.lower[:count], self.upper[:count] = box
+        self.highs.changeColsBounds(count, np.arange(count), *box)
+
+    def set_sides(self, rows: Rows, which: np.ndarray, sides: np.ndarray) -> None:
+        """Change the bounds `[lower or upper, row]` of some of the first rows, here and in `rows`."""
+        rows.lower[which], rows.upper[which] = sides
+        self.highs.changeRowsBounds(len(which), which, *sides)
+
+    def truncate(self, rows: Rows) -> None:
+        """Go back to what `self.rows` once was."""
+        later = np.arange(len(rows.lower), self.highs.getNumRow())
+        self.highs.deleteRows(len(later), later)
+        self.rows = rows
+
+    def drop_slack_rows(self, first: int) -> np.ndarray:
+        """Take the rows from `first` on that are basic out of HiGHS, and mark them.
+
+        `self.rows` still has them, so `truncate` must come before the next solve.
+        """
+        basic = -1 - self.highs.getBasicVariables()[1]  # HiGHS lists row i as −1 − i
+        slack = np.sort(basic[basic >= first])
+        self.highs.deleteRows(len(slack), slack)
+        return np.isin(np.arange(first, len(self.rows.lower)), slack)
+
     def run(self) -> Outcome:
         """Solve the LP as it stands. Its bound is what the duals prove on the true coefficients."""
         highs, offset = self.highs, self.program.offset
-        self.set(time_limit=highs.getRunTime() + self.budget.seconds)  # the limit is cumulative
-        highs.run()
-        status = highs.getModelStatus()
+        status = self._attempt()
+        if status.name in ("kSolveError", "kUnknown", "kNotset") and not self.program.integer.any():
+            # Each of the two algorithms now and then fails on an LP that the other solves.
+            chosen = highs.getOptionValue("solver")[1]
+            highs.clearSolver()
+            self.set(solver="simplex" if chosen == "ipx" else "ipx")
+            status = self._attempt()
+            self.set(solver=chosen)
         stopped = _STOPPED.get(status.name) or highs.modelStatusToString(status).lower()
         solution = highs.getSolution()
         if stopped in ("infeasible", "unbounded"):
@@ -108,6 +146,11 @@ class WarmLp:
             bound = dual_bound(self.cost, matrix, (sides[0], sides[1]), columns, duals, point)
         proved = None if bound is None or not np.isfinite(bound) else bound + offset
         return Outcome(stopped, point, None, proved, duals)
+
+    def _attempt(self) -> Any:
+        self.set(time_limit=self.highs.getRunTime() + self.budget.seconds)  # it is cumulative
+        self.highs.run()
+        return self.highs.getModelStatus()
 
     def run_with_cones(self) -> Outcome:
         """Solve with the program's cones too."""
@@ -169,7 +212,9 @@ def tangents(cones: Cones, slope: np.ndarray, width: int) -> Rows:
     count = len(slope)
     cells = np.tile(np.arange(count), 3), np.concatenate([cones.second, cones.side, cones.first])
     values = np.concatenate([np.ones(count), -2 * slope, slope**2])
-    return Rows(sp.csr_array((values, cells), (count, width)), np.zeros(count), np.full(count, np.inf))
+    return Rows(
+        sp.csr_array((values, cells), (count, width)), np.zeros(count), np.full(count, np.inf)
+    )
 
 
 def violated_tangents(cones: Cones, point: np.ndarray, tolerance: float = 2e-9) -> Rows:

@@ -29,6 +29,11 @@ class Ipopt(Solver):
     name = "pycal.ipopt"
     kinds = frozenset({"linear", "conic", "nonlinear"})
 
+    @classmethod
+    def warm(cls) -> "Ipopt":
+        """With settings that stay near a good starting point."""
+        return cls({"mu_init": 1e-5, "bound_push": 1e-7, "bound_frac": 1e-7, "max_iter": 200})
+
     def version(self) -> str:
         import casadi
 
@@ -66,7 +71,9 @@ class Ipopt(Solver):
             return Outcome("locally optimal", point, duals=duals)
         sides, columns = (program.row_lower, program.row_upper), (program.lower, program.upper)
         bound = dual_bound(program.cost, program.matrix, sides, columns, duals, point)
-        return Outcome("optimal", point, None, None if bound is None else bound + program.offset, duals)
+        return Outcome(
+            "optimal", point, None, None if bound is None else bound + program.offset, duals
+        )
 
 
 def _rows(casadi: Any, program: Program, x: Any) -> Any:
@@ -85,7 +92,9 @@ def _rows(casadi: Any, program: Program, x: Any) -> Any:
         return x[columns.tolist()]
 
     total, cones = times(program.matrix, x), program.cones
-    row, left, right, weight = (p[~np.isin(program.products.row, cones.row)] for p in program.products)
+    row, left, right, weight = (
+        p[~np.isin(program.products.row, cones.row)] for p in program.products
+    )
     if len(row):
         total += gathered(row, weight, at(left) * at(right))
     if len(cones.row):

@@ -18,7 +18,7 @@ from pycal.errors import InputError
 FEASIBLE = 1e-6
 """The largest violation of a model's constraints that counts as none."""
 
-_DUAL_NOISE = 1e-7
+_DUAL_NOISE = 2e-7
 
 
 class Products(NamedTuple):
@@ -143,16 +143,20 @@ class Program:
             return None
         keep = ~self.nonlinear
         keep[self.cones.row] = True
+        return replace(self.with_rows(keep), integer=np.zeros_like(self.integer))
+
+    def with_rows(self, keep: np.ndarray) -> "Program":
+        """The relaxation that has only the rows marked in `keep`."""
+        place = keep.cumsum() - 1
         row, *terms = (part[keep[self.products.row]] for part in self.products)
         return replace(
             self,
-            integer=np.zeros_like(self.integer),
             rows=[each for each, kept in zip(self.rows, keep, strict=True) if kept],
             row_lower=self.row_lower[keep],
             row_upper=self.row_upper[keep],
             matrix=self.matrix[keep],
-            products=Products((keep.cumsum() - 1)[row], *terms),
-            general={},
+            products=Products(place[row], *terms),
+            general={int(place[i]): each for i, each in self.general.items() if keep[i]},
         )
 
 
@@ -215,7 +219,9 @@ def compile_model(model: Any, first: Iterable[Any] = ()) -> Program:
     builder.add(objective, objective.expr * int(objective.sense), -np.inf, np.inf)
     for row in model.component_data_objects(pyo.Constraint, active=True):
         lower, body, upper = row.to_bounded_expression(evaluate_bounds=True)
-        builder.add(row, body, -np.inf if lower is None else lower, np.inf if upper is None else upper)
+        builder.add(
+            row, body, -np.inf if lower is None else lower, np.inf if upper is None else upper
+        )
     return builder.finish(model)
 
 
@@ -275,8 +281,15 @@ class _Builder:
             if not self.variables[place].is_integer():
                 name = self.variables[place].name
                 raise InputError(f"{name} must be continuous, integer or binary")
-        lower, upper = np.array([(v.value,) * 2 if v.fixed else v.bounds for v in self.variables], float).reshape(-1, 2).T
-        lower, upper = np.where(np.isnan(lower), -np.inf, lower), np.where(np.isnan(upper), np.inf, upper)
+        lower, upper = (
+            np.array([(v.value,) * 2 if v.fixed else v.bounds for v in self.variables], float)
+            .reshape(-1, 2)
+            .T
+        )
+        lower, upper = (
+            np.where(np.isnan(lower), -np.inf, lower),
+            np.where(np.isnan(upper), np.inf, upper),
+        )
         shape = (len(self.rows), len(self.variables))
         matrix = sp.csr_array((self.data, self.indices, self.indptr), shape=shape, dtype=float)
         matrix.sort_indices()

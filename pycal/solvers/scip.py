@@ -42,6 +42,8 @@ class Scip(Solver):
         scip.hideOutput()
         columns = _state(pyscipopt, scip, program)
         start = program.values()
+        if np.isfinite(budget.cutoff):
+            scip.setObjlimit(budget.cutoff)
         if (objective := program.objective_at(start)) is not None:
             solution = scip.createSol()
             for column, value in zip(columns, [*start, objective], strict=False):
@@ -55,7 +57,8 @@ class Scip(Solver):
             return np.array([best[column] for column in columns[: len(start)]])
 
         def bound() -> float | None:
-            return None if scip.isInfinity(abs(scip.getDualbound())) else scip.getDualbound()
+            proved = min(scip.getDualbound(), budget.cutoff)
+            return None if scip.isInfinity(abs(proved)) else proved
 
         def report(_: Any, event: Any) -> None:
             if event.getType() == events.BESTSOLFOUND and (found := point()) is not None:
@@ -80,6 +83,8 @@ class Scip(Solver):
         except Exception as error:  # PySCIPOpt has no class of its own for numerical failure
             return Outcome(str(error), point())
         stopped = _STOPPED.get(scip.getStatus(), scip.getStatus())
+        if stopped == "infeasible" and np.isfinite(budget.cutoff):
+            return Outcome("optimal", point(), None, budget.cutoff)
         if stopped == "interrupted":  # SCIP takes Ctrl-C for itself while it runs
             budget.interrupt.set()
         return Outcome(stopped, point(), None, bound())
@@ -96,7 +101,10 @@ def _state(pyscipopt: Any, scip: Any, program: Program) -> list[Any]:
     term, matrix = pyscipopt.scip.Term, program.matrix
     entries = [term(columns[j]) for j in matrix.indices.tolist()]
     values, ends = matrix.data.tolist(), matrix.indptr.tolist()
-    terms = [dict(zip(entries[i:j], values[i:j], strict=True)) for i, j in zip(ends, ends[1:], strict=False)]
+    terms = [
+        dict(zip(entries[i:j], values[i:j], strict=True))
+        for i, j in zip(ends, ends[1:], strict=False)
+    ]
     for row, left, right, weight in zip(*(part.tolist() for part in program.products), strict=True):
         product = term(columns[left], columns[right])
         terms[row][product] = terms[row].get(product, 0) + weight

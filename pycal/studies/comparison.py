@@ -102,10 +102,14 @@ def compare(
     for key in progress_bar(progress, "runs", iterable=[key for key in keys if key not in done]):
         problem, epsilon, method, solver = key
         saved = f"results/{len(state['rows']) + 1}"
-        run = Run(named[problem], epsilon, by_name[method], engines[solver], time_limit, folder / saved)
+        run = Run(
+            named[problem], epsilon, by_name[method], engines[solver], time_limit, folder / saved
+        )
         row = dict(zip(_KEY, key, strict=True)) | run_apart(run, time_limit + grace)
         row["versions"] = "; ".join(filter(None, [ours, row.get("versions")]))
-        state["rows"].append(row | {"time_limit": time_limit, "result": saved if "stopped" in row else ""})
+        state["rows"].append(
+            row | {"time_limit": time_limit, "result": saved if "stopped" in row else ""}
+        )
         with replacing(folder, ["runs.csv", "study.json"]) as scratch:
             write_table(_table(state["rows"]), scratch / "runs.csv")
             (scratch / "study.json").write_text(json.dumps(state, indent=1), encoding="utf-8")
@@ -151,17 +155,23 @@ def _resume(folder: Path, problems: dict[str, str], time_limit: float) -> dict[s
         return {"time_limit": time_limit, "problems": problems, "rows": []}
     try:
         state = json.loads((folder / "study.json").read_text(encoding="utf-8"))
-        changed = [n for n, mark in problems.items() if state["problems"].setdefault(n, mark) != mark]
+        changed = [
+            n for n, mark in problems.items() if state["problems"].setdefault(n, mark) != mark
+        ]
         changed += ["the time limit"] if state["time_limit"] != time_limit else []
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder} has no readable study.json; choose another folder") from error
     if changed:
-        raise InputError(f"{changed[0]} has changed since the study in {folder}; choose another folder")
+        raise InputError(
+            f"{changed[0]} has changed since the study in {folder}; choose another folder"
+        )
     return state
 
 
 def _table(rows: list[dict[str, Any]]) -> pd.DataFrame:
-    kinds = dict.fromkeys((*_SCORES, "cross_objective", *_COSTS), "float") | dict.fromkeys(_SIZE, "Int64")
+    kinds = dict.fromkeys((*_SCORES, "cross_objective", *_COSTS), "float") | dict.fromkeys(
+        _SIZE, "Int64"
+    )
     blank = {"stopped": "", "message": ""}
     return pd.DataFrame([blank | row for row in rows], columns=_COLUMNS).astype(kinds)
 
@@ -181,7 +191,9 @@ def _report(study: Study) -> str:
             + ", ".join(runs["versions"].str.split("; ").explode().unique()),
             runs[[*_KEY, "status", *_SCORES, *_COSTS[1:]]].round(dict.fromkeys(_COSTS, 2)),
         ),
-        Section("Runs without a result", "And why.", runs.loc[failed, [*_KEY, "status", "message"]]),
+        Section(
+            "Runs without a result", "And why.", runs.loc[failed, [*_KEY, "status", "message"]]
+        ),
         Section(
             "Performance profiles",
             "A higher curve is better. A run counts only if it comes within 1% of the best "
@@ -194,4 +206,6 @@ def _report(study: Study) -> str:
         Section("Gap over time", "For the runs that proved a bound.", pictures=curves),
     ]
     wanted = True, failed.any(), runs["objective"].notna().any(), curves
-    return render("pycal: a solver study", [s for s, shown in zip(sections, wanted, strict=True) if shown])
+    return render(
+        "pycal: a solver study", [s for s, shown in zip(sections, wanted, strict=True) if shown]
+    )

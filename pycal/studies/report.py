@@ -29,7 +29,9 @@ def render(title: str, sections: Sequence[Section]) -> str:
             "title": section.title,
             "text": section.text,
             "table": None if section.table is None else table_html(section.table),
-            "pictures": [(name, _png(name, draw)) for name, draw in (section.pictures or {}).items()],
+            "pictures": [
+                (name, _png(name, draw)) for name, draw in (section.pictures or {}).items()
+            ],
         }
         for section in sections
     ]

@@ -42,7 +42,9 @@ class Sweep:
         results = self.results.values()
         rows = [[getattr(result, name) for name in _FIGURES] for result in results]
         table = pd.DataFrame(rows, columns=_FIGURES, dtype=float)
-        return table.assign(status=[r.status for r in results], stopped=[r.stopped for r in results])
+        return table.assign(
+            status=[r.status for r in results], stopped=[r.stopped for r in results]
+        )
 
     def save(self, folder: str | PathLike) -> None:
         """Write `sweep.csv`, `scores.csv` and `report.html`."""

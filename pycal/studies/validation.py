@@ -129,7 +129,10 @@ def _by_episode(problem: Problem, folds: int, rng: np.random.Generator) -> Itera
                 mdp = problem.mdps[name]
                 training[name] = replace(training[name], demonstrations=steps.take(~held))
                 held_out[name] = Environment(
-                    mdp.transitions, mdp.initial, demonstrations=steps.take(held), terminated=mdp.endings
+                    mdp.transitions,
+                    mdp.initial,
+                    demonstrations=steps.take(held),
+                    terminated=mdp.endings,
                 )
         if held_out:
             parts = (problem.replace(environments=each) for each in (training, held_out))

@@ -11,7 +11,6 @@ from pycal.errors import InputError
 from pycal.registry import unknown
 
 
-
 def transformation(name: str) -> Any:
     """The registered transformation of that name. `pycal.` may be left out."""
     for candidate in (name, f"pycal.{name}"):
@@ -56,7 +55,9 @@ def replace_products(model: Any) -> list[Coupling]:
     return found
 
 
-def add_envelope(coupling: Coupling, bounds: tuple[np.ndarray, np.ndarray], summed: bool = True) -> None:
+def add_envelope(
+    coupling: Coupling, bounds: tuple[np.ndarray, np.ndarray], summed: bool = True
+) -> None:
     """Tie each w = π_c y by McCormick's rows, for l ≤ π_c ≤ u and L ≤ y ≤ U.
 
         envelope[0,s,a]   (π_c − l)(y − L) ≥ 0        envelope[2,s,a]   (u − π_c)(y − L) ≥ 0

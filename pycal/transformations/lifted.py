@@ -52,7 +52,7 @@ class LiftedRelaxation(pyo.Transformation):
         lean = options(self.CONFIG, given).lean
         for coupling in replace_products(model):
             environment, block = coupling.environment, coupling.block.relaxation
-            bounds = tight_bounds(environment.mdp, 100) if lean else tight_bounds(environment.mdp)
+            bounds = tight_bounds(environment.mdp)
             mismatch = _l1_block(model, environment)
             _add_lifting(coupling, {} if mismatch is None else mismatch.shortfall, bounds)
             if lean:
@@ -97,11 +97,18 @@ def _add_lifting(coupling: Coupling, shortfall: Any, bounds: tuple[np.ndarray, n
         rows = (body >= 0 if upper is None else body == upper for body in bodies)
         return algebra.over(pyo.Constraint, pyo.RangeSet(matrix.shape[0]), rows)
 
-    block.equation, block.inequality = stated(matrices.equations, 0), stated(matrices.envelope, None)
+    block.equation, block.inequality = (
+        stated(matrices.equations, 0),
+        stated(matrices.envelope, None),
+    )
     if coupling.radius is not None:
         columns = block.policy.values(), coupling.centre, coupling.radius, *coupling.active_rows()
         rows = (
-            (-radius if below else -1, algebra.linear((1, -1), (own, centre)), radius if above else 1)
+            (
+                -radius if below else -1,
+                algebra.linear((1, -1), (own, centre)),
+                radius if above else 1,
+            )
             for own, centre, radius, below, above in zip(*columns, strict=True)
         )
         block.near = algebra.over(pyo.Constraint, environment.pairs, rows)

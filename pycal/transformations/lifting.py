@@ -123,7 +123,10 @@ class _Builder:
             support, values = features.indices[cells].tolist(), features.data[cells].tolist()
             alone = len(support) == 1 and values[0] > 0 and support[0] not in self.splits
             if alone and target / values[0] > _SMALLEST_SPLIT:
-                self.splits[support[0]], self.cap[support[0]] = (place, values[0]), target / values[0]
+                self.splits[support[0]], self.cap[support[0]] = (
+                    (place, values[0]),
+                    target / values[0],
+                )
             elif len(set(self.state[support])) == 1:
                 for pair in support:
                     self.local[pair].append((place, support, values, target))
@@ -140,7 +143,9 @@ class _Builder:
         choices, measures = range(len(own)), [self.matched[k] | self.excess[k] for k in own]
         self.policy = policy = [self.p0 + k for k in own]
         cells = slice(*self.inflow.indptr[state : state + 2])
-        inflow = dict(zip(self.inflow.indices[cells].tolist(), self.inflow.data[cells].tolist(), strict=True))
+        inflow = dict(
+            zip(self.inflow.indices[cells].tolist(), self.inflow.data[cells].tolist(), strict=True)
+        )
         local = {each[0]: each for k in (*own, *inflow) for each in self.local.get(k, ())}
         singly = {k for _, support, _, _ in local.values() for k in support} - set(own)
 
@@ -148,16 +153,24 @@ class _Builder:
         parts = [(self.start[state], self.declare({0: 1}, [{column: 1} for column in policy]))]
         times_policy: dict[int, list[Form]] = {}  # μ(k) π(s,b)
         for k in [*sorted(own, key=lambda k: -self.cap[k]), *sorted(singly)]:
-            mirror = {j - own[0]: z[k - own[0]] for j, z in times_policy.items()} if k in own else {}
+            mirror = (
+                {j - own[0]: z[k - own[0]] for j, z in times_policy.items()} if k in own else {}
+            )
             firsts = [self.multiply(self.excess[k], known={} if self.cap[k] else mirror)]
             if self.cap[k]:
                 firsts.append(self.multiply(self.matched[k], self.cap[k]))
             times_policy[k] = [combine((1, self.terms[j + b][2]) for j in firsts) for b in choices]
             if self.cap[k]:
-                self.equations += (combine([(1, times_policy[k][b]), (-1, z)]) for b, z in mirror.items())
+                self.equations += (
+                    combine([(1, times_policy[k][b]), (-1, z)]) for b, z in mirror.items()
+                )
             parts += [(inflow[k], first) for first in firsts if k in inflow]
         if rest := [k for k in inflow if k not in times_policy]:
-            parts += [(inflow[k], self.multiply(self.matched[k], self.cap[k])) for k in rest if self.cap[k]]
+            parts += [
+                (inflow[k], self.multiply(self.matched[k], self.cap[k]))
+                for k in rest
+                if self.cap[k]
+            ]
             parts.append((1, self.multiply(combine((inflow[k], self.excess[k]) for k in rest))))
         self.declare({self.y0 + state: 1}, measures)
 
@@ -170,7 +183,9 @@ class _Builder:
                 self.envelope.append(measure | {policy[b]: -self.visits[state, 0]})
         for place, support, values, target in local.values():
             for b, share in enumerate(self.partition({self.d0 + place: 1}, {})):
-                total = combine((v, times_policy[k][b]) for k, v in zip(support, values, strict=True))
+                total = combine(
+                    (v, times_policy[k][b]) for k, v in zip(support, values, strict=True)
+                )
                 self.envelope.append(total | share | {policy[b]: -target})
 
     def partition(self, whole: Form, known: dict[int, Form]) -> list[Form]:

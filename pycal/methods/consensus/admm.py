@@ -31,7 +31,9 @@ def negotiate(ask: Ask, ledger: Ledger, uniform: np.ndarray, relaxed: bool, roun
     penalty = np.ones_like(centre)
 
     def propose() -> np.ndarray:
-        return np.array(ask("propose", lambda i: (centre - prices[i] / penalty, penalty, budget.seconds)))
+        return np.array(
+            ask("propose", lambda i: (centre - prices[i] / penalty, penalty, budget.seconds))
+        )
 
     def settle() -> None:
         policies, scores = zip(*ask("respond", lambda _: (centre, budget.seconds)), strict=True)

@@ -50,7 +50,11 @@ class Sites:
                     time.sleep(0.2)
             with contextlib.suppress(TimeoutError, import_extra("distributed").CancelledError):
                 import_extra("distributed").wait(list(futures.values()), timeout=0.5)
-            alive = self._client.nthreads() if not all(f.status == "finished" for f in futures.values()) else ()
+            alive = (
+                self._client.nthreads()
+                if not all(f.status == "finished" for f in futures.values())
+                else ()
+            )
             for i, future in list(futures.items()):
                 with contextlib.suppress(TimeoutError):
                     if future.status == "finished":
@@ -88,7 +92,11 @@ class Sites:
             # A lost folder goes to a newcomer only, never to a worker that serves another site.
             alive = [worker for worker in alive if worker not in self._bystanders]
             alive = [w for w in alive if not self._bystanders or w not in taken] or alive
-            has = self._client.run(os.path.isdir, source, workers=alive, on_error="ignore") if alive else {}
+            has = (
+                self._client.run(os.path.isdir, source, workers=alive, on_error="ignore")
+                if alive
+                else {}
+            )
             alive = [worker for worker in alive if has.get(worker) is True]
         return min(alive, key=taken.count, default=None)
 
@@ -109,7 +117,9 @@ class Sites:
 class _Order:
     """One call. Dask would look inside a tuple for tasks."""
 
-    def __init__(self, key: tuple, source: Any, terms: Terms | None, method: str, arguments: tuple) -> None:
+    def __init__(
+        self, key: tuple, source: Any, terms: Terms | None, method: str, arguments: tuple
+    ) -> None:
         self.key, self.source, self.terms = key, source, terms
         self.method, self.arguments = method, arguments
 

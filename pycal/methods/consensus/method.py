@@ -65,9 +65,13 @@ class Consensus:
         recentre(job)
 
     @contextmanager
-    def _sites(self, ledger: Ledger, solver: Any, sources: Mapping, workers: int) -> Iterator[Sites]:
+    def _sites(
+        self, ledger: Ledger, solver: Any, sources: Mapping, workers: int
+    ) -> Iterator[Sites]:
         if solver is not None and getattr(solver, "name", solver) not in ("ipopt", Ipopt.name):
-            raise InputError(f"consensus solves its subproblems with {Ipopt.name}; leave the solver out")
+            raise InputError(
+                f"consensus solves its subproblems with {Ipopt.name}; leave the solver out"
+            )
         ledger.activity = "reaching the workers"
         with (
             connect(self.client, workers) as client,

@@ -18,8 +18,6 @@ from pycal.methods.workspace import Workspace
 from pycal.solvers import Budget, Highs, Ipopt, Program, compile_model
 from pycal.solvers.program import Products
 
-_WARM = {"mu_init": 1e-4, "bound_push": 1e-6, "bound_frac": 1e-6, "max_iter": 200, "tol": 1e-7}
-
 
 class Card(NamedTuple):
     """How a site introduces itself. Its uniform policy shows which actions are available."""
@@ -80,7 +78,7 @@ class Site:
         squares = Products(0 * count, count, count, weight / 2)
         products = Products(*map(np.append, program.products, squares))
         priced = replace(_priced(program, -weight * self._own(target)), products=products)
-        outcome = Ipopt(_WARM if self._warm else {}).solve(priced, Budget().at_most(seconds))
+        outcome = (Ipopt.warm() if self._warm else Ipopt()).solve(priced, Budget().at_most(seconds))
         self._warm = outcome.objective is not None
         if outcome.point is not None:
             program.load(outcome.point)
@@ -138,4 +136,6 @@ class Site:
 def _priced(program: Program, prices: np.ndarray) -> Program:
     """The program with a linear cost on its first columns."""
     cells = np.zeros(len(prices), dtype=int), np.arange(len(prices))
-    return replace(program, matrix=program.matrix + sp.csr_array((prices, cells), program.matrix.shape))
+    return replace(
+        program, matrix=program.matrix + sp.csr_array((prices, cells), program.matrix.shape)
+    )

@@ -1,0 +1,119 @@
+"""The LP of one node of the search."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from pycal.solvers.base import Budget
+from pycal.solvers.highs import Rows, WarmLp, violated_tangents
+from pycal.solvers.search.terms import Terms
+
+_OPTIONS = {
+    "solver": "ipx",  # for the root; the simplex method takes over from its basis
+    "simplex_dual_edge_weight_strategy": 1,  # Devex needs no set-up after rows have changed
+    "simplex_scale_strategy": 0,
+    "primal_feasibility_tolerance": 1e-7,
+    "dual_feasibility_tolerance": 1e-7,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """A box of policies, with a proved bound and what its children start from.
+
+    Attributes:
+        bound: No policies in the box do better.
+        box: `[lower or upper, boxed column]`.
+        cuts: Rows that are at least 0 in the box.
+        basis: HiGHS's, for the fixed rows and then the cuts.
+        point: The LP's solution.
+        pressure: The size of the dual of each centrality row.
+    """
+
+    bound: float
+    box: np.ndarray
+    cuts: sp.csr_array
+    basis: Any = None
+    point: np.ndarray | None = None
+    pressure: np.ndarray | None = None
+
+
+class NodeLp:
+    """The rows that all nodes share, with one node's box and cuts at a time."""
+
+    def __init__(self, terms: Terms, budget: Budget) -> None:
+        self.terms, program = terms, terms.program
+        # The lifted inequalities are mostly slack, so they are cuts that a node may drop.
+        optional = terms.optional & (program.row_upper == np.inf)
+        self.lp = WarmLp(program.with_rows(~optional), budget, _OPTIONS)
+        self.links = np.flatnonzero(terms.links[~optional])
+        self.fixed = self.lp.rows
+        self._boxed_rows = np.flatnonzero(np.diff(self.fixed.matrix[:, terms.boxed :].indptr) == 0)
+        self._boxed_cells = self.fixed.matrix[self._boxed_rows].tocoo()
+        self._boxed_cells.eliminate_zeros()
+        constants = sp.csr_array(-program.row_lower[optional, None])
+        cuts = sp.hstack([constants, program.matrix[optional][:, 1:]], format="csr")
+        box = np.array([program.lower, program.upper])[:, : terms.boxed]
+        self.start = Node(-math.inf, box, cuts)
+
+    def solve(self, node: Node, rounds: int, cutoff: float, effort: float = math.inf) -> Node:
+        """The node after some rounds of cuts. An unfinished LP gives only what its duals prove.
+
+        No round starts after `effort` simplex iterations for each row.
+        """
+        lp, first = self.lp, len(self.fixed.lower)
+        lp.truncate(self.fixed)
+        lp.set_bounds(node.box)
+        self._add(node.cuts)
+        if node.basis is not None:
+            lp.highs.setBasis(node.basis)
+        ranges, bound, point, duals = self.terms.ranges(node.box), node.bound, node.point, None
+        for _ in range(rounds):
+            if (
+                point is not None
+                and not self._cut_off(point, node.box, ranges)
+                and duals is not None
+            ):
+                break
+            if point is not None:  # a warm dual simplex can cycle
+                lp.set(solver="simplex", simplex_iteration_limit=1000 + 2 * first)
+            outcome = lp.run()
+            proved = math.inf if outcome.stopped == "infeasible" else outcome.bound
+            bound = bound if proved is None else max(bound, proved)
+            if bound >= cutoff or outcome.stopped != "optimal":
+                return replace(node, bound=bound)
+            point, duals = outcome.point, outcome.duals
+            effort -= lp.highs.getInfo().simplex_iteration_count / first
+            if effort < 0:
+                break
+        assert duals is not None
+        slack = lp.drop_slack_rows(first)
+        cuts = lp.rows.matrix[first:][~slack]
+        return Node(bound, node.box, cuts, lp.highs.getBasis(), point, np.abs(duals[self.links]))
+
+    def propagate(self, box: np.ndarray) -> bool:
+        """Shrink a box in place, by the rows over its columns alone. False if it is empty."""
+        rows, cells = self._boxed_rows, self._boxed_cells
+        sides = np.array([self.fixed.lower, self.fixed.upper])[:, rows[cells.row]]
+        for _ in range(3):
+            ends = np.sort(cells.data * box[:, cells.col], axis=0)
+            others = np.array([np.bincount(cells.row, end)[cells.row] - end for end in ends])
+            lower, upper = np.sort((sides - others[::-1]) / cells.data, axis=0)
+            np.maximum.at(box[0], cells.col, lower)
+            np.minimum.at(box[1], cells.col, upper)
+        empty = (box[0] > box[1] + 1e-7).any()
+        box.sort(axis=0)
+        return not empty
+
+    def _add(self, cuts: sp.csr_array) -> None:
+        self.lp.add(Rows(cuts, np.zeros(cuts.shape[0]), np.full(cuts.shape[0], np.inf)))
+
+    def _cut_off(self, point: np.ndarray, box: np.ndarray, ranges: np.ndarray) -> bool:
+        cuts, cones = self.terms.cuts(point, box, ranges), self.lp.program.cones
+        if len(cones.row):
+            cuts = sp.vstack([cuts, violated_tangents(cones, point, 1e-7).matrix], "csr")
+        self._add(cuts)
+        return cuts.shape[0] > 0
