@@ -7,7 +7,7 @@ demo: .venv/installed
 	.venv/bin/pycal solve models/windy_gridworld.py --epsilon 0.2 --out out
 
 test: .venv-dev/installed
-	.venv-dev/bin/pytest -q -n 2
+	.venv-dev/bin/pytest -q -n 2 --dist loadgroup
 
 lint: .venv-dev/installed
 	.venv-dev/bin/ruff check .

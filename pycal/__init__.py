@@ -2,7 +2,7 @@
 
 from importlib.metadata import version as _version
 
-from pycal import simulation
+from pycal import plots, simulation
 from pycal.blocks import build_model
 from pycal.data import Environment, Problem, Result
 from pycal.errors import InputError
@@ -29,6 +29,7 @@ __all__ = [
     "evaluate",
     "from_gymnasium",
     "infer_cost",
+    "plots",
     "read_problem",
     "read_result",
     "simulate",

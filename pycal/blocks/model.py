@@ -75,6 +75,6 @@ def problem_of(source: Any) -> Problem:
     problem = source if isinstance(source, Problem) else getattr(source, "problem", None)
     if not isinstance(problem, Problem):
         raise InputError(
-            f"expected a pycal.Problem or a model from pycal.build_model; got {type(source).__name__}"
+            f"expected a pycal.Problem or a model from build_model; got {type(source).__name__}"
         )
     return problem

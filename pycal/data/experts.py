@@ -1,5 +1,6 @@
 """The expert's occupation measure: given, or estimated from demonstrations."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,7 +87,7 @@ def fit_to(steps: Steps, dynamics: Dynamics) -> Steps:
     stuck = np.append(~dynamics.available.any(axis=1), [True, False])  # [UNKNOWN], [MISSING]
     cause = "unknown next state {}; padding must be removed"
     logs.refuse(stuck[steps.next_state] & ~ended, cause, logs.next_state)
-    return steps._replace(logs=Demonstrations(**vars(logs) | {"terminated": ended}))
+    return steps._replace(logs=replace(logs, terminated=ended))
 
 
 def estimated_expert(

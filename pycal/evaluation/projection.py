@@ -6,7 +6,7 @@ import numpy as np
 
 
 class Leeway(NamedTuple):
-    """How far each policy may be below and above the centre: ε, or arrays `[env, state, action]`."""
+    """How far each policy may be below and above the centre: ε, or one array for all policies."""
 
     below: np.ndarray | float
     above: np.ndarray | float

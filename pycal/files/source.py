@@ -12,7 +12,7 @@ from pycal.files.read import read_problem
 
 
 def read_source(path: str | PathLike) -> Any:
-    """The folder's problem, or what the file's `build()` returns. The file can import its siblings."""
+    """The folder's problem, or what the file's `build()` returns. It can import its siblings."""
     path = Path(path)
     if path.is_dir():
         return read_problem(path)

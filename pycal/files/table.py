@@ -38,7 +38,7 @@ class Table:
         """Some of the rows."""
         return Table(self.name, self.separator, self.rows.iloc[chosen])
 
-    def labels(self, column: str) -> Labels:
+    def labels(self, column: str) -> tuple[str, ...]:
         """A column's distinct cells, in order of first appearance."""
         return tuple(self.rows[column].dropna().unique())
 

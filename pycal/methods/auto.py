@@ -10,7 +10,7 @@ from pycal.methods.base import METHODS
 from pycal.methods.centre import recentre
 from pycal.methods.first_order import FirstOrder, improve_by_descent
 from pycal.methods.job import Job
-from pycal.methods.steps import offer_experts, recover, solve_at_centre, solve_locally
+from pycal.methods.steps import offer_experts, polish, recover, solve_at_centre, solve_locally
 from pycal.solvers import Ipopt, Scip, compile_model
 
 MOST_PAIRS, MOST_NONZEROS = 5_000, 100_000
@@ -48,7 +48,7 @@ class Auto:
             bounds.bound_by_mccormick(job)
         if job.best is None and not job.done:
             _search_for_any(job)
-            recentre(job)
+        recentre(job)
         job.stopped = job.budget.spent or (job.stopped if job.best is None else None)
 
 
@@ -79,12 +79,6 @@ def find_policies(job: Job) -> None:
             polish(job)
     if job.best is not None and not job.done:
         solve_at_centre(job, job.best.centre)
-
-
-def polish(job: Job) -> None:
-    """Run Ipopt from the best solution, with a barrier too low to forget it."""
-    if not job.done:
-        solve_locally(job, Ipopt.warm())
 
 
 def _search_for_any(job: Job) -> None:

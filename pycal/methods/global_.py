@@ -1,7 +1,6 @@
 """Spatial branch-and-bound."""
 
 from dataclasses import dataclass, replace
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -10,16 +9,14 @@ import pyomo.environ as pyo
 from pycal.blocks import algebra
 from pycal.blocks.centrality import couplings
 from pycal.errors import InputError
-from pycal.methods import bounds
-from pycal.methods.auto import find_policies, polish
+from pycal.methods.auto import find_policies
 from pycal.methods.base import METHODS
 from pycal.methods.centre import recentre
 from pycal.methods.job import Job
+from pycal.methods.search import branch_and_cut, searchable
 from pycal.methods.steps import recover, solve_at_centre
 from pycal.registry import unknown
 from pycal.solvers import Scip, Solver, compile_model
-
-_EXACT_EVERY = 50
 
 
 @METHODS.register
@@ -49,37 +46,13 @@ class Global:
         recentre(job)
         if not job.done and self.formulation == "paper":
             _hand_over(job, job.model, engine or Scip())
-        elif not job.done and engine is None and bounds.searchable(job):
-            _search(job)
+        elif not job.done and engine is None and searchable(job):
+            job.activity = "branch-and-cut"
+            branch_and_cut(job)
+            job.stopped = job.budget.spent or "numerical limit"
         elif not job.done:
             _hand_over(job, _lifted_exactly(job), engine or Scip())
         recentre(job)
-
-
-def _search(job: Job) -> None:
-    job.activity = "branch-and-cut"
-    with bounds.lifted_search(job) as search:
-        model, visits = search.program.model, count()
-
-        def visit(point: np.ndarray) -> None:
-            """A node's policies are feasible, so they may be better. Now and then, look closer."""
-            before = job.cutoff()
-            if not job.extended:
-                policies = np.zeros((len(job.problem.mdps) + 1, *job.problem.available.shape))
-                policies[:, job.problem.available] = point[1 : search.terms.boxed].reshape(
-                    len(policies), -1
-                )
-                job.offer(policies[:-1], policies[-1])
-            elif next(visits) % _EXACT_EVERY == 0 or search.terms.errors(point)[0].sum() < 1e-5:
-                search.program.load(point)
-                solve_at_centre(job, job.workspace.read(model)[1])
-            if job.best is not None and job.best.objective < before:
-                polish(job)
-            job.activity = "branch-and-cut"
-
-        search.tighten_root(job.cutoff(), effort=2)
-        search.run(job.cutoff, visit)
-    job.stopped = job.budget.spent or "numerical limit"
 
 
 def _lifted_exactly(job: Job) -> Any:

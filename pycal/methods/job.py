@@ -48,7 +48,7 @@ class Job(Ledger):
 
     @property
     def model(self) -> Any:
-        """A private copy of the exact model. Leave it as it is; `transformed` gives one to change."""
+        """A private copy of the exact model. Leave it be; `transformed` gives one to change."""
         self.workspace.model.epsilon.set_value(self.epsilon)
         return self.workspace.model
 

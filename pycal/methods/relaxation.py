@@ -71,7 +71,7 @@ def _relax_and_project(job: Job, choice: str, transformation: str, **options: An
 
 
 def _require_relaxation(model: Any, name: str) -> None:
-    """Refuse a transformation that does not go through `replace_products`, such as `pycal.inner`."""
+    """Refuse a transformation that does not call `replace_products`, such as `pycal.inner`."""
     relaxed = [each.block.component("relaxation") is not None for each in couplings(model)]
     if not all(relaxed):
         raise InputError(f"{name} is no relaxation, so its value would be no bound")

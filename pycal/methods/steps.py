@@ -9,7 +9,7 @@ from pycal.evaluation.projection import project
 from pycal.methods.job import Job
 from pycal.methods.ledger import Solution
 from pycal.methods.workspace import fixing
-from pycal.solvers import Solver, compile_model
+from pycal.solvers import Ipopt, Solver, compile_model
 
 
 def mean_policy(measures: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
@@ -43,8 +43,14 @@ def solve_locally(job: Job, solver: Solver) -> None:
         recover(job, job.model)
 
 
+def polish(job: Job) -> None:
+    """Run Ipopt from the best solution, with a barrier too low to forget it."""
+    if not job.done:
+        solve_locally(job, Ipopt.warm())
+
+
 def recover(job: Job, model: Any) -> None:
-    """Offer a solver's point. If making it exact breaks a user's constraint, solve at its centre."""
+    """Offer a solver's point. If making it exact breaks a constraint, solve at its centre."""
     _, centre = job.workspace.read(model)
     if job.offer_model(model) is None:
         solve_at_centre(job, centre)

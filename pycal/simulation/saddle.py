@@ -65,7 +65,7 @@ class SaddleProblem:
         )
 
     def residual(self, point: Any) -> float:
-        """The saddle-point residual (3) of a candidate (θ, λ, w). It is 0 only at a saddle point."""
+        """The saddle-point residual (3) of a candidate (θ, λ, w). 0 marks a saddle point."""
         point = self._checked(point)
         slope = self.gradient(point)
         upper = slope.weights.max() + self._radius * self._region.worst_case(slope.values)

@@ -111,7 +111,7 @@ def find_solver(choice: Solver | str) -> Solver:
 
 
 def check_solver_name(choice: Solver | str | None) -> str:
-    """What to call a choice in a table. It need not be installed, but must be some solver's name."""
+    """What to call a choice in a table. It need not be installed, but must name a solver."""
     if isinstance(choice, Solver):
         options = getattr(choice, "options", {})
         return ":".join([choice.name, *(f"{key}={value}" for key, value in options.items())])

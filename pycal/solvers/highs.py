@@ -101,7 +101,7 @@ class WarmLp:
         self.highs.changeColsBounds(count, np.arange(count), *box)
 
     def set_sides(self, rows: Rows, which: np.ndarray, sides: np.ndarray) -> None:
-        """Change the bounds `[lower or upper, row]` of some of the first rows, here and in `rows`."""
+        """Change the bounds `[lower or upper, row]` of some rows, in HiGHS and in `rows`."""
         rows.lower[which], rows.upper[which] = sides
         self.highs.changeRowsBounds(len(which), which, *sides)
 

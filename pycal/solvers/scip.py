@@ -1,6 +1,7 @@
 """SCIP, for spatial branch-and-bound."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -101,10 +102,7 @@ def _state(pyscipopt: Any, scip: Any, program: Program) -> list[Any]:
     term, matrix = pyscipopt.scip.Term, program.matrix
     entries = [term(columns[j]) for j in matrix.indices.tolist()]
     values, ends = matrix.data.tolist(), matrix.indptr.tolist()
-    terms = [
-        dict(zip(entries[i:j], values[i:j], strict=True))
-        for i, j in zip(ends, ends[1:], strict=False)
-    ]
+    terms = [dict(zip(entries[i:j], values[i:j], strict=True)) for i, j in pairwise(ends)]
     for row, left, right, weight in zip(*(part.tolist() for part in program.products), strict=True):
         product = term(columns[left], columns[right])
         terms[row][product] = terms[row].get(product, 0) + weight

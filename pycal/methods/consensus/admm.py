@@ -70,7 +70,7 @@ def negotiate(ask: Ask, ledger: Ledger, uniform: np.ndarray, relaxed: bool, roun
 
 
 def choose_centre(ask: Ask, ledger: Ledger, available: np.ndarray, epsilon: float) -> float:
-    """Take the better of the agreed centre and the nearest fit to the mean policy; return its score.
+    """Take the agreed centre or, if better, the nearest fit to the mean; return its score.
 
     A search among all centres that fit would need each site's gradients, which reveal more.
     """

@@ -107,7 +107,7 @@ def solve_sites(
         method: `Consensus`, with any settings.
     """
     method, ledger = find_method(method), Ledger(time_limit, gap)
-    paths = [] if isinstance(folders, str | PathLike) else list(map(os.fspath, folders))
+    paths = [] if isinstance(folders, str | PathLike) else [str(each) for each in folders]
     if not isinstance(method, Consensus) or not paths:
         raise InputError("sites need a list of folders, and the method consensus")
     if epsilon is not None:

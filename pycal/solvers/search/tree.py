@@ -48,8 +48,10 @@ class Search:
                 self.root = self._nodes.solve(self.root, part, cutoff, effort)
                 self._nodes.lp.budget.on_bound(self.root.bound)
 
-    def run(self, cutoff: Callable[[], float], visit: Callable[[np.ndarray], None]) -> None:
-        """Search until no node is left below `cutoff()`, or the budget is spent.
+    def run(
+        self, cutoff: Callable[[], float], visit: Callable[[np.ndarray], None], nodes: float
+    ) -> None:
+        """Search until no node is left below `cutoff()`, or the budget or the `nodes` are spent.
 
         Each better bound goes to the budget's `on_bound`, and each node's point to `visit`.
         """
@@ -58,7 +60,8 @@ class Search:
             return
         size = 8 * len(root.point) + 16 * root.cuts.nnz + 10 * len(self.program.rows)
         heap, closed = [(root.bound, next(order), root)], math.inf
-        while heap and heap[0][0] < cutoff() and not budget.spent:
+        while heap and heap[0][0] < cutoff() and not budget.spent and nodes > 0:
+            nodes -= 1
             budget.on_bound(min(heap[0][0], closed))
             node = heapq.heappop(heap)[2]
             if node.cuts is root.cuts and node.box is not root.box:
@@ -88,7 +91,8 @@ class Search:
         gains, trials = self._gains, self._trials
         usual = gains.sum(axis=1, keepdims=True) / trials.sum() if trials.any() else 1
         expected = _merit(np.where(trials, gains / np.maximum(trials, 1), usual) * promise)
-        best, chosen = -1.0, []
+        best = -1.0
+        chosen: list[Node] = []
         for column in np.argsort(-expected * (promise > 0))[:_TRIALS]:
             familiar = trials[column] > 0
             if chosen and (not promise[column] or (familiar and expected[column] <= best)):

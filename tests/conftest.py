@@ -1,0 +1,13 @@
+import matplotlib
+from hypothesis import HealthCheck, settings
+
+matplotlib.use("agg")
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")

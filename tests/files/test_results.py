@@ -1,0 +1,91 @@
+import csv
+import json
+from pathlib import Path
+
+import pandas as pd
+import pyomo.environ as pyo
+import pytest
+
+import pycal
+from pycal.files import results
+from tests.files.test_problem_folders import write
+from tests.problems import opposites
+
+STORED = Path(__file__).parent / "version1"
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize("labels", ["text", "integers"])
+def test_a_result_reads_back_whole(tmp_path, labels):
+    problem = pycal.read_problem(write(tmp_path), 0.2) if labels == "text" else opposites()
+    result = pycal.solve(problem, "mccormick")
+    result.save(tmp_path / "new/out")
+    read = pycal.read_result(tmp_path / "new/out")
+    assert list(read.policies) == list(result.policies)
+    for name, policy in result.policies.items():
+        pd.testing.assert_frame_equal(read.policies[name], policy, check_exact=True)
+    pd.testing.assert_frame_equal(read.cross_policy, result.cross_policy, check_exact=True)
+    for name in vars(result).keys() - {"policies", "cross_policy"}:
+        assert getattr(read, name) == getattr(result, name)
+
+
+def test_no_cell_is_a_formula_and_no_label_is_markup(tmp_path):
+    result = pycal.solve(opposites(states=["<b>"], actions=["=A1", "'+x"]), "mccormick")
+    result.save(tmp_path)
+    with (tmp_path / "policies.csv").open() as file:
+        assert not any(cell[0] in "=+-@" for row in csv.reader(file) for cell in row)
+    assert list(pycal.read_result(tmp_path).cross_policy) == ["=A1", "'+x"]
+    assert "&lt;b&gt;" in result._repr_html_()
+
+
+@pytest.mark.parametrize("failing", ["writing", "moving"])
+def test_a_failed_save_leaves_the_earlier_result(tmp_path, monkeypatch, failing):
+    pycal.solve(opposites(0.1), "mccormick").save(tmp_path)
+    before, move = contents(tmp_path), Path.replace
+
+    def fail(*_):
+        raise OSError("disk full")
+
+    if failing == "writing":
+        monkeypatch.setattr(results, "write_table", fail)
+    else:
+        monkeypatch.setattr(
+            Path, "replace", lambda a, b: (fail if a.match("new/summary.json") else move)(a, b)
+        )
+    with pytest.raises(pycal.InputError, match="disk full"):
+        pycal.solve(opposites(0.3), "mccormick").save(tmp_path)
+    assert contents(tmp_path) == before
+
+
+def test_saving_replaces_a_result_and_nothing_else(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    pycal.solve(opposites(), "mccormick").save(tmp_path)
+    model = pycal.build_model(opposites())
+    model.impossible = pyo.Constraint(expr=model.cross_policy[0, 0] >= 2)
+    pycal.solve(model).save(tmp_path)
+    assert contents(tmp_path).keys() == {"notes.txt", "summary.json"}
+    assert pycal.read_result(tmp_path).status == "infeasible"
+    (tmp_path / "summary.json").write_text("{}")
+    with pytest.raises(pycal.InputError, match="not part of a result"):
+        pycal.solve(model).save(tmp_path)
+
+
+def test_damaged_and_later_results_are_refused(tmp_path):
+    pycal.solve(opposites(), "mccormick").save(tmp_path)
+    lines = (tmp_path / "policies.csv").read_text().splitlines(keepends=True)
+    (tmp_path / "policies.csv").write_text("".join(lines[:-1]))
+    with pytest.raises(pycal.InputError, match="lacks rows"):
+        pycal.read_result(tmp_path)
+    (tmp_path / "summary.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(pycal.InputError, match="upgrade"):
+        pycal.read_result(tmp_path)
+
+
+def test_folders_of_format_version_1_open():
+    problem, result = pycal.read_problem(STORED / "problem"), pycal.read_result(STORED / "result")
+    scores = pycal.evaluate(result, problem).mismatch
+    assert sum(scores.loc[name, name] for name in problem.mdps) == pytest.approx(result.objective)
+    assert result.evidence == problem.evidence

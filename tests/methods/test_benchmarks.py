@@ -1,0 +1,58 @@
+"""The figures of the benchmark data, which were found without pycal."""
+
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+import pycal
+from pycal.cli import main
+from tests import oracle
+from tests.problems import SHARED, shared
+
+CROSS_SCORES = {1: 31, 0.6: 80, 0.4: 61, 0.2: 51}
+
+
+@pytest.mark.parametrize("place", range(15))
+def test_a_reference_row(place):
+    row = pd.read_csv(shared("reference.csv")).iloc[place]
+    problem = pycal.read_problem(shared(row.problem), row.epsilon)
+    relaxed, local, auto = (
+        pycal.solve(problem, method) for method in ("mccormick", "local", "auto")
+    )
+    for result in (relaxed, local, auto):
+        oracle.check_promises(result, problem)
+    if pd.notna(row.mccormick_bound):
+        assert relaxed.lower_bound == pytest.approx(row.mccormick_bound, abs=1e-5)
+    assert local.objective <= 1.003 * row.best_objective
+    assert auto.objective <= 1.001 * row.best_objective
+    assert not auto.lower_bound < row.lifted_bound - 1e-6
+    if row.problem == "windy-70" and row.epsilon in CROSS_SCORES:
+        assert auto.cross_objective <= CROSS_SCORES[row.epsilon]
+
+
+@pytest.mark.parametrize(("epsilon", "best"), [(0.3, 1.08450), (0.1, 2.69317)])
+def test_global_proves_windy_12(epsilon, best):
+    result = pycal.solve(pycal.read_problem(shared("windy-12"), epsilon), "global")
+    assert (result.status, result.objective) == ("optimal", pytest.approx(best, abs=1e-4))
+
+
+def test_the_bus_records_end_to_end(tmp_path):
+    folder = str(shared("bus-engines"))
+    assert main(["solve", folder, "--epsilon", "0.01", "--out", str(tmp_path)]) == 0
+    command = [sys.executable, "-B", SHARED / "tools/reference.py", folder, tmp_path, "0.01"]
+    objective, violation = map(float, subprocess.check_output(command).split()[1::2])
+    assert objective == pytest.approx(pycal.read_result(tmp_path).objective, abs=1e-6)
+    assert objective <= 25.6
+    assert violation <= 1e-9
+
+
+@pytest.mark.parametrize(("name", "limit"), [("windy-700", 27), ("windy-70-x64", 1.01 * 277.376)])
+def test_large_problems(tmp_path, name, limit):
+    generate = shared("reference.csv").parents[1] / "tools/generate.py"
+    subprocess.run([sys.executable, "-B", generate, name, tmp_path], check=True)
+    problem = pycal.read_problem(tmp_path, 0.2)
+    result = pycal.solve(problem)
+    oracle.check_promises(result, problem)
+    assert result.objective <= limit

@@ -1,0 +1,137 @@
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import psutil
+import pytest
+from distributed import Client
+
+import pycal
+from pycal.methods import Consensus
+from pycal.methods.consensus import cluster, site
+from tests import oracle
+from tests.problems import machines, shared
+
+pytestmark = pytest.mark.xdist_group("consensus")
+
+
+@pytest.fixture(scope="module")
+def client():
+    with cluster.local_cluster(3) as workers, Client(workers, set_as_default=False) as client:
+        yield client
+
+
+@pytest.fixture
+def sites(tmp_path):
+    """One folder for each plant. The last lists its states and actions in another order."""
+    problem = machines()
+    for name in problem.mdps:
+        pycal.write_problem(problem.only(name), tmp_path / name)
+    header, *rows = (tmp_path / name / "transitions.csv").read_text().splitlines()
+    (tmp_path / name / "transitions.csv").write_text("\n".join([header, *reversed(rows)]))
+    return [tmp_path / name for name in problem.mdps]
+
+
+def in_round(monkeypatch, number, action):
+    """Have `action(sites)` happen just before that round's proposals."""
+    ask, rounds = cluster.Sites.ask, iter(range(1, 10**6))
+
+    def asking(self, method, arguments):
+        if method == "propose" and next(rounds) == number:
+            action(self)
+        return ask(self, method, arguments)
+
+    monkeypatch.setattr(cluster.Sites, "ask", asking)
+
+
+@pytest.mark.parametrize("cost_class", ["box", "simplex", "ball"])
+def test_it_comes_close_to_the_central_solve(client, cost_class):
+    problem = machines().replace(cost_class=cost_class)
+    result, central = pycal.solve(problem, Consensus(client, rounds=40)), pycal.solve(problem)
+    oracle.check_promises(result, problem)
+    assert result.lower_bound <= central.objective
+    assert result.objective <= 1.02 * central.objective
+
+
+@pytest.mark.parametrize("rounds", [1, 60])
+def test_the_mccormick_bound_is_valid_early_and_close_late(client, rounds):
+    problem = pycal.read_problem(shared("windy-12"), 0.1)
+    bound = pycal.solve(problem, Consensus(client, "mccormick", rounds)).lower_bound
+    assert bound <= 1.098742
+    assert (bound >= 0.99 * 1.098741) == (rounds > 1)
+
+
+def test_only_labels_policies_and_scalars_travel(client, sites, monkeypatch):
+    sent, submit = [], client.submit
+
+    def recording(function, order, **options):
+        future = submit(function, order, **options)
+        sent.append((order, options["workers"][0], future.result()))
+        return future
+
+    monkeypatch.setattr(client, "submit", recording)
+    monkeypatch.delattr(site, "read_problem")  # in this process only
+    result = pycal.solve_sites(sites, Consensus(client, rounds=10))
+    oracle.check_promises(result, machines())
+
+    assert {order.source for order, _, _ in sent} == {None, *map(str, sites)}
+    assert (
+        len({(order.key, worker) for order, worker, _ in sent}) == len({w for _, w, _ in sent}) == 3
+    )
+    for _, _, answer in sent:
+        for part in answer if isinstance(answer, tuple) else [answer]:
+            if isinstance(part, np.ndarray):
+                assert part.shape == (10, 2)
+                assert np.isin(part.sum(axis=1).round(5), [0, 1]).all()
+            else:
+                assert all(isinstance(each, str | float) for each in np.atleast_1d(part).tolist())
+
+
+@pytest.mark.parametrize("private", [False, True])
+def test_a_killed_worker_is_replaced(client, sites, monkeypatch, private):
+    client.wait_for_workers(3)
+    processes = client.run(os.getpid)
+    in_round(monkeypatch, 3, lambda run: os.kill(processes[run._homes[1]], signal.SIGKILL))
+    method = Consensus(client, rounds=30)
+    result = pycal.solve_sites(sites, method) if private else pycal.solve(machines(), method)
+    oracle.check_promises(result, machines())
+    assert result.objective <= 1.02 * pycal.solve(machines(), "local").objective
+    client.wait_for_workers(3)
+    assert client.run(os.getpid) != processes
+
+
+def test_a_site_that_is_gone_for_good_is_named(client, sites, monkeypatch):
+    processes = client.run(os.getpid)
+
+    def lose(run):
+        sites[1].rename(sites[1].with_name("elsewhere"))
+        os.kill(processes[run._homes[1]], signal.SIGKILL)
+
+    in_round(monkeypatch, 2, lose)
+    with pytest.raises(ConnectionError, match="inland is gone"):
+        pycal.solve_sites(sites, Consensus(client, patience=2))
+    client.wait_for_workers(3)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("discount = 0.95\nepsilon = 0.5", "differ in epsilon"), ("discount = 2", "inland: discount")],
+)
+def test_sites_that_do_not_fit_are_named(client, sites, text, message):
+    (sites[1] / "problem.toml").write_text(text)
+    with pytest.raises(pycal.InputError, match=message):
+        pycal.solve_sites(sites, Consensus(client))
+
+
+def test_the_cluster_listens_on_loopback_only(client):
+    processes = [psutil.Process(), *map(psutil.Process, client.run(os.getpid).values())]
+    assert {c.laddr.ip for process in processes for c in process.net_connections()} == {"127.0.0.1"}
+
+
+def test_a_script_needs_no_set_up_and_no_main_guard(sites, tmp_path):
+    call = f"pycal.solve_sites({list(map(str, sites[:2]))}, 'consensus:rounds=2')"
+    (tmp_path / "script.py").write_text(f"import pycal\nprint({call}.status)")
+    done = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("feasible\n", "")

@@ -1,0 +1,201 @@
+import os
+import signal
+import threading
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+import pycal
+from pycal.methods import Global, McCormick, auto, workspace
+from tests import oracle
+from tests.problems import EPSILONS, SEEDS, machines, opposites, random_problem, small_windy
+
+METHODS = [
+    "auto",
+    "mccormick",
+    "mccormick:centre=cross:bounds=tight",
+    "local",
+    "global",
+    "first-order",
+]
+
+
+@pytest.mark.parametrize("epsilon", [0, 0.2, 0.5, 1])
+@pytest.mark.parametrize("method", ["auto", "local", "first-order", "global", Global("paper")])
+def test_the_hand_worked_optimum(method, epsilon, capfd):
+    result = pycal.solve(opposites(epsilon), method)
+    assert result.objective == pytest.approx(20 * max(0, 1 - 2 * epsilon), abs=1e-5)
+    proves = method not in ("local", "first-order") or (method == "first-order" and epsilon >= 0.5)
+    assert result.status == ("optimal" if proves else "feasible")
+    assert capfd.readouterr() == ("", "")
+
+
+@settings(max_examples=8)
+@given(SEEDS, EPSILONS)
+@pytest.mark.parametrize("cost_class", ["box", "simplex", "ball"])
+def test_every_method_keeps_the_promises(cost_class, seed, epsilon):
+    problem = random_problem(seed, epsilon, actions=3, cost_class=cost_class)
+    results = [pycal.solve(problem, method, time_limit=3) for method in METHODS]
+    for result in results:
+        oracle.check_promises(result, problem)
+        assert (result.lower_bound or -np.inf) <= min(each.objective for each in results) + 1e-6
+
+
+@settings(max_examples=12)
+@given(SEEDS, EPSILONS)
+@pytest.mark.parametrize("cost_class", ["box", "simplex"])
+def test_no_bound_exceeds_a_fine_grid_of_exact_lps(cost_class, seed, epsilon):
+    problem = random_problem(seed, epsilon, states=2, cost_class=cost_class)
+    feasible = oracle.grid_optimum(problem, points=13)
+    for method in ("mccormick", "relaxation", "auto", "global"):
+        result = pycal.solve(problem, method, time_limit=10)
+        assert result.lower_bound <= feasible + 1e-6
+    assert result.status == "optimal"
+
+
+@settings(max_examples=10)
+@given(SEEDS, EPSILONS)
+def test_the_search_alone_finds_and_proves_what_scip_does(seed, epsilon):
+    """Without auto's start, a cut that is not valid could not hide behind a good incumbent."""
+    problem = random_problem(seed, epsilon, environments=3)
+    scip = pycal.solve(problem, Global("paper"), time_limit=5)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("pycal.methods.global_.find_policies", lambda job: None)
+        patch.setattr("pycal.methods.search.polish", lambda job: None)
+        ours = pycal.solve(problem, "global", time_limit=10, gap=1e-3)
+    assert ours.status == "optimal"
+    assert ours.history["lower_bound"].max() <= scip.objective + 1e-6
+    assert scip.lower_bound <= ours.objective + 1e-5
+
+
+@settings(max_examples=8)
+@given(SEEDS)
+def test_propositions_5_and_7_and_that_the_optimum_never_rises(seed):
+    problem = random_problem(seed, environments=3)
+    results = [pycal.solve(problem, "global", epsilon=epsilon) for epsilon in (0, 0.1, 0.3, 1)]
+    assert {result.status for result in results} == {"optimal"}
+    slack = 1e-4 * results[0].objective + 1e-6
+    assert (np.diff([result.objective for result in results]) <= slack).all()
+    tables = [pycal.evaluate(result, problem).mismatch.to_numpy() for result in results]
+    for table in tables:
+        assert (tables[-1].diagonal() <= table.diagonal() + slack).all()
+        assert (table.diagonal() <= table + slack).all()
+        assert (results[0].objective <= table.sum(axis=1) + slack).all()
+
+
+def test_global_proves_a_small_gridworld_and_keeps_its_history():
+    result = pycal.solve(small_windy(), "global")
+    assert (result.status, result.stopped) == ("optimal", "gap closed")
+    history = result.history.dropna()
+    assert len(history) > 10
+    assert history["objective"].is_monotonic_decreasing
+    assert history["lower_bound"].is_monotonic_increasing
+    assert history["gap"].iloc[-1] == result.gap
+
+
+def test_the_search_goes_on_when_nodes_no_longer_fit_in_memory(monkeypatch):
+    monkeypatch.setattr("pycal.solvers.search.tree._WARM_BYTES", 0)
+    cold = pycal.solve(machines(), "global", gap=0.01)
+    assert cold.status == "optimal"
+    assert cold.lower_bound <= pycal.solve(machines(), "local").objective
+
+
+@pytest.mark.parametrize("solver", [None, "scip"])
+@pytest.mark.parametrize("reason", ["time limit", "interrupted"])
+def test_a_stopped_search_returns_its_policies_and_bound(reason, solver):
+    problem = small_windy(0.05)
+    timer = threading.Timer(4, os.kill, (os.getpid(), signal.SIGINT))
+    if reason == "interrupted":
+        timer.start()
+    result = pycal.solve(problem, "global", solver, time_limit=60 if reason == "interrupted" else 4)
+    timer.cancel()
+    oracle.check_promises(result, problem)
+    assert (result.status, result.stopped) == ("feasible", reason)
+    assert result.lower_bound > 0
+
+
+@pytest.mark.parametrize("method", ["auto", "local", "global", "first-order"])
+def test_there_are_policies_even_with_no_time(method):
+    result = pycal.solve(machines(), method, time_limit=0)
+    oracle.check_promises(result, machines())
+    assert result.stopped == "time limit"
+
+
+@given(SEEDS)
+def test_one_environment_is_matched_at_once(seed):
+    problem = random_problem(seed, 0, environments=1, features=None)
+    result, mdp = pycal.solve(problem), problem.first
+    visited = mdp.expert.sum(axis=1) > 1e-9
+    policy = result.policies["site0"].to_numpy()
+    assert (result.status, result.solvers) == ("optimal", {})
+    assert policy[visited] == pytest.approx(problem.environments["site0"].policy[visited])
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_an_unvisited_state_copies_the_cross_policy(method):
+    stay = np.eye(2)[[[0, 0], [1, 1]]]
+    environments = {
+        i: pycal.Environment(stay, np.eye(2)[i], policy=np.eye(2)[[i, i]]) for i in (0, 1)
+    }
+    result = pycal.solve(pycal.Problem(environments, 0.9, 0.1), method)
+    assert result.policies[0].loc[1].tolist() == result.cross_policy.loc[1].tolist()
+
+
+def test_the_papers_two_centres():
+    mean, cross = (pycal.solve(machines(), McCormick(centre)) for centre in ("mean", "cross"))
+    assert mean.lower_bound == pytest.approx(cross.lower_bound, abs=1e-9)
+    assert not np.allclose(mean.cross_policy, cross.cross_policy)
+    assert cross.method == "mccormick:centre=cross"
+
+
+def test_inner_is_feasible_or_proves_nothing():
+    result = pycal.solve(opposites(0.2), "inner")
+    oracle.check_promises(result, opposites())
+    assert (result.objective, result.lower_bound) == (pytest.approx(20 - 4 * 0.2 / 4), None)
+    assert pycal.solve(machines(), "inner").status == "unknown"
+
+
+@given(SEEDS)
+@settings(max_examples=8)
+def test_the_centre_is_as_good_as_any_on_a_grid_that_fits(seed):
+    problem = random_problem(seed, 0.6, states=2)
+    result = pycal.solve(problem, "local")
+    first = np.array([policy[0] for policy in result.policies.values()])
+    ranges = [np.linspace(max(p.max() - 0.6, 0), min(p.min() + 0.6, 1), 9) for p in first.T]
+    centres = [np.array([[a, 1 - a], [b, 1 - b]]) for a in ranges[0] for b in ranges[1]]
+    scores = [
+        sum(oracle.mismatch(m, c) for m in problem.mdps.values())
+        for c in centres
+        if not c[~problem.available].any()
+    ]
+    assert result.cross_objective <= 1.02 * min(scores, default=np.inf) + 1e-4
+
+
+def test_auto_leaves_large_problems_to_descent_without_a_model(monkeypatch):
+    monkeypatch.setattr(auto, "MOST_PAIRS", 10)
+    assert pycal.solve(pycal.build_model(machines())).solvers
+    best = pycal.solve(machines(), "local").objective
+    monkeypatch.delattr(workspace, "build_model")
+    result = pycal.solve(machines())
+    assert (result.solvers, result.stopped) == ({}, "converged")
+    assert result.objective <= 1.005 * best
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"source": opposites(None)}, "epsilon is not set"),
+        ({"source": pycal.build_model(opposites(None))}, "epsilon is not set"),
+        ({"source": "folder"}, "expected a pycal.Problem"),
+        ({"method": "best"}, "auto, consensus, first-order, global"),
+        ({"method": "mccormick:center=cross"}, "centre, bounds"),
+        ({"method": "global", "solver": "pycal.ipopt"}, "scip"),
+        ({"method": "relaxation:transformation=pycal.inner"}, "no relaxation"),
+        ({"method": "first-order", "solver": "highs"}, "no solver"),
+        ({"time_limit": -1}, "time_limit"),
+    ],
+)
+def test_bad_requests_are_named(settings, message):
+    with pytest.raises(pycal.InputError, match=message):
+        pycal.solve(**{"source": opposites()} | settings)

@@ -1,0 +1,86 @@
+"""Scores and optima worked out densely from a problem's inputs, with none of pycal's mathematics."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy.optimize import linprog
+
+WORST = {"box": lambda r: np.abs(r).sum(), "simplex": np.max, "ball": np.linalg.norm}
+
+
+def occupation(mdp, policy):
+    moves = mdp.transitions.toarray().reshape(*mdp.shape, -1)
+    chain = np.einsum("sa,sat->st", policy, moves)
+    return (
+        np.linalg.solve(np.eye(len(chain)) - mdp.discount * chain.T, mdp.initial)[:, None] * policy
+    )
+
+
+def features(mdp):
+    if mdp.feature_names is not None:
+        return mdp.features.toarray()
+    end = mdp.discount / (1 - mdp.discount) * mdp.terminated.reshape(-1, 1)
+    columns = [np.eye(mdp.available.size)[:, mdp.available.ravel()]]
+    return np.hstack(columns + [end] * bool(end.any()))
+
+
+def mismatch(mdp, policy):
+    residual = features(mdp).T @ (occupation(mdp, np.asarray(policy)) - mdp.expert).ravel()
+    return WORST[mdp.cost.name](residual)
+
+
+def best_near(mdp, centre, epsilon):
+    """The exact LP for one environment and a fixed centre, for `box` or `simplex`."""
+    (states, actions), psi = mdp.shape, features(mdp).T
+    total = np.kron(np.eye(states), np.ones(actions))
+    own, spread = np.eye(states * actions), total.repeat(actions, axis=0)
+    slack = np.eye(len(psi)) if mdp.cost.name == "box" else np.ones((len(psi), 1))
+    signs = (1, -1) if mdp.cost.name == "box" else (1,)
+    target, idle = psi @ mdp.expert.ravel(), np.zeros((len(own), slack.shape[1]))
+    rows = [np.hstack([sign * psi, -slack]) for sign in signs]
+    rows += [
+        np.hstack([sign * (own - centre.reshape(-1, 1) * spread) - epsilon * spread, idle])
+        for sign in (1, -1)
+    ]
+    flow = np.hstack([total - mdp.discount * mdp.transitions.toarray().T, idle[:states]])
+    found = linprog(
+        np.r_[np.zeros(len(own)), np.ones(slack.shape[1])],
+        np.vstack(rows),
+        np.concatenate([*(sign * target for sign in signs), np.zeros(2 * len(own))]),
+        flow,
+        mdp.initial,
+        [(0, None if on else 0) for on in mdp.available.ravel()] + [(None, None)] * slack.shape[1],
+    )
+    assert found.status == 0, found.message
+    return found.fun
+
+
+def grid_optimum(problem, points=11, allowed=lambda centre: True):
+    """The best over a grid of cross policies, for two actions. It is never below the optimum."""
+    shares = [
+        np.linspace(0, 1, points) if all(row) else [float(row[0])] for row in problem.available
+    ]
+    centres = (np.column_stack([first, 1 - np.array(first)]) for first in product(*shares))
+    return min(
+        sum(best_near(mdp, centre, problem.epsilon) for mdp in problem.mdps.values())
+        for centre in centres
+        if allowed(centre)
+    )
+
+
+def check_promises(result, problem, objective=True):
+    """Feasible to 1e-9, truly scored, and with a bound and a status that fit."""
+    centre = result.cross_policy.to_numpy()
+    for policy in [centre, *(each.to_numpy() for each in result.policies.values())]:
+        assert policy.min() >= 0
+        assert not policy[~problem.available].any()
+        assert np.abs(policy.sum(axis=1) - problem.available.any(axis=1)).max() <= 1e-9
+        assert np.abs(policy - centre).max() <= result.epsilon + 1e-9
+    if objective:
+        true = sum(mismatch(mdp, result.policies[name]) for name, mdp in problem.mdps.items())
+        assert result.objective == pytest.approx(true, abs=1e-7)
+    everywhere = sum(mismatch(mdp, centre) for mdp in problem.mdps.values())
+    assert result.cross_objective == pytest.approx(everywhere, abs=1e-7)
+    assert result.lower_bound is None or result.lower_bound <= result.objective
+    assert (result.status == "optimal") == (result.gap is not None and result.gap <= 1e-4)

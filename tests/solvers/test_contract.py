@@ -1,0 +1,153 @@
+"""What every solver must do."""
+
+import threading
+
+import numpy as np
+import pyomo.environ as pyo
+import pytest
+
+import pycal
+from pycal.solvers import Budget, Highs, Ipopt, Scip, compile_model, find_solver
+from pycal.solvers.program import dual_bound
+from tests.problems import opposites, script, small_windy
+
+every_solver = pytest.mark.parametrize("name", ["highs", "pycal.ipopt", "scip"])
+
+
+def small_lp():
+    model = pyo.ConcreteModel()
+    model.x, model.y = pyo.Var(bounds=(0, 4)), pyo.Var(bounds=(0, 10))
+    model.need = pyo.Constraint(expr=model.x + model.y >= 5)
+    model.cost = pyo.Objective(expr=model.x + 3 * model.y + 1)
+    return model
+
+
+def market_split():
+    """Feasible at once, but very hard to prove optimal."""
+    weights, model = np.random.default_rng(0).integers(100, size=(6, 50)), pyo.ConcreteModel()
+    model.take = pyo.Var(range(50), within=pyo.Binary, initialize=0)
+    model.short = pyo.Var(
+        range(6), bounds=(0, None), initialize=dict(enumerate(weights.sum(1) // 2))
+    )
+    model.rows = pyo.Constraint(
+        range(6),
+        rule=lambda m, i: weights[i] @ list(m.take.values()) + m.short[i] == weights[i].sum() // 2,
+    )
+    model.cost = pyo.Objective(expr=sum(model.short.values()))
+    return model
+
+
+@every_solver
+def test_optimal(name, capfd):
+    outcome = find_solver(name).solve(compile_model(small_lp()))
+    assert outcome.stopped == "optimal"
+    assert (outcome.objective, outcome.bound) == pytest.approx((8, 8), abs=1e-6)
+    assert outcome.point == pytest.approx([4, 1], abs=1e-6)
+    assert capfd.readouterr() == ("", "")
+
+
+@every_solver
+def test_infeasible(name):
+    model = small_lp()
+    model.less = pyo.Constraint(expr=model.x + 2 * model.y <= 1)
+    outcome = find_solver(name).solve(compile_model(model))
+    assert outcome.stopped == ("locally infeasible" if "ipopt" in name else "infeasible")
+    assert outcome.objective is None
+
+
+@every_solver
+def test_stopped_without_a_solution(name):
+    windy = script("models/windy_gridworld.py")["build"]().replace(epsilon=0.2)
+    model = pyo.TransformationFactory("pycal.lifted").create_using(pycal.build_model(windy))
+    outcome = find_solver(name).solve(compile_model(model), Budget().at_most(0.01))
+    assert (outcome.stopped, outcome.objective) == ("time limit", None)
+    assert outcome.bound is None or outcome.bound <= 11
+
+
+@pytest.mark.parametrize("solver", [Highs(), Ipopt({"max_iter": 1}), Scip()], ids=repr)
+def test_stopped_with_a_solution(solver):
+    model = market_split() if "integer" in solver.kinds else small_lp()
+    for variable in () if "integer" in solver.kinds else (model.x, model.y):
+        variable.value = 3
+    outcome = solver.solve(compile_model(model), Budget().at_most(1))
+    assert outcome.stopped.endswith("limit")
+    assert outcome.objective > 0
+    assert outcome.bound is None or outcome.bound < outcome.objective
+
+
+@pytest.mark.parametrize("solver", [Highs(), Scip()], ids=repr)
+def test_an_interrupt_stops_a_search(solver):
+    budget = Budget().at_most(60)
+    threading.Timer(0.5, budget.interrupt.set).start()
+    assert solver.solve(compile_model(market_split()), budget).stopped == "interrupted"
+
+
+@every_solver
+def test_cones(name):
+    model = small_lp()
+    model.z = pyo.Var(bounds=(2, 3))
+    model.cone = pyo.Constraint(expr=model.z**2 - model.x * model.y <= 0)
+    model.need.deactivate()
+    program = compile_model(model)
+    assert program.kinds == {"linear", "conic"}
+    assert find_solver(name).solve(program).objective == pytest.approx(1 + 4 * 3**0.5, abs=1e-3)
+
+
+@pytest.mark.parametrize("solver", [Ipopt(), Scip()], ids=repr)
+def test_general_nonlinear_expressions(solver):
+    model = small_lp()
+    model.x.value = model.y.value = 3
+    model.cost.set_value(
+        pyo.exp(model.x) / 2 - model.x + abs(model.y + 1) - 7 * pyo.log(model.y + 1)
+    )
+    outcome = solver.solve(compile_model(model), Budget(gap=0))
+    assert outcome.objective == pytest.approx(1 - np.log(2) + 7 - 7 * np.log(7), abs=1e-4)
+    assert (outcome.stopped == "optimal") == solver.is_global
+
+
+@pytest.mark.parametrize("kind", [Highs, Ipopt, Scip])
+def test_a_misspelt_option_is_refused(kind):
+    with pytest.raises(pycal.InputError):
+        kind({"tolerence": 1}).solve(compile_model(small_lp()))
+
+
+def test_refusals_say_what_would_work():
+    with pytest.raises(pycal.InputError, match=r"pycal.ipopt and scip can.*pycal.mccormick"):
+        pycal.solve(opposites(), "local", "highs")
+    with pytest.raises(pycal.InputError, match=r"'nothing'.*highs.*scip"):
+        find_solver("nothing")
+
+
+def test_any_duals_prove_a_valid_bound_or_none():
+    program, rng = compile_model(small_lp()), np.random.default_rng(0)
+    rows, columns = (program.row_lower, program.row_upper), (program.lower, program.upper)
+    for duals in rng.normal(0, 3, (100, 2)):
+        assert (
+            dual_bound(program.cost, program.matrix, rows, columns, duals, np.zeros(2)) <= 7 + 1e-12
+        )
+    unbounded = (program.lower, np.full(2, np.inf))
+    assert (
+        dual_bound(program.cost, program.matrix, rows, unbounded, np.array([0, 2]), np.zeros(2))
+        is None
+    )
+
+
+def test_pycal_ipopt_works_in_plain_pyomo():
+    model = small_lp()
+    model.dual = pyo.Suffix(direction=pyo.Suffix.IMPORT)
+    model.cost.set_value(-model.cost.expr)
+    model.cost.sense = pyo.maximize
+    pyo.assert_optimal_termination(pyo.SolverFactory("pycal.ipopt").solve(model))
+    assert (model.cost(), model.dual[model.need]) == pytest.approx((-8, -3), abs=1e-6)
+
+    model = pycal.build_model(opposites(0))
+    answer = pyo.SolverFactory("pycal.ipopt").solve(model, options={"tol": 1e-9}, timelimit=60)
+    assert answer.solver.termination_condition == pyo.TerminationCondition.locallyOptimal
+    assert model.objective() == pytest.approx(20, abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["appsi_highs", "scip_direct"])
+def test_other_pyomo_solvers_are_reached_by_name(name):
+    result = pycal.solve(small_windy(), "mccormick", name, time_limit=60)
+    assert result.lower_bound == pytest.approx(pycal.solve(small_windy(), "mccormick").lower_bound)
+    assert list(result.solvers) == [name]

@@ -1,0 +1,118 @@
+"""The examples, long ones at a reduced size, and the code in the README and the manual."""
+
+import re
+import shlex
+
+import numpy as np
+import pytest
+
+import pycal
+from pycal.cli import main
+from tests import oracle
+from tests.problems import ROOT, machines, script, shared
+
+
+def example(name, *arguments, **settings):
+    return script(f"examples/{name}.py")["main"](*arguments, **settings)
+
+
+def measures(result):
+    return [
+        oracle.occupation(mdp, result.policies[n].to_numpy()) for n, mdp in machines().mdps.items()
+    ]
+
+
+def test_first_solve():
+    assert example("first_solve").status == "optimal"
+
+
+def test_safety_constraint():
+    _, result = example("safety_constraint")
+    assert max(each[6:].sum() for each in measures(result)) == pytest.approx(0.5, abs=1e-6)
+
+
+def test_shared_budget():
+    _, result = example("shared_budget")
+    assert sum(each[:, 1].sum() for each in measures(result)) == pytest.approx(2.5, abs=1e-6)
+
+
+def test_worst_environment():
+    model, result = example("worst_environment")
+    own = np.diag(pycal.evaluate(result, machines()).mismatch)
+    assert result.objective == pytest.approx(own.max(), abs=1e-6)
+    assert [result.value(b.mismatch.cost) for b in model.environment.values()] == pytest.approx(own)
+    assert own.max() < np.diag(pycal.evaluate(pycal.solve(machines()), machines()).mismatch).max()
+
+
+def test_other_centrality():
+    usual, variation, by_state = example("other_centrality").values()
+    for policy in variation.policies.values():
+        assert (policy - variation.cross_policy).abs().sum(axis=1).max() / 2 <= 0.3 + 1e-5
+    for policy in by_state.policies.values():
+        assert policy.loc["stock0"].tolist() == pytest.approx(
+            by_state.cross_policy.loc["stock0"].tolist()
+        )
+    assert usual.objective < min(variation.objective, by_state.objective)
+
+
+def test_piecewise_mccormick(tmp_path):
+    paper, piecewise, _, auto = example("piecewise_mccormick", tmp_path, [0.1]).table.itertuples()
+    assert paper.lower_bound + 1 < piecewise.lower_bound <= auto.objective
+
+
+def test_block_in_another_model():
+    model = example("block_in_another_model")
+    assert sum(each.value for each in model.machine.visits.values()) == pytest.approx(20)
+    assert model.staffing.slack() >= -1e-9
+
+
+def test_frozen_lake():
+    assert example("frozen_lake", episodes=60) > 0.1
+
+
+def test_bus_engines():
+    assert all(
+        115 <= count <= 135 for count in example("bus_engines", shared("bus-engines")).values()
+    )
+
+
+def test_recover_cost():
+    assert example("recover_cost").ranges.loc[0].tolist() == pytest.approx([1, 1], abs=0.05)
+
+
+def test_slippery_demonstrations(tmp_path):
+    table, expert = example("slippery_demonstrations", tmp_path, counts=(1, 300), runs=3)
+    assert expert <= table.loc[300, "mean"] < table.loc[1, "mean"]
+    assert (tmp_path / "demonstrations.png").exists()
+
+
+def test_queue_from_simulator():
+    before, after = example("queue_from_simulator", iterations=60)
+    assert after.worst + 3 * after.error < (before.worst - 3 * before.error) / 2
+
+
+def test_reproduce_paper(tmp_path):
+    sizes = {"scarce_epsilons": [1], "scarce_counts": [10], "episodes": 200, "time_limit": 1}
+    tables = example("reproduce_paper", tmp_path, epsilons=[0.2], **sizes)
+    steps = tables["table3"].loc[0.2, "cross policy"]
+    assert (steps["default"] < steps["paper"]).all()
+    assert len(list(tmp_path.iterdir())) == 7
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+)
+def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
+    """Each page's Python blocks and `pycal` commands, in order, in a copy of the checkout's top."""
+    for name in ("models", "examples"):
+        (tmp_path / name).symlink_to(ROOT / name)
+    monkeypatch.chdir(tmp_path)
+    text, names = page.read_text(), {"__name__": "__main__"}
+    for language, code in re.findall(r"^```(python|sh)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), names)
+        for line in code.splitlines() if language == "sh" else ():
+            if line.startswith("pycal ") and "--scheduler" not in line:
+                assert main(shlex.split(line, comments=True)[1:]) == 0, line
+    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / target).exists()
