@@ -1,4 +1,4 @@
-"""Recover the cost that the slippery grid's expert minimises. The true weights are 1, 0, 0, 0, 0."""
+"""Recover the cost of the slippery grid's expert. The true weights are 1, 0, 0, 0, 0."""
 
 from pathlib import Path
 

@@ -1,8 +1,8 @@
-"""Tables 1 to 4 and Figures 2 and 3 of Aravind, Chatterjee and Cherukuri (2023), and Proposition 10.
+"""Tables 1 to 4, Figures 2 and 3 and Proposition 10 of Aravind, Chatterjee and Cherukuri (2023).
 
     python examples/reproduce_paper.py [FOLDER]
 
-Each is computed by the paper's route and by pycal's default. It takes about ten minutes, prints the
+Each is computed by the paper's route and by pycal's default. It takes a few minutes, prints the
 tables, and writes them and the figures to FOLDER.
 """
 
@@ -41,7 +41,7 @@ def sarsa(wind, rng, episodes=20_000, rate=0.1, exploration=0.1):
 
 
 def demonstrated(worlds, name, policy, episodes):
-    """A world with sampled episodes. By step 100 they rest at the goal, which the estimator knows."""
+    """A world with sampled episodes. They rest at the goal long before they are cut off."""
     logs = pycal.simulate(policy, worlds, name, episodes=episodes, steps=100, seed=int(name[-1]))
     mdp = worlds.mdps[name]
     return pycal.Environment(mdp.transitions, mdp.initial, demonstrations=logs)
@@ -95,7 +95,7 @@ def main(
     scarce_epsilons=(1, 0.9, 0.8, 0.7, 0.6, 0.5),
     scarce_counts=(10, 15, 10_000),
     episodes=10_000,
-    time_limit=30,
+    time_limit=15,
 ):
     worlds, unseen, rng = WINDY.build(), WINDY.build(WINDY.UNSEEN), np.random.default_rng(0)
     experts = {name: sarsa(wind, rng) for name, wind in WINDY.WINDS.items()}

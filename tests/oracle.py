@@ -1,4 +1,4 @@
-"""Scores and optima worked out densely from a problem's inputs, with none of pycal's mathematics."""
+"""Scores and optima worked out densely from a problem's inputs, without pycal's mathematics."""
 
 from itertools import product
 

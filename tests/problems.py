@@ -49,7 +49,7 @@ def opposites(epsilon=0.2, **settings):
 
 
 def random_problem(seed, epsilon=None, states=3, actions=2, environments=2, **settings):
-    """With, by chance: unavailable actions, termination, unreachable states and each kind of feature."""
+    """By chance: unavailable actions, termination, unreachable states, each kind of feature."""
     rng = np.random.default_rng(seed)
     available = rng.random((states, actions)) < 0.85
     available[np.arange(states), rng.integers(actions, size=states)] = True

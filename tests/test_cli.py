@@ -9,7 +9,7 @@ import pytest
 
 import pycal
 from pycal.cli import main
-from tests.problems import ROOT, machines, opposites
+from tests.problems import ROOT, opposites, small_windy
 
 MACHINES = ROOT / "models/machine_replacement.py"
 
@@ -74,8 +74,8 @@ def test_an_error_in_a_users_file_names_its_line(tmp_path, capfd):
 
 @pytest.mark.parametrize("suffix", ["lp", "mps"])
 def test_highs_alone_finds_the_same_optimum_in_an_export(tmp_path, suffix):
-    labels = ["a b", "a_b", "e1", "x\nend", "Zürich", ">= 1", "\\", "st", "[", "-1"]
-    problem = machines(0.01).replace(states=labels)
+    labels = ["a b", "a_b", "e1", "x\nend", "Zürich", ">= 1", "\\", "st", "[", "-1", "=A1", "0"]
+    problem = small_windy(0.1).replace(states=labels)
     pycal.write_problem(problem, tmp_path)
     assert run("export", tmp_path, tmp_path / f"m.{suffix}", "--transform", "pycal.mccormick") == 0
     highs = highspy.Highs()

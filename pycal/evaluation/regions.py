@@ -55,6 +55,7 @@ class AroundCentre:
 
     def __init__(self, available: np.ndarray, epsilon: float) -> None:
         self.available, self.epsilon = available, epsilon
+        self._barred = np.where(available, 0, -1e30).T[:, None]
         self._multipliers: np.ndarray | float = 0.0
 
     def policies(self, point: np.ndarray) -> np.ndarray:
@@ -63,32 +64,37 @@ class AroundCentre:
     def move(
         self, point: np.ndarray, values: np.ndarray, share: np.ndarray, step: np.ndarray
     ) -> np.ndarray:
-        target = point.copy()
-        target[:-1] -= step[:, None] * values
         # With actions first, NumPy's sums over them run along whole rows.
-        target = np.where(self.available, target - target.max(axis=2, keepdims=True), -1e9)
-        target = np.ascontiguousarray(target.transpose(2, 0, 1))
+        target = point.transpose(2, 0, 1).copy()
+        target[:, :-1] -= step * values.transpose(2, 0, 1)
+        target += self._barred
         rate = _CENTRE_WEIGHT / (1 + _CENTRE_WEIGHT)
         pull = ahead = self._multipliers * step + np.zeros_like(target[:, :-1])
+        layers, level = np.empty_like(target), None
         for count in range(_DUAL_STEPS):
-            policies = _onto_simplex(target[:, :-1] - ahead)
-            centre = _onto_simplex(target[:, -1] + (ahead * share).sum(axis=1) / _CENTRE_WEIGHT)
-            moved = ahead + rate * (policies - centre[:, None])
+            np.subtract(target[:, :-1], ahead, out=layers[:, :-1])
+            layers[:, -1] = target[:, -1] + np.einsum("ais,is->as", ahead, share) / _CENTRE_WEIGHT
+            level = _onto_simplex(layers, level)
+            moved = ahead + rate * (layers[:, :-1] - layers[:, -1:])
             moved -= moved.clip(-rate * self.epsilon, rate * self.epsilon)
             pull, ahead = moved, moved + count / (count + 3) * (moved - pull)
         self._multipliers = pull / step
-        centre = project(centre.T, 0.0, 1.0 * self.available)
+        centre = project(layers[:, -1].T, 0.0, 1.0 * self.available)
         leeway = Leeway(self.epsilon, self.epsilon)
-        policies = within(policies.transpose(1, 2, 0), centre, leeway, self.available)
+        policies = within(layers[:, :-1].transpose(1, 2, 0), centre, leeway, self.available)
         return np.concatenate([policies, centre[None]])
 
 
-def _onto_simplex(columns: np.ndarray) -> np.ndarray:
-    """Project along the first axis, by Michelot's method."""
-    level = columns.max(axis=0) - 1
-    for _ in range(len(columns)):
-        above = columns > level
-        level, previous = ((columns * above).sum(axis=0) - 1) / above.sum(axis=0), level
-        if np.abs(level - previous).max() < 1e-10:
-            break
-    return np.maximum(columns - level, 0)
+def _onto_simplex(columns: np.ndarray, level: np.ndarray | None) -> np.ndarray:
+    """Project along the first axis in place, by Newton steps on the level, which is returned.
+
+    From no level that is Michelot's method, and exact. From a nearby level two steps will do.
+    """
+    top = columns.max(axis=0)
+    steps = len(columns) if level is None else 2
+    level = top - 1 if level is None else np.minimum(level, top - 1 / len(columns))
+    for _ in range(steps):
+        above = columns >= level
+        level = ((columns * above).sum(axis=0) - 1) / np.maximum(above.sum(axis=0, dtype="i4"), 1)
+    np.maximum(columns - level, 0, out=columns)
+    return level

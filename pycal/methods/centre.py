@@ -6,7 +6,7 @@ this step looks for the one with the least mismatch summed over all environments
 """
 
 import time
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 import pyomo.environ as pyo
@@ -43,10 +43,15 @@ def recentre(job: Job) -> None:
         lower[available] = lower[available].clip(least, most)
         upper[available] = upper[available].clip(least, most)
 
-    mean = project(mean_policy(measures, best.centre), lower, upper)
+    # The score is not convex, so descend from the mean and from the best of the policies too.
     score, centre = stack.score(best.centre), best.centre
-    iterates = descend(stack, OnePolicy(lower, upper), mean[None], tolerance=1e-4)
-    for iterate in islice(iterates, int(np.clip(_WORK / measures.size, 20, 2000))):
+    allowance = int(np.clip(_WORK / measures.size, 20, 2000))
+    starts = [project(mean_policy(measures, best.centre), lower, upper)]
+    if allowance > 20 * len(measures):
+        starts.append(min(project(best.policies, lower, upper), key=stack.score))
+    region = OnePolicy(lower, upper)
+    iterates = chain.from_iterable(descend(stack, region, each[None], 1e-3) for each in starts)
+    for iterate in islice(iterates, allowance):
         if iterate.objective < score:
             score, centre = iterate.objective, iterate.point[0]
         if budget.spent:
@@ -61,8 +66,7 @@ def _adopt(job: Job, best: Solution, centre: np.ndarray, values: list | None) ->
     rounding = (1e-7 if job.extended else 1e-10) * max(1, abs(best.objective))
     if moved is None or moved.objective > best.objective + rounding:
         return False
-    same = abs(moved.objective - best.objective) <= 1e-10 * max(1, abs(best.objective))
-    job.best = moved._replace(objective=best.objective) if same else moved
+    job.adopt(moved)
     return True
 
 

@@ -6,6 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from pyomo.opt import ProblemFormat
+
 from pycal.errors import InputError
 from pycal.files.folder import replacing
 from pycal.methods.job import Job
@@ -13,7 +15,7 @@ from pycal.methods.workspace import Workspace
 from pycal.registry import unknown
 from pycal.solvers.program import compile_model
 
-_FORMATS = (".lp", ".mps", ".nl")
+_FORMATS = {".lp": ProblemFormat.cpxlp, ".mps": ProblemFormat.mps, ".nl": ProblemFormat.nl}
 
 
 def export(
@@ -42,4 +44,4 @@ def export(
 
     options = {} if suffix == ".nl" else {"labeler": label}
     with replacing(path.parent, [path.name]) as scratch:
-        model.write(str(scratch / path.name), format=suffix[1:], io_options=options)
+        model.write(str(scratch / path.name), format=_FORMATS[suffix], io_options=options)

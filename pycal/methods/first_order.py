@@ -58,6 +58,6 @@ def improve_by_descent(job: Job, start: Solution, tolerance: float) -> None:
                 job.stopped = budget.spent
                 break
     finally:  # iterates are kept as they come, for the history; the best one still gets verified
-        found, job.best = job.best, before
+        found = job.best
         if found is not None and found is not before:
-            job.offer(found.policies, found.centre)
+            job.adopt(job.verify(found.policies, found.centre))

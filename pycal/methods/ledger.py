@@ -106,6 +106,14 @@ class Ledger:
             self.best = solution
             self._note()
 
+    def adopt(self, solution: Solution | None) -> None:
+        """Put an equivalent solution in the place of the best. Rounding changes no score."""
+        assert solution is not None
+        assert self.best is not None
+        score = self.best.objective
+        same = abs(solution.objective - score) <= 1e-10 * max(1, abs(score))
+        self.best = solution._replace(objective=score) if same else solution
+
     def prove(self, bound: float | None) -> None:
         """Record a lower bound that holds for the exact problem."""
         if bound is not None and bound > self.bound:

@@ -88,8 +88,11 @@ class WarmLp:
         )
         if status.name == "kError":
             raise InputError("HiGHS refuses the model: a coefficient is too large, or no number")
+        old = self.rows.matrix  # a search does this thousands of times, and sp.vstack is slow
+        ends = np.append(old.indptr, old.nnz + matrix.indptr[1:])
+        layout = np.append(old.data, matrix.data), np.append(old.indices, matrix.indices), ends
         self.rows = Rows(
-            sp.vstack([self.rows.matrix, matrix], format="csr"),
+            sp.csr_array(layout, shape=(len(ends) - 1, matrix.shape[1])),
             np.append(self.rows.lower, lower),
             np.append(self.rows.upper, upper),
         )

@@ -32,7 +32,6 @@ class LiftedRelaxation(pyo.Transformation):
         policy[s,a]   π, with policy_sum[s]
         near[s,a]     |π(s,a) − π_c(s,a)| ≤ ε, for the built-in centrality
         equation[n], inequality[n], over the new variables term[n]
-        ceiling[s,a]  μ(s,a) ≤ y_max(s) π(s,a)
 
     It also gets the tight McCormick rows, so this relaxation is never the weaker of the two.
     """
@@ -43,7 +42,7 @@ class LiftedRelaxation(pyo.Transformation):
         ConfigValue(
             default=False,
             domain=bool,
-            description="Leave out the McCormick rows and the ceiling, and deactivate the rows "
+            description="Leave out the McCormick rows, and deactivate the rows "
             "that the lifted ones replace. Half the size, and as strong on an unextended model.",
         ),
     )
@@ -61,12 +60,8 @@ class LiftedRelaxation(pyo.Transformation):
                 for rows in replaced:
                     if rows is not None:
                         rows.deactivate()
-                continue
-            add_envelope(coupling, bounds)
-            most = bounds[1][np.nonzero(environment.mdp.available)[0]].tolist()
-            columns = environment.occupation.values(), block.policy.values(), most
-            rows = (measure <= y * share for measure, share, y in zip(*columns, strict=True))
-            block.ceiling = algebra.over(pyo.Constraint, environment.pairs, rows)
+            else:
+                add_envelope(coupling, bounds)
 
 
 def _l1_block(model: Any, environment: Any) -> Any:

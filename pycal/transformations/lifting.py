@@ -6,6 +6,7 @@ of *factors* g ≥ 0: ν(s), and what flows in. Each factor gets a column G[b] �
     Σ_b G[b] = g
     μ(s,b) = Σ_g weight(g) G[b]        the flow row, multiplied by π(s,b)
     μ(s,a) π(s,b) = μ(s,b) π(s,a)      with the pairs of s as factors too
+    y_min(s) π(s,b) ≤ μ(s,b) ≤ y_max(s) π(s,b)
 
 Under the L1 objective, a pair that has a feature of its own is split in two factors: the part
 m = min(μ, E) that matches the expert, for which also M[b] ≤ E π(s,b), and the excess e = μ − m.
@@ -30,7 +31,6 @@ Form = dict[int, float]
 """A linear form, as coefficients by column. Column 0 is the constant 1."""
 
 _SMALLEST_SPLIT = 1e-8
-_SWEEPS = 20
 
 
 def combine(terms: Iterable[tuple[float, Form]]) -> Form:
@@ -56,7 +56,9 @@ class Lifting(Shared):
         square: Rows for μ(s,b) π(s,b), which is Σ `weight` · factor · multiplier² when exact.
         weight: Over the terms, for each square.
         split: The shortfalls whose pairs are split, by position.
-        ranges: For bounding the factors.
+        atoms: The factors again, over the columns 1, m, e and y.
+        cap: E for each pair that is split, and otherwise 0.
+        visits: `[state, fewest or most]`.
     """
 
     equations: sp.csr_array
@@ -68,31 +70,9 @@ class Lifting(Shared):
     square: sp.csr_array
     weight: sp.csr_array
     split: list[int]
-    ranges: "Ranges"
-
-
-@dataclass(frozen=True, eq=False)
-class Ranges:
-    """What is needed to bound the factors, given bounds on the policy."""
-
-    factor: sp.csr_array  # over 1, m, e and y
+    atoms: sp.csr_array
     cap: np.ndarray
-    state: np.ndarray
-    inflow: sp.csr_array
-    start: np.ndarray
-    visits: np.ndarray  # [state, least or most]
-
-    def within(self, policy: np.ndarray) -> np.ndarray:
-        """`[least or most, term]`, for `[least or most, pair]`. Each sweep of the flow is valid."""
-        visits, shares = self.visits, policy.T
-        for _ in range(_SWEEPS):
-            arriving = self.start[:, None] + self.inflow @ (shares * visits[self.state])
-            visits, before = arriving.clip(visits[:, :1], visits[:, 1:]), visits
-            if np.abs(visits - before).max() < 1e-6:
-                break
-        measure, cap = shares * visits[self.state], self.cap[:, None]
-        atoms = [np.ones((1, 2)), np.minimum(measure, cap), np.maximum(measure - cap, 0), visits]
-        return (self.factor @ np.concatenate(atoms)).T
+    visits: np.ndarray
 
 
 def lift(mdp: Mdp, shortfalls: Sequence[int], visits: tuple[np.ndarray, np.ndarray]) -> Lifting:
@@ -179,6 +159,7 @@ class _Builder:
             self.equations.append(combine([(1, measure), *arriving]))
             self.squares.append(times_policy[own[b]][b])
             self.weights.append({first + b: weight for weight, first in parts})
+            self.envelope.append(combine([(-1, measure), (self.visits[state, 1], {policy[b]: 1})]))
             if self.visits[state, 0] > self.start[state] + 1e-9:
                 self.envelope.append(measure | {policy[b]: -self.visits[state, 0]})
         for place, support, values, target in local.values():
@@ -223,7 +204,6 @@ class _Builder:
             return _matrix(forms, self.width) @ substitution
 
         multiplier, factor, product = zip(*self.terms, strict=True)
-        flows = self.cap, self.state, self.inflow, self.start, self.visits
         return Lifting(
             substituted(self.equations),
             substituted(self.envelope),
@@ -234,7 +214,9 @@ class _Builder:
             substituted(self.squares),
             _matrix(self.weights, len(self.terms)),
             [place for place, _ in self.splits.values()],
-            Ranges(_matrix(factor, self.d0), *flows),
+            _matrix(factor, self.d0),
+            self.cap,
+            self.visits,
         )
 
 

@@ -66,7 +66,7 @@ def test_unknown_names_list_the_valid_ones(setting):
 
 def test_environments_must_agree_on_available_pairs():
     fewer = Environment(changed(MOVES, (0, 1), 0), [1, 0], policy=POLICY)
-    with pytest.raises(InputError, match="'b': state 0, action 1.*'a'"):
+    with pytest.raises(InputError, match=r"'b': state 0, action 1.*'a'"):
         Problem({"a": Environment(MOVES, [1, 0], policy=POLICY), "b": fewer}, 0.9)
 
 

@@ -150,7 +150,7 @@ def test_bad_files_are_named(tmp_path, changes, message):
 
 def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(table, "MAX_BYTES", 100)
-    with pytest.raises(pycal.InputError, match="transitions.csv: it is past the limit"):
+    with pytest.raises(pycal.InputError, match=r"transitions\.csv: it is past the limit"):
         pycal.read_problem(write(tmp_path))
 
 

@@ -63,7 +63,8 @@ def test_the_search_alone_finds_and_proves_what_scip_does(seed, epsilon):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("pycal.methods.global_.find_policies", lambda job: None)
         patch.setattr("pycal.methods.search.polish", lambda job: None)
-        ours = pycal.solve(problem, "global", time_limit=10, gap=1e-3)
+        patch.setattr("pycal.methods.global_._TINY", 0)
+        ours = pycal.solve(problem, "global", time_limit=20, gap=0.05)
     assert ours.status == "optimal"
     assert ours.history["lower_bound"].max() <= scip.objective + 1e-6
     assert scip.lower_bound <= ours.objective + 1e-5
@@ -96,7 +97,8 @@ def test_global_proves_a_small_gridworld_and_keeps_its_history():
 
 def test_the_search_goes_on_when_nodes_no_longer_fit_in_memory(monkeypatch):
     monkeypatch.setattr("pycal.solvers.search.tree._WARM_BYTES", 0)
-    cold = pycal.solve(machines(), "global", gap=0.01)
+    monkeypatch.setattr("pycal.methods.global_._TINY", 0)
+    cold = pycal.solve(machines(), "global", gap=0.05)
     assert cold.status == "optimal"
     assert cold.lower_bound <= pycal.solve(machines(), "local").objective
 

@@ -23,7 +23,7 @@ def coins(chances, episodes, steps, alone=False):
 
 @pytest.mark.parametrize("alone", [False, True])
 def test_like_experts_are_pooled_and_unlike_ones_are_not(alone):
-    assert pycal.choose_epsilon(coins([0.3] * 12, 3, 4, alone), [0, 1]).epsilon == 0
+    assert pycal.choose_epsilon(coins([0.4] * 30, 2, 12, alone), [0, 1]).epsilon == 0
     choice = pycal.choose_epsilon(coins([0.1, 0.9], 10, 30, alone), [0, 0.2, 1])
     assert choice.epsilon == 1
     assert choice.table["mismatch"].is_monotonic_decreasing
@@ -38,7 +38,7 @@ def test_a_new_environment_is_scored_by_the_cross_policy():
 
 @pytest.mark.parametrize("split", [validation._by_episode, validation._by_environment])
 def test_held_out_steps_do_not_reach_the_pooled_frequencies(split):
-    """One episode alone shows state 1. Without it, the other environment must know nothing there."""
+    """One episode alone shows state 1. Without it, the other environment knows nothing there."""
     ring = np.eye(2)[[[1, 1], [0, 0]]]
     logs = {"a": [([0], [0])] * 2, "b": [([0], [0]), ([0, 1], [0, 1])]}
     problem = pycal.Problem(

@@ -103,7 +103,7 @@ def test_misuse_is_refused():
     with pytest.raises(pycal.InputError, match="options are: bounds"):
         transformation("mccormick").apply_to(model, bound="tight")
     model.cross_policy[0, 0].setlb(0.6)
-    with pytest.raises(pycal.InputError, match="cannot be fixed at 0.5"):
+    with pytest.raises(pycal.InputError, match=r"cannot be fixed at 0\.5"):
         transformation("fix_cross_policy").apply_to(model, cross_policy=[[0.5, 0.5]])
     with pytest.raises(pycal.InputError, match="no cross policy"):
         transformation("inner").apply_to(model)

@@ -48,8 +48,9 @@ class Sites:
                 if homeless := [i for i in starting if i not in futures]:
                     self._check_patience(homeless[0], time.monotonic() - waiting_since)
                     time.sleep(0.2)
-            with contextlib.suppress(TimeoutError, import_extra("distributed").CancelledError):
-                import_extra("distributed").wait(list(futures.values()), timeout=0.5)
+            check = time.monotonic() + 0.5
+            while time.monotonic() < check and not all(f.done() for f in futures.values()):
+                time.sleep(0.002)
             alive = (
                 self._client.nthreads()
                 if not all(f.status == "finished" for f in futures.values())

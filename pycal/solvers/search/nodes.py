@@ -27,6 +27,7 @@ class Node:
     Attributes:
         bound: No policies in the box do better.
         box: `[lower or upper, boxed column]`.
+        visits: `[state, fewest or most]` for policies in the box.
         cuts: Rows that are at least 0 in the box.
         basis: HiGHS's, for the fixed rows and then the cuts.
         point: The LP's solution.
@@ -35,6 +36,7 @@ class Node:
 
     bound: float
     box: np.ndarray
+    visits: np.ndarray
     cuts: sp.csr_array
     basis: Any = None
     point: np.ndarray | None = None
@@ -57,7 +59,7 @@ class NodeLp:
         constants = sp.csr_array(-program.row_lower[optional, None])
         cuts = sp.hstack([constants, program.matrix[optional][:, 1:]], format="csr")
         box = np.array([program.lower, program.upper])[:, : terms.boxed]
-        self.start = Node(-math.inf, box, cuts)
+        self.start = Node(-math.inf, box, terms.ranges.visits, cuts)
 
     def solve(self, node: Node, rounds: int, cutoff: float, effort: float = math.inf) -> Node:
         """The node after some rounds of cuts. An unfinished LP gives only what its duals prove.
@@ -70,7 +72,8 @@ class NodeLp:
         self._add(node.cuts)
         if node.basis is not None:
             lp.highs.setBasis(node.basis)
-        ranges, bound, point, duals = self.terms.ranges(node.box), node.bound, node.point, None
+        visits, ranges = self.terms.ranges.within(node.box, node.visits)
+        bound, point, duals = node.bound, node.point, None
         for _ in range(rounds):
             if (
                 point is not None
@@ -80,6 +83,7 @@ class NodeLp:
                 break
             if point is not None:  # a warm dual simplex can cycle
                 lp.set(solver="simplex", simplex_iteration_limit=1000 + 2 * first)
+                lp.highs.cbSimplexInterrupt.clear()  # it costs a tenth, and this LP ends soon
             outcome = lp.run()
             proved = math.inf if outcome.stopped == "infeasible" else outcome.bound
             bound = bound if proved is None else max(bound, proved)
@@ -92,7 +96,9 @@ class NodeLp:
         assert duals is not None
         slack = lp.drop_slack_rows(first)
         cuts = lp.rows.matrix[first:][~slack]
-        return Node(bound, node.box, cuts, lp.highs.getBasis(), point, np.abs(duals[self.links]))
+        return Node(
+            bound, node.box, visits, cuts, lp.highs.getBasis(), point, np.abs(duals[self.links])
+        )
 
     def propagate(self, box: np.ndarray) -> bool:
         """Shrink a box in place, by the rows over its columns alone. False if it is empty."""

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from pycal.blocks.centrality import couplings
 from pycal.solvers.program import compile_model
+from pycal.solvers.search.ranges import Ranges
 
 _SIGNS = np.array([1, 1, -1, -1])
 _LEAST_VIOLATION, _SHARE_OF_WORST = 1e-7, 0.05
@@ -32,19 +33,24 @@ class Terms:
         self.boxed = len(set(map(id, boxed)))
         column = {id(variable): j for j, variable in enumerate(program.variables)}
         unit = sp.eye_array(len(column), format="csr")
-        self._own = [
+        own_columns = [
             (block.lifted.matrices, np.array([0, *(column[id(v)] for v in block.lifted.variables)]))
             for block in blocks
         ]
 
         def stacked(name: str) -> sp.csr_array:
-            return sp.vstack([getattr(own, name) @ unit[place] for own, place in self._own], "csr")
+            return sp.vstack(
+                [getattr(own, name) @ unit[place] for own, place in own_columns], "csr"
+            )
 
-        self.multiplier = np.concatenate([place[own.multiplier] for own, place in self._own])
-        parts = stacked("product"), stacked("factor"), unit[self.multiplier], unit[[0]]
-        self._forms = sp.vstack(parts, "csr")
-        self._square = stacked("square")
-        self._weight = sp.block_diag([own.weight for own, _ in self._own], "csr")
+        self.multiplier = np.concatenate([place[own.multiplier] for own, place in own_columns])
+        parts = [stacked("product"), stacked("factor"), unit[self.multiplier], stacked("square")]
+        self._forms = sp.vstack([*parts, unit[[0]]], "csr")
+        self._weight = sp.block_diag([own.weight for own, _ in own_columns], "csr")
+        self._cells = self._weight.tocoo()
+        policy = np.concatenate([place[own.policy] for own, place in own_columns])
+        mdps = [coupling.environment.mdp for coupling in found]
+        self.ranges = Ranges(mdps, [own for own, _ in own_columns], policy)
         self.links = self._rows_of(blocks, "near")
         self.optional = self._rows_of(blocks, "inequality")
 
@@ -52,13 +58,14 @@ class Terms:
         components = {id(block.component(name)) for block in blocks}
         return np.array([id(row.parent_component()) in components for row in self.program.rows])
 
-    def ranges(self, box: np.ndarray) -> np.ndarray:
-        """`[least or most, term]` of the factors, for policies in the box."""
-        return np.hstack([own.ranges.within(box[:, place[own.policy]]) for own, place in self._own])
+    def _values(self, point: np.ndarray) -> list[np.ndarray]:
+        """The products, factors, multipliers and squares at a point."""
+        values, count = self._forms @ point, len(self.multiplier)
+        return [*values[: 3 * count].reshape(3, count), values[3 * count : -1]]
 
     def errors(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each boxed column, how far its products are from exact, and its factors' mass."""
-        product, factor, multiplier = (self._forms @ point)[:-1].reshape(3, -1)
+        product, factor, multiplier = self._values(point)[:3]
         error = np.abs(product - multiplier * factor)
         return np.bincount(self.multiplier, error, self.boxed), np.bincount(
             self.multiplier, factor, self.boxed
@@ -70,27 +77,31 @@ class Terms:
         ±(π − a)(g − b) ≥ 0               at each corner (a, b) of a term's ranges
         Σ weight · g (π − t_g)² ≥ 0       over the factors g of a state's visits, for any t_g
         """
-        product, factor, multiplier = (self._forms @ point)[:-1].reshape(3, -1)
-        count = len(product)
+        product, factor, multiplier, square = self._values(point)
+        count, one = len(product), self._forms.shape[0] - 1
         a, b = box[:, self.multiplier][[0, 1, 1, 0]], ranges[[0, 1, 0, 1]]
         outside = _SIGNS[:, None] * (a * factor + b * multiplier - a * b - product)
         t = (product / np.maximum(factor, 1e-12)).clip(0, 1).round(3)
-        below = self._weight @ (2 * t * product - t * t * factor) - self._square @ point
+        below = self._weight @ (2 * t * product - t * t * factor) - square
         least = max(_LEAST_VIOLATION, _SHARE_OF_WORST * max(outside.max(), below.max()))
 
+        # Each cut is first written over the rows of `_forms`.
         corner, term = np.nonzero(outside > least)
-        a, b = a[corner, term], b[corner, term]
-        values = _SIGNS[corner] * np.array([np.ones(len(a)), -a, -b, a * b])
-        columns = np.array([term, term + count, term + 2 * count, 0 * term + 3 * count])
-        layout = values.T.ravel(), columns.T.ravel(), 4 * np.arange(len(term) + 1)
-        corners = sp.csr_array(layout, (len(term), 3 * count + 1))
+        a, b, sign = a[corner, term], b[corner, term], _SIGNS[corner]
+        rows = [np.arange(len(term))] * 4
+        columns = [term, term + count, term + 2 * count, np.full(len(term), one)]
+        values = [sign, -sign * a, -sign * b, sign * a * b]
 
         squares = np.flatnonzero(below > least)
-        weight = self._weight[squares]
-        term, t = weight.indices, t[weight.indices]
-        values, columns = weight.data * np.array([-2 * t, t * t]), np.array([term, term + count])
-        layout = values.T.ravel(), columns.T.ravel(), 2 * weight.indptr
-        tangents = sp.csr_array(layout, (len(squares), 3 * count + 1))
-        return sp.vstack(
-            [corners @ self._forms, self._square[squares] + tangents @ self._forms], "csr"
+        place = len(term) - 1 + np.cumsum(below > least)
+        cells = (below > least)[self._cells.row]
+        row, part, weight = (
+            place[self._cells.row[cells]],
+            self._cells.col[cells],
+            self._cells.data[cells],
         )
+        rows += [place[squares], row, row]
+        columns += [squares + 3 * count, part, part + count]
+        values += [np.ones(len(squares)), -2 * weight * t[part], weight * t[part] ** 2]
+        layout = np.concatenate(values), (np.concatenate(rows), np.concatenate(columns))
+        return sp.csr_array(layout, (len(term) + len(squares), one + 1)) @ self._forms
