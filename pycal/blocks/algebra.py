@@ -1,14 +1,30 @@
 """Between sparse arrays and Pyomo components."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import pyomo.environ as pyo
 import scipy.sparse as sp
+from pyomo.common.gc_manager import PauseGC
 from pyomo.core.expr import LinearExpression, MonomialTermExpression
 
 from pycal.data import Dynamics
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def without_gc(function: Callable[P, R]) -> Callable[P, R]:
+    """Pause Python's cycle collector, which otherwise takes half the time of making a model."""
+
+    @wraps(function)
+    def paused(*arguments: P.args, **settings: P.kwargs) -> R:
+        with PauseGC():
+            return function(*arguments, **settings)
+
+    return paused
 
 
 def linear(coefficients: Iterable[Any], variables: Iterable[Any], constant: float = 0.0) -> Any:

@@ -34,6 +34,16 @@ class Coupling:
         pairs = self.environment.pairs
         return [[pair in rows and rows[pair].active for pair in pairs] for rows in sides]
 
+    def implied_rows(self) -> list[Any]:
+        """Where ε is 0 throughout a state, its last pair's equation follows from the others'."""
+        if self.radius is None or self.block.component("relaxation") is not None:
+            return []
+        state = algebra.pair_states(self.environment.mdp)
+        loose = np.bincount(state, self.leeway().sum(axis=0)) > 0
+        last = np.flatnonzero(np.diff(state, append=-1))[~loose]
+        pairs = list(self.environment.pairs)
+        return [rows[pairs[k]] for k in last for rows in (self.block.lower, self.block.upper)]
+
     def leeway(self) -> np.ndarray:
         """How far the policy may be `[below or above, pair]` the centre, by the built-in rows."""
         if self.radius is None:

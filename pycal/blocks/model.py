@@ -5,7 +5,7 @@ from typing import Any
 
 import pyomo.environ as pyo
 
-from pycal.blocks.algebra import label_set
+from pycal.blocks.algebra import label_set, without_gc
 from pycal.blocks.centrality import add_centrality
 from pycal.blocks.mismatch import add_mismatch
 from pycal.blocks.occupation import add_occupation, add_policy
@@ -16,6 +16,7 @@ MAX_NONZEROS = 5_000_000
 """The most transition and feature entries, over all environments, in a Pyomo model."""
 
 
+@without_gc
 def build_model(
     problem: Problem,
     *,

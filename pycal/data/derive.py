@@ -82,12 +82,16 @@ def estimated_dynamics(
     labels = states or logs_alone.logged_labels("state", [logs.state for logs in all_logs])
     actions = actions or logs_alone.logged_labels("action", [logs.action for logs in all_logs])
     check_size(len(labels), len(actions), len(environments))
+    if states is None:
+        for kind, each in {"environment": environments, "state": labels, "action": actions}.items():
+            logs_alone.refuse_twins(kind, each)
     located = []
     for name, logs in zip(environments, all_logs, strict=True):
         with blaming(name):
             if states is None:
                 logs_alone.refuse_padding(logs)
             located.append(experts.locate(logs, labels, actions))
+            logs_alone.refuse_broken_chains(located[-1], len(actions))
     live = logs_alone.live_states(located, len(labels), len(actions))
     estimates = logs_alone.count_dynamics(located, live, len(actions))
 

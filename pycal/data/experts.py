@@ -73,7 +73,7 @@ def fit_to(steps: Steps, dynamics: Dynamics) -> Steps:
     """
     logs = steps.logs
     logs.refuse(
-        ~dynamics.available.ravel()[steps.pair], "the action {} is unavailable here", logs.action
+        ~dynamics.available.ravel()[steps.pair], "the action {} is unavailable there", logs.action
     )
     can_end = dynamics.terminated.ravel()[steps.pair] > 0
     cause = "it is marked terminated, but in the transitions this pair never terminates"

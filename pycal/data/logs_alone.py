@@ -1,6 +1,6 @@
 """Dynamics estimated from demonstrations, where none are given."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from numbers import Integral
 from typing import NamedTuple
 
@@ -85,6 +85,7 @@ def count_dynamics(all_steps: Sequence[Steps], live: np.ndarray, width: int) -> 
         shares = sp.csr_array(sp.diags_array(1 / np.maximum(counts.sum(axis=1), 1)) @ counts)
         kept = counted | (unseen & available[steps.pair])
         notes = {
+            "estimated_dynamics": True,
             "borrowed_pairs": int(borrowed.sum()),
             "dropped_steps": int((~kept).sum()),
             "dropped_states": _dead_ends(steps, kept, live, width),
@@ -95,6 +96,29 @@ def count_dynamics(all_steps: Sequence[Steps], live: np.ndarray, width: int) -> 
             Counted(shares[:, :size], Endings(endings, shares[:, size:]), steps, notes)
         )
     return estimates
+
+
+def refuse_twins(kind: str, labels: Iterable[Hashable]) -> None:
+    """Refuse labels that differ in letter case alone: in logs, that is most likely a slip."""
+    seen: dict[str, Hashable] = {}
+    for label in labels:
+        if (twin := seen.setdefault(str(label).casefold(), label)) != label:
+            raise InputError(
+                f"the {kind}s {twin!r} and {label!r} differ only in letter case; spell them "
+                "alike, or rename one if they are different",
+                "demonstrations",
+            )
+
+
+def refuse_broken_chains(steps: Steps, width: int) -> None:
+    """Refuse logs that leave in doubt where a step led."""
+    logs, missing = steps.logs, steps.next_state == MISSING
+    inner, follows = ~logs.last, np.diff(logs.step, append=0) == 1
+    cause = "the next step's number is not one more; number the steps by 1, or give next_state"
+    logs.refuse(inner & missing & ~follows, cause)
+    differs = steps.next_state != np.roll(steps.pair // width, -1)
+    cause = "its next_state {} is not the state of the next step"
+    logs.refuse(inner & follows & ~missing & differs, cause, logs.next_state)
 
 
 def refuse_padding(logs: Demonstrations) -> None:
@@ -112,8 +136,7 @@ def _next_states(steps: Steps, width: int) -> np.ndarray:
     missing = steps.next_state == MISSING
     if not missing.any():
         return steps.next_state.copy()
-    follows = ~logs.last & (np.diff(logs.step, append=0) == 1)
-    return np.where(missing & follows, np.roll(steps.pair // width, -1), steps.next_state)
+    return np.where(missing & ~logs.last, np.roll(steps.pair // width, -1), steps.next_state)
 
 
 def _dead_ends(steps: Steps, kept: np.ndarray, live: np.ndarray, width: int) -> tuple[str, ...]:

@@ -25,6 +25,7 @@ class Evidence:
         steps: The steps used.
         tail_share: The share of the expert's measure that completes cut-off episodes.
         borrowed_share: Its share in states where this environment's logs show no action.
+        estimated_dynamics: Whether the transitions are estimated too. If not, the rest is empty.
         borrowed_pairs: The pairs whose transitions are pooled from other environments' logs.
         dropped_steps: The steps left out because no log shows a way onward from them.
         dropped_states: The states that those steps led to.
@@ -34,6 +35,7 @@ class Evidence:
     steps: int
     tail_share: float
     borrowed_share: float
+    estimated_dynamics: bool = False
     borrowed_pairs: int = 0
     dropped_steps: int = 0
     dropped_states: tuple[str, ...] = ()

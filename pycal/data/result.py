@@ -48,7 +48,7 @@ class Result:
         method: The method's name.
         epsilon: The ε that was solved for.
         seconds: The time of the whole solve.
-        solver_seconds: The part of it spent inside solvers.
+        solver_seconds: The part of it spent inside solvers, descent and search included.
         solvers: The version of each solver that was used.
         size: The variables, constraints and nonzeros of the largest model given to a solver.
         milestones: Each improvement of the objective or the bound. See `history`.
@@ -107,10 +107,15 @@ class Result:
             "objective": text(self.objective),
             "lower bound": text(self.lower_bound),
             "gap": text(self.gap, ".2%"),
-            "cross policy": text(self.cross_objective),
+            "cross objective": text(self.cross_objective),
             "epsilon": text(self.epsilon),
             "method": f"{self.method}, {self.seconds:.1f} s",
         }
+        if self.cross_policy is not None:
+            sizes = len(self.policies), *self.cross_policy.shape
+            lines["problem"] = "{} environments, {} states, {} actions".format(*sizes)
+        if any(each.estimated_dynamics for each in self.evidence.values()):
+            lines["dynamics"] = "estimated from the logs"
         return pd.Series(lines)
 
     def _evidence(self) -> pd.DataFrame:
@@ -122,12 +127,12 @@ class Result:
             " ".join(each[:3]) + (f" and {len(each) - 3} more" if each[3:] else "")
             for each in table["dropped_states"]
         ]
-        if not table[["borrowed_pairs", "dropped_steps"]].any(axis=None):
+        if not table.pop("estimated_dynamics").any():
             table = table.iloc[:, :4]
         return table.rename(columns=lambda name: name.replace("_", " "))
 
     def __repr__(self) -> str:
-        text = "\n".join(f"{name:<14}{value}" for name, value in self._summary().items())
+        text = "\n".join(f"{name:<17}{value}" for name, value in self._summary().items())
         return text + ("\n\n" + self._evidence().to_string() if self.evidence else "")
 
     def _repr_html_(self) -> str:

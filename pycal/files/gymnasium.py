@@ -17,7 +17,8 @@ def from_gymnasium(env: Any, *, policy: Any = None, demonstrations: Any = None) 
 
     Args:
         env: The environment, wrapped or not, or its id.
-        policy: The expert's probabilities `[state, action]`, or its action in each state.
+        policy: The expert's probabilities `[state, action]`, or its action in each state, or a
+            function that gives either for a state.
         demonstrations: In place of `policy`, as for `Environment`.
     """
     gymnasium = import_extra("gymnasium")
@@ -42,6 +43,8 @@ def from_gymnasium(env: Any, *, policy: Any = None, demonstrations: Any = None) 
     ]
     pairs, columns, probabilities = zip(*rows, strict=True)
     matrix = sp.csr_array((probabilities, (pairs, columns)), shape=(size * width, 2 * size))
+    if callable(policy):
+        policy = [policy(state) for state in range(size)]
     if np.ndim(policy) == 1:
         policy = np.asarray(policy)[:, None] == np.arange(width)
     return Environment(

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -121,7 +122,8 @@ def read_table(
             )
         line, separator, headings = _find_header(path, required)
         columns = find_columns(headings, required, optional)
-        cells = _read_cells(path, line, separator, len(headings))
+        with path.open("rb") as file:  # given a path, pandas reads categories twice as slowly
+            cells = _read_cells(file, line, separator, len(headings))
     except UnicodeError as error:
         raise InputError(f"{path.name} is not UTF-8 text; save it as CSV UTF-8") from error
     except (InputError, OSError, csv.Error) as error:
@@ -165,11 +167,11 @@ def _find_header(path: Path, required: Sequence[str]) -> tuple[int, str, list[st
     return best
 
 
-def _read_cells(path: Path, header: int, separator: str, width: int) -> pd.DataFrame:
+def _read_cells(file: BinaryIO, header: int, separator: str, width: int) -> pd.DataFrame:
     """The cells below the header, and one more column to catch those that stick out."""
     try:
         cells = pd.read_csv(
-            path,
+            file,
             encoding="utf-8-sig",
             sep=separator,
             skiprows=header,  # the header stays, or pandas would take a long first row for an index

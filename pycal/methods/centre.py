@@ -51,11 +51,12 @@ def recentre(job: Job) -> None:
         starts.append(min(project(best.policies, lower, upper), key=stack.score))
     region = OnePolicy(lower, upper)
     iterates = chain.from_iterable(descend(stack, region, each[None], 1e-3) for each in starts)
-    for iterate in islice(iterates, allowance):
-        if iterate.objective < score:
-            score, centre = iterate.objective, iterate.point[0]
-        if budget.spent:
-            break
+    with job.solving():
+        for iterate in islice(iterates, allowance):
+            if iterate.objective < score:
+                score, centre = iterate.objective, iterate.point[0]
+            if budget.spent:
+                break
     if centre is not best.centre and not _adopt(job, best, centre, best.values) and job.extended:
         _recentre_in_model(job, best, (lower[available], upper[available]), budget)
     job.recentred = job.best

@@ -51,12 +51,13 @@ def improve_by_descent(job: Job, start: Solution, tolerance: float) -> None:
         region, point = OnePolicy(0.0 * available, 1.0 * available), point[-1:]
     before = job.best
     try:
-        for iterate in descend(job.workspace.stack, region, point, tolerance):
-            policies = np.broadcast_to(region.policies(iterate.point), start.policies.shape)
-            job.keep(Solution(policies, iterate.point[-1], float(iterate.objective)))
-            if job.done or budget.spent:
-                job.stopped = budget.spent
-                break
+        with job.solving():
+            for iterate in descend(job.workspace.stack, region, point, tolerance):
+                policies = np.broadcast_to(region.policies(iterate.point), start.policies.shape)
+                job.keep(Solution(policies, iterate.point[-1], float(iterate.objective)))
+                if job.done or budget.spent:
+                    job.stopped = budget.spent
+                    break
     finally:  # iterates are kept as they come, for the history; the best one still gets verified
         found = job.best
         if found is not None and found is not before:

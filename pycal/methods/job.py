@@ -1,14 +1,13 @@
 """One solve, as a method sees it. `Job.offer` is the step that every method ends in."""
 
 import math
-import time
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from pycal.blocks.algebra import set_values
+from pycal.blocks.algebra import set_values, without_gc
 from pycal.data.dynamics import UNVISITED, shares
 from pycal.errors import InputError, number
 from pycal.evaluation.projection import Leeway, project, within
@@ -65,6 +64,7 @@ class Job(Ledger):
         self.model.epsilon.set_value(self.epsilon)
         return self.workspace.leeway()
 
+    @without_gc
     def transformed(self, name: str, **options: Any) -> Any:
         """A clone of the exact model, after the registered transformation of that name."""
         return transformation(name).create_using(self.model, **options)
@@ -84,16 +84,15 @@ class Job(Ledger):
         if solver is None:
             candidates = map(find_solver, ("highs", "pycal.ipopt", "scip"))
             solver = next(each for each in candidates if program.kinds <= each.kinds)
-        started = time.monotonic()
-        outcome = solver.solve(program, budget or self.budget)
-        self.account(solver, program, time.monotonic() - started)
+        with self.solving():
+            outcome = solver.solve(program, budget or self.budget)
+        self.account(solver, program)
         if outcome.point is not None:
             program.load(outcome.point)
         return outcome
 
-    def account(self, solver: Solver, program: Program, seconds: float) -> None:
+    def account(self, solver: Solver, program: Program) -> None:
         """Record that a solver worked on a program."""
-        self.solver_seconds += seconds
         if solver.name not in self.solvers:
             self.solvers[solver.name] = solver.version()
         self.size = max(self.size, program.size, key=lambda size: size.get("nonzeros", 0))

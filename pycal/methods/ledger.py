@@ -124,6 +124,15 @@ class Ledger:
         """The budget for a solver whose bounds hold for the exact problem, as they come."""
         return replace(self.budget, on_bound=self.prove)
 
+    @contextmanager
+    def solving(self) -> Iterator[None]:
+        """Count the time inside as spent in a solver."""
+        started, before = time.monotonic(), self.solver_seconds
+        try:
+            yield
+        finally:
+            self.solver_seconds = before + time.monotonic() - started
+
     def _note(self) -> None:
         seconds = time.monotonic() - self.started
         self._milestones.append(Milestone(seconds, self.objective, self.lower_bound))

@@ -1,7 +1,6 @@
 """Running the branch-and-cut of `pycal.solvers.search` for a job."""
 
 import math
-import time
 from itertools import count
 
 import numpy as np
@@ -45,11 +44,11 @@ def branch_and_cut(job: Job, brief: bool = False) -> None:
             polish(job)
         job.activity = activity
 
-    started, before = time.monotonic(), job.solver_seconds
-    search.tighten_root(job.cutoff(), effort=0.3 if brief else 2)
+    job.account(Highs(), search.program)
     few = _TINY_NODES if len(search.program.rows) <= _TINY_ROWS else 0
-    search.run(job.cutoff, visit, few if brief else math.inf)
-    job.account(Highs(), search.program, time.monotonic() - started - job.solver_seconds + before)
+    with job.solving():
+        search.tighten_root(job.cutoff(), effort=0.3 if brief else 2)
+        search.run(job.cutoff, visit, few if brief else math.inf)
 
 
 def _search_for(job: Job) -> Search:

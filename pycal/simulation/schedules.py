@@ -12,6 +12,7 @@ from pycal.errors import InputError, count, number
 from pycal.simulation.gradients import Oracle, Point
 
 _FLOOR = 10  # no logarithm of a share falls further behind, so that it can recover
+_THETA_AHEAD, _WEIGHTS_AHEAD = 10, 20  # playing this many steps ahead damps the cycling of a game
 
 
 class Step(NamedTuple):
@@ -86,16 +87,18 @@ class Adaptive:
             decay = 1 / (1 + 10 * iteration / total)
             slope = oracle.theta_gradient(point, batch)
             slope -= point.theta @ slope
-            theta = theta - decay * rates[0].scaled(slope, np.mean(slope**2))
+            move = rates[0].scaled(slope, np.mean(slope**2))
+            theta = theta - decay * move
             theta = (theta - theta.max()).clip(-_FLOOR - math.log(size))
-            point = point._replace(theta=softmax(theta))
+            point = point._replace(theta=softmax(theta - _THETA_AHEAD * decay * move))
             flow_error, excess = oracle.dual_gradients(point, batch)
             yield Step(point, (iteration + 1.0) ** 2, flow_error, excess)
             values = point.values + decay * rates[1].scaled(flow_error, flow_error**2)
             spread = excess - point.weights @ excess
-            weights = weights + decay * rates[2].scaled(spread, np.mean(spread**2))
+            move = rates[2].scaled(spread, np.mean(spread**2))
+            weights = weights + decay * move
             weights = (weights - weights.max()).clip(-_FLOOR)
-            point = Point(point.theta, values.clip(-1, 1), softmax(weights))
+            point = Point(point.theta, values.clip(-1, 1), softmax(weights + _WEIGHTS_AHEAD * move))
 
 
 class _Rate:

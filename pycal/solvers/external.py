@@ -106,7 +106,8 @@ def find_solver(choice: Solver | str) -> Solver:
     if found is None and choice == "ipopt":
         return SOLVERS.resolve("pycal.ipopt")
     if found is None:
-        raise unknown("solver", choice, [solver.name for solver in installed_solvers()])
+        kind = "or not installed solver" if choice in list(_FAMILIES) else "solver"
+        raise unknown(kind, choice, [solver.name for solver in installed_solvers()])
     return found
 
 

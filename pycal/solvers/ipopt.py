@@ -51,6 +51,7 @@ class Ipopt(Solver):
             "print_time": False,
             "show_eval_warnings": False,
             "calc_lam_p": False,
+            "inputs_check": False,  # it prints
         }
         try:
             problem = {"x": x, "f": rows[0], "g": rows[1:, 0]}

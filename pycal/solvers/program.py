@@ -12,7 +12,8 @@ from pyomo.core.base.component import ActiveComponent
 from pyomo.core.expr import identify_variables
 from pyomo.repn import generate_standard_repn
 
-from pycal.blocks.algebra import set_values
+from pycal.blocks.algebra import set_values, without_gc
+from pycal.blocks.centrality import couplings
 from pycal.errors import InputError
 
 FEASIBLE = 1e-6
@@ -202,22 +203,27 @@ def the_objective(model: Any) -> Any:
     return objectives[0]
 
 
+@without_gc
 def compile_model(model: Any, first: Iterable[Any] = ()) -> Program:
     """The active part of a model. Fixed variables are constants, and a maximum is negated.
 
     Constraints with the same body become one row. At ε = 0 that turns the two centrality
-    inequalities into one equation, which solvers need.
+    inequalities into one equation, which solvers need. Those equations that the others imply
+    are left out, as Ipopt refuses more equations than variables.
 
     Args:
         model: Any Pyomo model with one objective.
         first: Variables that are to be the first columns, in this order.
     """
     objective = the_objective(model)
+    implied = {id(row) for coupling in couplings(model) for row in coupling.implied_rows()}
     builder = _Builder()
     for variable in first:
         builder.place(variable)
     builder.add(objective, objective.expr * int(objective.sense), -np.inf, np.inf)
     for row in model.component_data_objects(pyo.Constraint, active=True):
+        if id(row) in implied:
+            continue
         lower, body, upper = row.to_bounded_expression(evaluate_bounds=True)
         builder.add(
             row, body, -np.inf if lower is None else lower, np.inf if upper is None else upper
@@ -308,5 +314,5 @@ class _Builder:
             Products(*terms[:3].astype(int), terms[3]),  # type: ignore[call-arg]
             self.general,
             self.offset,
-            self.contradiction or bool((lower > upper).any()),
+            self.contradiction or bool((lower > upper).any() or (row_lower > row_upper).any()),
         )

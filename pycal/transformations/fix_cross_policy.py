@@ -34,7 +34,7 @@ class FixCrossPolicy(pyo.Transformation):
             mdp, policy = coupling.environment.mdp, stated
             if policy is None:
                 if any(variable.value is None for variable in coupling.centre):
-                    raise InputError("give cross_policy=, or give the cross policy values first")
+                    raise InputError("set the model's cross_policy first, or pass cross_policy=")
                 policy = read_pairs(dict(enumerate(coupling.centre)), mdp).clip(0)
             values = checked_policy(mdp, policy)[mdp.available]
             lower, upper = np.array([share_bounds(variable) for variable in coupling.centre]).T

@@ -7,6 +7,7 @@ from pyomo.common.config import ConfigDict
 from pyomo.core.expr import identify_variables
 
 from pycal.blocks import algebra
+from pycal.blocks.algebra import without_gc
 from pycal.blocks.centrality import Coupling, couplings
 from pycal.errors import InputError
 from pycal.transformations.base import options, require_exact, share_bounds
@@ -25,6 +26,7 @@ class Inner(pyo.Transformation):
 
     CONFIG = ConfigDict()
 
+    @without_gc
     def _apply_to(self, model: Any, **given: Any) -> None:
         options(self.CONFIG, given)
         require_exact(model)

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from pyomo.common.config import ConfigDict, ConfigValue
 
 from pycal.blocks import add_policy, algebra
+from pycal.blocks.algebra import without_gc
 from pycal.blocks.centrality import Coupling
 from pycal.evaluation.visits import tight_bounds
 from pycal.transformations.base import add_envelope, options, replace_products
@@ -47,6 +48,7 @@ class LiftedRelaxation(pyo.Transformation):
         ),
     )
 
+    @without_gc
     def _apply_to(self, model: Any, **given: Any) -> None:
         lean = options(self.CONFIG, given).lean
         for coupling in replace_products(model):

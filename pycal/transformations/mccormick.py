@@ -5,6 +5,7 @@ from typing import Any
 import pyomo.environ as pyo
 from pyomo.common.config import ConfigDict, ConfigValue, In
 
+from pycal.blocks.algebra import without_gc
 from pycal.evaluation.visits import paper_bounds, tight_bounds
 from pycal.transformations.base import add_envelope, options, replace_products
 
@@ -24,6 +25,7 @@ class McCormick(pyo.Transformation):
         ),
     )
 
+    @without_gc
     def _apply_to(self, model: Any, **given: Any) -> None:
         tight = options(self.CONFIG, given).bounds == "tight"
         for coupling in replace_products(model):

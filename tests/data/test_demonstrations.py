@@ -125,6 +125,9 @@ def test_a_dead_end_is_no_free_exit():
     ("logs", "message"),
     [
         ([([0, 1, 2], [0, 0])], "no state in the logs recurs"),
+        ([(["a", "a", "a"], ["Run", "run"])], "'Run' and 'run' differ only in letter case"),
+        (TABLE.assign(step=[0, 0, 7]), "episode 1, step 0: the next step's number"),
+        (TABLE.assign(state=["1"] * 3, next_state="1.0"), "step 0: its next_state '1.0' is not"),
         ([([0, 0, -1, -1], [0, 0, -1, -1])], "padding"),
     ],
 )

@@ -144,6 +144,19 @@ def test_an_unvisited_state_copies_the_cross_policy(method):
     assert result.policies[0].loc[1].tolist() == result.cross_policy.loc[1].tolist()
 
 
+def test_one_policy_for_many_environments_is_not_too_many_equations(capfd):
+    environments = machines().environments
+    problem = machines(0).replace(
+        environments={(name, i): environments[name] for name in environments for i in range(3)}
+    )
+    result = pycal.solve(problem, "local")
+    assert result.stopped == "locally optimal"
+    assert result.objective == pytest.approx(
+        3 * pycal.solve(machines(0), "global").objective, rel=0.05
+    )
+    assert capfd.readouterr() == ("", "")
+
+
 def test_the_papers_two_centres():
     mean, cross = (pycal.solve(machines(), McCormick(centre)) for centre in ("mean", "cross"))
     assert mean.lower_bound == pytest.approx(cross.lower_bound, abs=1e-9)

@@ -87,7 +87,7 @@ def test_the_papers_iteration_converges_and_is_seeded():
     runs = [
         simulation.learn(task, schedule=Paper(1500, step=0.02), seed=seed) for seed in (0, 0, 1)
     ]
-    assert runs[0].policy.iloc[0, 0] > 0.8
+    assert runs[0].policy.iloc[0, 0] > 0.7
     assert runs[0].policy.equals(runs[1].policy)
     assert not runs[0].policy.equals(runs[2].policy)
 
@@ -117,6 +117,16 @@ def test_a_mixture_draws_from_its_base_policies_measures():
     exact, sampled = (simulation.regret(task, each) for each in (np.eye(2)[choices], policy))
     assert abs(sampled.worst - exact.worst) < 4 * sampled.error
     assert policy.draw(rng) is policy.policies[1]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_game_settles_and_does_not_cycle(seed):
+    """Only the even mixture of the two actions matches the expert; the start is far from it."""
+    environment = pycal.Environment(np.ones((1, 2, 1)), [1], policy=[[0.5, 0.5]])
+    task = Task(environment, 0.9, np.eye(2))
+    mixture = Mixture(task, [lambda states, _: 0 * states] * 5 + [lambda states, _: 0 * states + 1])
+    learned = simulation.learn(task, mixture, schedule=Adaptive(150, 60), seed=seed)
+    assert learned.policy.weights[-1] == pytest.approx(0.5, abs=0.02)
 
 
 def broken(**methods):

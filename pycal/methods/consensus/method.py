@@ -84,7 +84,8 @@ class Consensus:
         sites.terms = Terms(first.states, first.actions, epsilon, relaxed)
         ledger.solvers |= {each.name: each.version() for each in (Highs(), Ipopt())}
         ledger.solvers["distributed"] = version("distributed")
-        negotiate(sites.ask, ledger, first.uniform, relaxed, self.rounds)
+        with ledger.solving():
+            negotiate(sites.ask, ledger, first.uniform, relaxed, self.rounds)
 
 
 def solve_sites(

@@ -1,0 +1,72 @@
+"""`consensus` beside the central solve, and the time and traffic of one round."""
+
+import pickle
+import time
+
+import common
+from distributed import Client
+
+import pycal
+from pycal.methods import Consensus
+from pycal.methods.consensus.cluster import local_cluster
+
+
+def accuracy(client):
+    common.heading(
+        "Problem", "ε", "Formulation", "Central value", "Consensus", "Difference", "Time"
+    )
+    for name, epsilon, form in (
+        ("windy-70", 0.2, "exact"),
+        ("bus-engines", 0.01, "exact"),
+        ("windy-70", 0.2, "mccormick"),
+    ):
+        problem, field = (
+            common.problem(name, epsilon),
+            "objective" if form == "exact" else "lower_bound",
+        )
+        central = getattr(pycal.solve(problem, "local" if form == "exact" else form), field)
+        result = pycal.solve(problem, Consensus(client, form))
+        value = getattr(result, field)
+        common.row(
+            name,
+            epsilon,
+            form,
+            central,
+            value,
+            f"{value / central - 1:+.2%}",
+            f"{result.seconds:.0f} s",
+        )
+
+
+def rounds(client, count=4):
+    """Bytes are those of the pickled calls and answers, without Dask's own headers."""
+    common.heading("Environments", "Time of a round", "Bytes in a round")
+    worlds, submit, calls = common.problem("windy-70-x64", 0.2), client.submit, []
+
+    def recording(function, order, **options):
+        future = submit(function, order, **options)
+        calls.append((time.perf_counter(), order, future))
+        return future
+
+    client.submit = recording
+    for size in (4, 16, 64):
+        calls.clear()
+        problem = worlds.replace(environments=dict(list(worlds.environments.items())[:size]))
+        pycal.solve(problem, Consensus(client, rounds=count + 1))
+        proposals = [call for call in calls if call[1].method == "propose"]
+        seconds = (proposals[-size][0] - proposals[0][0]) / count
+        sent = sum(
+            len(pickle.dumps(order)) + len(pickle.dumps(f.result()))
+            for _, order, f in proposals[-size:]
+        )
+        common.row(size, f"{seconds:.2f} s", f"{sent:,}")
+
+
+def main():
+    with local_cluster(2) as cluster, Client(cluster) as client:
+        accuracy(client)
+        rounds(client)
+
+
+if __name__ == "__main__":
+    main()

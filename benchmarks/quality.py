@@ -1,0 +1,31 @@
+"""The default method beside the paper's route, on every small problem."""
+
+import common
+
+import pycal
+
+
+def main():
+    common.load_solvers()
+    common.heading(
+        *("Problem", "ε", "Best known before", "Paper's objective", "Paper's bound"),
+        *(
+            "`auto` objective",
+            "`auto` bound",
+            "Paper's cross policy",
+            "`auto` cross policy",
+            "`auto` time",
+        ),
+    )
+    for case in common.reference().iloc[:15].itertuples():
+        problem = common.problem(case.problem, case.epsilon)
+        paper, auto = pycal.solve(problem, "mccormick"), pycal.solve(problem)
+        common.row(
+            *(case.problem, case.epsilon, case.best_objective, paper.objective, paper.lower_bound),
+            *(auto.objective, auto.lower_bound, f"{paper.cross_objective:.1f}"),
+            *(f"{auto.cross_objective:.1f}", f"{auto.seconds:.1f} s"),
+        )
+
+
+if __name__ == "__main__":
+    main()
