@@ -30,7 +30,7 @@ class Ball(CostClass):
 
     def state(self, block: Any, mdp: Mdp) -> Any:
         block.excess = pyo.Var(block.features)
-        block.same = pyo.Constraint(block.features, rule=lambda b, j: b.excess[j] == b.residual[j])
+        block.same = pyo.Constraint(block.features, rule=lambda b, j: b.excess[j] == b.scaled[j])
         _add_norm(block, block.excess)
         return block.norm
 

@@ -31,9 +31,9 @@ class Box(CostClass):
     def state(self, block: Any, mdp: Mdp) -> Any:
         short = np.flatnonzero(mdp.can_fall_short).tolist()
         block.shortfall = pyo.Var(short, within=pyo.NonNegativeReals)
-        block.covered = pyo.Constraint(short, rule=lambda b, j: b.shortfall[j] + b.residual[j] >= 0)
+        block.covered = pyo.Constraint(short, rule=lambda b, j: b.shortfall[j] + b.scaled[j] >= 0)
         doubled = linear([2] * len(short), block.shortfall.values())
-        return pyo.quicksum(block.residual.values()) + doubled
+        return pyo.quicksum(block.scaled.values()) + doubled
 
     def assign(self, block: Any, residual: np.ndarray) -> Iterable[tuple[Any, float]]:
         return ((variable, max(-residual[j], 0)) for j, variable in block.shortfall.items())

@@ -7,6 +7,7 @@ import numpy as np
 import pyomo.environ as pyo
 
 from pycal.blocks import algebra
+from pycal.blocks.seal import seal
 from pycal.errors import InputError
 
 
@@ -78,6 +79,7 @@ def add_deviation(block: Any, environment: Any, cross_policy: Any) -> None:
     block.product = algebra.over(pyo.Expression, pairs, products)
     deviations = (environment.occupation[pair] - block.product[pair] for pair in pairs)
     block.deviation = algebra.over(pyo.Expression, pairs, deviations)
+    seal(block, block.product, block.deviation)
 
 
 def add_centrality(block: Any, environment: Any, cross_policy: Any, epsilon: Any) -> None:
@@ -108,3 +110,4 @@ def add_centrality(block: Any, environment: Any, cross_policy: Any, epsilon: Any
     ]
     block.upper = algebra.over(pyo.Constraint, environment.pairs, (d - r <= 0 for d, r in rows))
     block.lower = algebra.over(pyo.Constraint, environment.pairs, (d + r >= 0 for d, r in rows))
+    seal(block, block.upper, block.lower, may_be_dropped=True)

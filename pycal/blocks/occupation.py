@@ -6,6 +6,7 @@ import pyomo.environ as pyo
 import scipy.sparse as sp
 
 from pycal.blocks import algebra
+from pycal.blocks.seal import seal
 from pycal.data import Dynamics
 
 
@@ -37,6 +38,7 @@ def add_occupation(block: Any, mdp: Dynamics) -> None:
     starts = mdp.initial[mdp.available.any(axis=1)].tolist()
     flows = (row == start for row, start in zip(balance(algebra.inflow(mdp)), starts, strict=True))
     block.flow = algebra.over(pyo.Constraint, block.states, flows)
+    seal(block, block.total, block.flow)
 
 
 def add_policy(block: Any, mdp: Dynamics, name: str = "cross_policy") -> None:
@@ -52,3 +54,4 @@ def add_policy(block: Any, mdp: Dynamics, name: str = "cross_policy") -> None:
     rows = algebra.linear_rows(algebra.sum_by_state(mdp), list(policy.values()))
     sums = algebra.over(pyo.Constraint, block.states, (row == 1 for row in rows))
     block.add_component(f"{name}_sum", sums)
+    seal(block, sums)

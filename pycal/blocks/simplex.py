@@ -29,7 +29,7 @@ class Simplex(CostClass):
 
     def state(self, block: Any, mdp: Mdp) -> Any:
         block.worst = pyo.Var()
-        block.above = pyo.Constraint(block.features, rule=lambda b, j: b.worst >= b.residual[j])
+        block.above = pyo.Constraint(block.features, rule=lambda b, j: b.worst >= b.scaled[j])
         return block.worst
 
     def assign(self, block: Any, residual: np.ndarray) -> Iterable[tuple[Any, float]]:

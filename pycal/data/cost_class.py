@@ -27,7 +27,7 @@ class CostClass(ABC):
 
     @abstractmethod
     def state(self, block: Any, mdp: Any) -> Any:
-        """Fill a Pyomo block that holds `residual[j]`, and return the mismatch to minimise."""
+        """Fill a Pyomo block that holds r as `scaled[j]`, and return its worst case to minimise."""
 
     @abstractmethod
     def assign(self, block: Any, residual: np.ndarray) -> Iterable[tuple[Any, float]]:

@@ -61,8 +61,8 @@ def given_expert(dynamics: Dynamics, given: Any) -> Expert:
 def locate(logs: Demonstrations, states: tuple, actions: tuple) -> Steps:
     """Find the logged labels among the problem's."""
     state, action = logs.state.within(states), logs.action.within(actions)
-    logs.refuse(state < 0, "unknown state {}; padding must be removed", logs.state)
-    logs.refuse(action < 0, "unknown action {}; padding must be removed", logs.action)
+    logs.refuse(state < 0, "unknown state {}; if it is padding, remove it", logs.state)
+    logs.refuse(action < 0, "unknown action {}; if it is padding, remove it", logs.action)
     return Steps(logs, state * len(actions) + action, logs.next_state.within(states))
 
 
@@ -85,7 +85,7 @@ def fit_to(steps: Steps, dynamics: Dynamics) -> Steps:
         onward = dynamics.transitions[steps.pair[rows], np.maximum(after, 0)]
         ended[rows] |= (after == UNKNOWN) | (onward == 0)
     stuck = np.append(~dynamics.available.any(axis=1), [True, False])  # [UNKNOWN], [MISSING]
-    cause = "unknown next state {}; padding must be removed"
+    cause = "unknown next state {}; if it is padding, remove it"
     logs.refuse(stuck[steps.next_state] & ~ended, cause, logs.next_state)
     return steps._replace(logs=replace(logs, terminated=ended))
 

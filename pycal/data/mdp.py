@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,11 @@ class Mdp(Dynamics):
     evidence: Evidence | None = field(repr=False)
     demonstrations: Demonstrations | None = field(repr=False)
 
+    @cached_property
+    def unit(self) -> float:
+        """What to divide the features by so that solvers' tolerances suit them."""
+        return 1.0 if self.feature_names is None else magnitude(self.features.data)
+
     @property
     def can_fall_short(self) -> np.ndarray:
         """The features on which a measure can be below the expert's."""
@@ -78,6 +84,12 @@ class Mdp(Dynamics):
     def mismatch(self, policy: np.ndarray) -> float:
         """The worst case, over the cost class, of the policy's cost less the expert's."""
         return self.cost.worst_case(self.residual(self.occupation(policy)))
+
+
+def magnitude(values: np.ndarray) -> float:
+    """A power of two near the largest of the values; 1 if they are of an ordinary size."""
+    largest = float(np.abs(values).max(initial=0))
+    return 1.0 if largest == 0 or 0.1 <= largest <= 100 else 2.0 ** round(np.log2(largest))
 
 
 def default_features(

@@ -33,12 +33,14 @@ class Iterate(NamedTuple):
     visits: np.ndarray
 
 
-def descend(stack: Stack, region: Region, start: np.ndarray, tolerance: float) -> Iterator[Iterate]:
+def descend(
+    stack: Stack, region: Region, start: np.ndarray, tolerance: float, near: bool = False
+) -> Iterator[Iterate]:
     """Yield the current iterate after each factorisation, from a feasible start.
 
     It ends when, for two stages running, both the stage's progress and the error of smoothing are
     within `tolerance` of the objective: the point is then nearly stationary for weights that are
-    nearly the worst.
+    nearly the worst. From a start that is `near` an optimum, it begins with little smoothing.
     """
 
     def visit(point: np.ndarray) -> Iterate:
@@ -56,6 +58,7 @@ def descend(stack: Stack, region: Region, start: np.ndarray, tolerance: float) -
     yield current
     unit = float(abs(stack.features).max()) or 1.0
     smoothing = _SMOOTHING * unit * max(stack.expert.sum(axis=2).mean(), 1 / stack.shape[1])
+    smoothing *= 0.02 if near else 1
     anchor = stack.project_weights(1.0 * ~stack.can_fall_short)
     step, in_state = (1 - stack.discount) / unit, np.ones(stack.shape[1])
     streak, calm = 0, 0

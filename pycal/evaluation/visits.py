@@ -4,7 +4,7 @@ import numpy as np
 
 from pycal.data import Dynamics
 
-_WORK = 10**8
+_WORK, _MOST_SWEEPS = 10**8, 2000
 
 
 def paper_bounds(dynamics: Dynamics) -> tuple[np.ndarray, np.ndarray]:
@@ -30,7 +30,7 @@ def tight_bounds(dynamics: Dynamics) -> tuple[np.ndarray, np.ndarray]:
     moves = dynamics.discount * dynamics.transitions[(np.arange(states) * actions + choice).ravel()]
     reward, bounds = np.eye(states), []
     for best, values in ((np.min, 0 * reward), (np.max, np.full_like(reward, mass))):
-        for _ in range(min(sweeps, 20 + int(4 * mass))):
+        for _ in range(min(sweeps, 20 + int(4 * mass), _MOST_SWEEPS)):
             onward = best((moves @ values).reshape(actions, states, states), axis=0)
             values, previous = reward + onward, values
             if np.abs(values - previous).max() < 1e-6 / mass:

@@ -1,6 +1,7 @@
 """Result folders."""
 
 import json
+import sys
 from collections.abc import Hashable
 from dataclasses import asdict
 from os import PathLike
@@ -15,12 +16,13 @@ from pycal.data.dynamics import labelled
 from pycal.data.frozen import FrozenDict
 from pycal.data.labels import Labels
 from pycal.data.result import Milestone
-from pycal.errors import InputError
+from pycal.errors import InputError, number
 from pycal.files.folder import check_writable, replacing
 from pycal.files.table import Table, read_table, write_table
 
 FORMAT_VERSION = 1
 _FILES = ("policies.csv", "cross_policy.csv", "summary.json")
+_FOUND = ("optimal", "feasible")
 _COLUMNS = ("state", "action", "probability")
 _SCALARS = (
     *("objective", "lower_bound", "cross_objective", "status", "stopped", "method", "epsilon"),
@@ -82,6 +84,9 @@ def read_result(folder: str | PathLike) -> Result:
         return tuple(map(int if kind in summary["integer_labels"] else str, labels))
 
     try:
+        for name in ("objective", "lower_bound", "cross_objective", "epsilon"):
+            if summary[name] is not None or (name == "objective" and summary["status"] in _FOUND):
+                number(name, summary[name], least=-sys.float_info.max)
         policies, cross = {}, None
         if summary["objective"] is not None:
             centre = read_table(folder / "cross_policy.csv", _COLUMNS)

@@ -54,9 +54,8 @@ class Auto:
 
 def find_policies(job: Job) -> None:
     """The part of `auto` that finds policies."""
-    solver = job.solver or Ipopt()
-    integer = bool(job.program.integer.any()) and "integer" not in solver.kinds
-    if not integer:
+    solver, inherited = job.solver or Ipopt(), job.best
+    if job.solver is not None and not job.program.integer.any():
         solver.check(job.program)
     bounds.prove_floor(job)
     offer_experts(job)
@@ -64,6 +63,7 @@ def find_policies(job: Job) -> None:
         bounds.solve_apart(job)
     if job.done:
         return
+    integer = job.program.integer.any() and "integer" not in solver.kinds
     if integer:  # the continuous relaxation chooses a centre, and the exact model there the rest
         model = pyo.TransformationFactory("core.relax_integer_vars").create_using(job.model)
         if job.run(compile_model(model), solver).point is not None:
@@ -71,10 +71,10 @@ def find_policies(job: Job) -> None:
         return
     start = job.best
     solve_locally(job, solver)
-    if not job.extended and start is not None:
+    if start is not None and not job.extended:
         # Ipopt's barrier forgets its start, so descent is what reaches a second local optimum.
         before = job.best
-        improve_by_descent(job, start, FirstOrder().tolerance)
+        improve_by_descent(job, start, FirstOrder().tolerance, near=start is inherited)
         if job.best is not before:
             polish(job)
     if job.best is not None and not job.done:

@@ -39,7 +39,7 @@ class FirstOrder:
         recentre(job)
 
 
-def improve_by_descent(job: Job, start: Solution, tolerance: float) -> None:
+def improve_by_descent(job: Job, start: Solution, tolerance: float, near: bool = False) -> None:
     """Descend from a solution of a plain problem. A tenth of the time is left for what follows."""
     if job.done:
         return
@@ -52,7 +52,7 @@ def improve_by_descent(job: Job, start: Solution, tolerance: float) -> None:
     before = job.best
     try:
         with job.solving():
-            for iterate in descend(job.workspace.stack, region, point, tolerance):
+            for iterate in descend(job.workspace.stack, region, point, tolerance, near):
                 policies = np.broadcast_to(region.policies(iterate.point), start.policies.shape)
                 job.keep(Solution(policies, iterate.point[-1], float(iterate.objective)))
                 if job.done or budget.spent:

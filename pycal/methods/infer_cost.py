@@ -47,8 +47,8 @@ class InferredCost:
         if len(self.weights) > MAX_RANGES:
             raise InputError(f"ranges need at most {MAX_RANGES:,} features; give fewer features")
         dual = _dual_problem(self._mdp)
-        slack = 1e-9 * max(1, abs(self.objective))
-        limit = np.array([slack - self.objective])
+        optimum = self.objective / self._mdp.unit
+        limit = np.array([1e-9 * max(1, abs(optimum)) - optimum])
         dual.add(Rows(dual.program.matrix[[0]], np.array([-np.inf]), limit))
         limits = np.zeros((len(self.weights), 2))
         for place, side in np.ndindex(limits.shape):
@@ -74,12 +74,12 @@ def _infer(mdp: Mdp) -> InferredCost:
     objective = float(mdp.initial @ values - mdp.target @ weights)
 
     note = None
-    if objective < _ZERO and not mdp.cost.project(0 * weights).any():
+    if objective < _ZERO * mdp.unit and not mdp.cost.project(0 * weights).any():
         note = (
             f"A policy matches the expert exactly, so in the class {mdp.cost.name} weights of 0 "
             "explain the expert as well as any. The class simplex rules those out."
         )
-    elif (action_values - values[:, None])[mdp.available].max() < _ZERO:
+    elif (action_values - values[:, None])[mdp.available].max() < _ZERO * mdp.unit:
         note = (
             "Every policy is optimal for this cost. Features that can sum to a constant allow that."
         )
@@ -106,11 +106,11 @@ def _dual_problem(mdp: Mdp) -> WarmLp:
     model.state_value = pyo.Var(range(int(live.sum())))
     variables = [*model.weight.values(), *model.state_value.values()]
     bellman = (algebra.inflow(mdp) - algebra.sum_by_state(mdp)).T
-    matrix = sp.hstack([mdp.features[np.flatnonzero(mdp.available)], bellman])
+    matrix = sp.hstack([mdp.features[np.flatnonzero(mdp.available)] / mdp.unit, bellman])
     rows = (row >= 0 for row in algebra.linear_rows(matrix, variables))
     model.bellman = algebra.over(pyo.Constraint, range(matrix.shape[0]), rows)
     model.objective = pyo.Objective(
-        expr=algebra.linear([*mdp.target, *-mdp.initial[live]], variables)
+        expr=algebra.linear([*mdp.target / mdp.unit, *-mdp.initial[live]], variables)
     )
     return Highs().load(compile_model(model, first=model.weight.values()), Budget())
 

@@ -61,8 +61,7 @@ class Job(Ledger):
         """How far the policies may be from the centre."""
         if not self.extended:
             return Leeway(self.epsilon, self.epsilon)
-        self.model.epsilon.set_value(self.epsilon)
-        return self.workspace.leeway()
+        return self.workspace.leeway(self.model)
 
     @without_gc
     def transformed(self, name: str, **options: Any) -> Any:
@@ -202,4 +201,5 @@ def required_epsilon(epsilon: float | None) -> float:
 def _idle_value(variable: Any) -> float:
     """A value for a variable that appears nowhere."""
     lower, upper = variable.bounds
-    return float(np.clip(0.0, -np.inf if lower is None else lower, upper))
+    value = float(np.clip(0.0, -np.inf if lower is None else lower, upper))
+    return math.copysign(math.ceil(abs(value)), value) if variable.is_integer() else value

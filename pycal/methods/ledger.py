@@ -21,8 +21,6 @@ from pycal.errors import number
 from pycal.progress import progress_bar
 from pycal.solvers import Budget
 
-_TOLERATED_OVERSHOOT = 1e-4
-
 
 class Solution(NamedTuple):
     """Feasible policies with their true scores.
@@ -74,7 +72,7 @@ class Ledger:
     def lower_bound(self) -> float | None:
         """The bound as it is reported. One that a feasible value contradicts is withheld."""
         objective = math.inf if self.objective is None else self.objective
-        overshoot = self.bound - objective > _TOLERATED_OVERSHOOT * max(1, abs(objective))
+        overshoot = self.bound - objective > 1e-5 + 1e-4 * abs(objective)
         return None if overshoot or math.isinf(self.bound) else min(self.bound, objective)
 
     @property

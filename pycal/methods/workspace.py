@@ -35,6 +35,8 @@ class Workspace:
         self.memory: dict[str, Any] = {}
         if self.extended:
             require_exact(source)
+            if not all(block.active for block in source.environment.values()):
+                raise InputError("an environment is deactivated; build the model without it")
             if the_objective(source).sense != pyo.minimize:
                 raise InputError("pycal minimises; minimise the negative of your objective")
 
@@ -57,19 +59,17 @@ class Workspace:
         model.pycal_variables = list(model.component_data_objects(pyo.Var))
         return model
 
-    def leeway(self) -> Leeway:
+    def leeway(self, model: Any) -> Leeway:
         """What the built-in centrality rows that are active allow."""
         below, above = np.ones((2, *self.stack.shape))
-        places = {id(block): i for i, block in enumerate(self.model.environment.values())}
-        for coupling in couplings(self.model):
-            if id(coupling.environment) in places and self._is_centre(coupling.centre):
+        places = {id(block): i for i, block in enumerate(model.environment.values())}
+        for coupling in couplings(model):
+            ours = coupling.centre[0].parent_component() is model.cross_policy
+            if ours and id(coupling.environment) in places:
                 cells = places[id(coupling.environment)], self.problem.available
                 for limit, own in zip((below, above), coupling.leeway(), strict=True):
                     limit[cells] = np.minimum(limit[cells], own)
         return Leeway(below, above)
-
-    def _is_centre(self, variables: list[Any]) -> bool:
-        return variables[0].parent_component() is self.model.cross_policy
 
     def read(self, model: Any) -> tuple[np.ndarray, np.ndarray]:
         """The occupation measures and the cross policy in the copy, or in a clone of it."""
@@ -90,7 +90,9 @@ class Workspace:
             values += [measure[available], measure.sum(axis=1)[available.any(axis=1)]]
             for part in block.block_data_objects(active=True):
                 if block in getattr(part, "mismatch_of", ()):
-                    derived += block.mdp.cost.assign(part, block.mdp.residual(measure))
+                    derived += block.mdp.cost.assign(
+                        part, block.mdp.residual(measure) / block.mdp.unit
+                    )
         variables += [variable for variable, _ in derived]
         wanted = np.concatenate([*values, [value for _, value in derived]])
         set_values(variables, wanted)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from pycal.data.mdp import magnitude
 from pycal.errors import InputError
 from pycal.solvers.base import SOLVERS, Budget, Outcome, Solver
 from pycal.solvers.program import Cones, Program, dual_bound
@@ -20,6 +21,15 @@ _DEFAULTS = {
 }
 _INTERIOR_POINT_FROM = 20_000  # nonzeros
 _CONE_ROUNDS = 200
+_FAILED = "numerical failure"
+_STOPPED = {
+    "kOptimal": "optimal",
+    "kInfeasible": "infeasible",
+    "kUnbounded": "unbounded",
+    "kTimeLimit": "time limit",
+    "kInterrupt": "interrupted",
+    **dict.fromkeys(("kSolveError", "kUnknown", "kNotset"), _FAILED),
+}
 
 
 class Rows(NamedTuple):
@@ -77,8 +87,9 @@ class WarmLp:
 
     def set_cost(self, cost: np.ndarray) -> None:
         """Change the objective."""
-        self.cost = cost
-        self.highs.changeColsCost(len(cost), np.arange(len(cost)), cost)
+        self._unit = magnitude(cost)
+        self.cost = cost / self._unit
+        self.highs.changeColsCost(len(cost), np.arange(len(cost)), self.cost)
 
     def add(self, rows: Rows) -> None:
         """Append rows."""
@@ -126,34 +137,48 @@ class WarmLp:
 
     def run(self) -> Outcome:
         """Solve the LP as it stands. Its bound is what the duals prove on the true coefficients."""
-        highs, offset = self.highs, self.program.offset
-        status = self._attempt()
-        if status.name in ("kSolveError", "kUnknown", "kNotset") and not self.program.integer.any():
+        highs, stopped = self.highs, self._attempt()
+        if stopped == _FAILED and not self.program.integer.any():
             # Each of the two algorithms now and then fails on an LP that the other solves.
             chosen = highs.getOptionValue("solver")[1]
             highs.clearSolver()
             self.set(solver="simplex" if chosen == "ipx" else "ipx")
-            status = self._attempt()
+            stopped = self._attempt()
             self.set(solver=chosen)
-        stopped = _STOPPED.get(status.name) or highs.modelStatusToString(status).lower()
-        solution = highs.getSolution()
-        if stopped in ("infeasible", "unbounded"):
+        if stopped in ("infeasible", "unbounded", _FAILED):
             return Outcome(stopped)
+        solution = highs.getSolution()
         point = np.array(solution.col_value) if solution.value_valid else None
         duals, bound = None, None
         if self.program.integer.any():
             bound = highs.getInfo().mip_dual_bound
         elif solution.dual_valid and point is not None:
-            duals, (matrix, *sides) = np.array(solution.row_dual), self.rows
-            columns = self.lower, self.upper
-            bound = dual_bound(self.cost, matrix, (sides[0], sides[1]), columns, duals, point)
-        proved = None if bound is None or not np.isfinite(bound) else bound + offset
-        return Outcome(stopped, point, None, proved, duals)
+            duals = np.array(solution.row_dual)
+            bound = self._proved_by(duals, self.cost, point)
+            duals *= self._unit
+        if bound is None or not np.isfinite(bound):
+            return Outcome(stopped, point, None, None, duals)
+        return Outcome(stopped, point, None, self._unit * bound + self.program.offset, duals)
 
-    def _attempt(self) -> Any:
+    def _attempt(self) -> str:
+        """Why HiGHS stopped. It has been wrong about infeasibility, so an LP needs a Farkas ray."""
         self.set(time_limit=self.highs.getRunTime() + self.budget.seconds)  # it is cumulative
         self.highs.run()
-        return self.highs.getModelStatus()
+        status = self.highs.getModelStatus()
+        if status.name == "kInfeasible" and not self.program.integer.any():
+            _, found, ray = self.highs.getDualRay()
+            if not found or not np.any(ray):
+                return _FAILED
+            ray, ones = np.array(ray) / np.abs(ray).max(), np.ones(len(self.cost))
+            if not any(
+                (self._proved_by(each, 0 * ones, 100 * ones) or 0) > 1e-10 for each in (ray, -ray)
+            ):
+                return _FAILED
+        return _STOPPED.get(status.name) or self.highs.modelStatusToString(status).lower()
+
+    def _proved_by(self, duals: np.ndarray, cost: np.ndarray, point: np.ndarray) -> float | None:
+        matrix, lower, upper = self.rows
+        return dual_bound(cost, matrix, (lower, upper), (self.lower, self.upper), duals, point)
 
     def run_with_cones(self) -> Outcome:
         """Solve with the program's cones too."""
@@ -177,15 +202,6 @@ class WarmLp:
                 return Outcome(outcome.stopped, earlier.point, None, earlier.bound)
         stopped = "iteration limit" if outcome.stopped == "optimal" else outcome.stopped
         return Outcome(stopped, outcome.point, None, outcome.bound)
-
-
-_STOPPED = {
-    "kOptimal": "optimal",
-    "kInfeasible": "infeasible",
-    "kUnbounded": "unbounded",
-    "kTimeLimit": "time limit",
-    "kInterrupt": "interrupted",
-}
 
 
 @SOLVERS.register

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from pycal.data.mdp import magnitude
 from pycal.errors import InputError
 from pycal.solvers.base import SOLVERS, Budget, Outcome, Solver
 from pycal.solvers.expressions import translate
@@ -43,7 +44,10 @@ class Ipopt(Solver):
         import casadi
 
         x = casadi.MX.sym("x", len(program.variables))
-        rows = _rows(casadi, program, x)
+        rows, unit = (
+            _rows(casadi, program, x),
+            1.0 if program.nonlinear[0] else magnitude(program.cost),
+        )
         watchman = _watchman(casadi, budget)
         settings = {
             "ipopt": _DEFAULTS | self.options,
@@ -54,7 +58,7 @@ class Ipopt(Solver):
             "inputs_check": False,  # it prints
         }
         try:
-            problem = {"x": x, "f": rows[0], "g": rows[1:, 0]}
+            problem = {"x": x, "f": rows[0] / unit, "g": rows[1:, 0]}
             solver = casadi.nlpsol("pycal", "ipopt", problem, settings)
             bounds = {"lbx": program.lower, "ubx": program.upper}
             bounds |= {"lbg": program.row_lower[1:], "ubg": program.row_upper[1:]}
@@ -64,7 +68,7 @@ class Ipopt(Solver):
 
         status = solver.stats()["return_status"]
         point = found["x"].full().ravel()
-        duals = np.append(0, -found["lam_g"].full())  # casadi's have the opposite sign
+        duals = np.append(0, -unit * found["lam_g"].full())  # casadi's have the opposite sign
         if status not in _CONVERGED:
             failure = _STOPPED.get(status, status.replace("_", " ").lower())
             return Outcome(budget.spent or failure, point)

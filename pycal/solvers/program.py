@@ -14,6 +14,7 @@ from pyomo.repn import generate_standard_repn
 
 from pycal.blocks.algebra import set_values, without_gc
 from pycal.blocks.centrality import couplings
+from pycal.blocks.seal import first_edited
 from pycal.errors import InputError
 
 FEASIBLE = 1e-6
@@ -217,6 +218,8 @@ def compile_model(model: Any, first: Iterable[Any] = ()) -> Program:
     """
     objective = the_objective(model)
     implied = {id(row) for coupling in couplings(model) for row in coupling.implied_rows()}
+    if implied and first_edited(model):
+        implied = set()
     builder = _Builder()
     for variable in first:
         builder.place(variable)

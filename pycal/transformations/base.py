@@ -7,6 +7,7 @@ import pyomo.environ as pyo
 
 from pycal.blocks import algebra
 from pycal.blocks.centrality import Coupling, couplings
+from pycal.blocks.seal import first_edited
 from pycal.errors import InputError
 from pycal.registry import unknown
 
@@ -29,13 +30,18 @@ def options(config: Any, given: dict[str, Any]) -> Any:
 
 
 def require_exact(model: Any) -> None:
-    """Refuse a model that is already a relaxation or an approximation."""
+    """Refuse a model that is already transformed, or whose built-in rows were edited."""
     for block in model.block_data_objects():
         if getattr(block, "replaces_centrality", False):
             raise InputError(
                 "the model is already transformed, and the exact model is needed here; transform "
                 "a copy with create_using, or solve this one with a Pyomo solver"
             )
+    if name := first_edited(model):
+        raise InputError(
+            f"{name} is built in, and was changed or removed. Add rows of your own, deactivate "
+            "those of centrality, or give build_model your own mismatch= or centrality="
+        )
 
 
 def replace_products(model: Any) -> list[Coupling]:

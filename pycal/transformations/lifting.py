@@ -97,9 +97,9 @@ class _Builder:
         self.cap = np.zeros(pairs)
         self.splits: dict[int, tuple[int, float]] = {}  # pair: its shortfall's place, and ψ
         self.local: dict[int, list] = defaultdict(list)  # pair: other one-state features on it
-        features = sp.csc_array(mdp.features[np.flatnonzero(mdp.available)])
+        features = sp.csc_array(mdp.features[np.flatnonzero(mdp.available)] / mdp.unit)
         for place, j in enumerate(shortfalls):
-            cells, target = slice(*features.indptr[j : j + 2]), float(mdp.target[j])
+            cells, target = slice(*features.indptr[j : j + 2]), float(mdp.target[j]) / mdp.unit
             support, values = features.indices[cells].tolist(), features.data[cells].tolist()
             alone = len(support) == 1 and values[0] > 0 and support[0] not in self.splits
             if alone and target / values[0] > _SMALLEST_SPLIT:

@@ -113,6 +113,10 @@ def test_the_centre_is_the_best_that_the_users_constraints_allow():
     assert (result.objective, result.cross_objective) == pytest.approx((0, 5), abs=1e-5)
 
 
+def north(model):
+    return model.environment["north"]
+
+
 def with_sos(model):
     model.one = pyo.SOSConstraint(var=model.cross_policy, sos=1)
 
@@ -126,6 +130,17 @@ def with_sos(model):
         (lambda model: model.objective.set_sense(pyo.maximize), "auto", "minimises"),
         (lambda model: model.add_component("other", pyo.Objective(expr=1)), "auto", "one active"),
         (with_sos, "global", "SOSConstraint"),
+        (lambda model: north(model).deactivate(), "auto", "deactivated"),
+        (lambda model: north(model).flow.deactivate(), "auto", r"flow\[0\] is built in"),
+        (lambda model: north(model).del_component("flow"), "local", "built in"),
+        (lambda model: north(model).mismatch.residual[0].set_value(0), "global", "built in"),
+        (
+            lambda model: (
+                north(model).centrality.upper[0, 0].set_value(north(model).visits[0] <= 20)
+            ),
+            "auto",
+            "built in",
+        ),
     ],
 )
 def test_what_cannot_be_honoured_is_refused(change, method, message):

@@ -157,6 +157,20 @@ def test_one_policy_for_many_environments_is_not_too_many_equations(capfd):
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.parametrize("scale", [1e-3, 1e4, 1e9])
+@pytest.mark.parametrize("cost_class", ["box", "simplex", "ball"])
+def test_the_size_of_the_features_does_not_matter(cost_class, scale, capfd):
+    features = np.diag(np.random.default_rng(7).uniform(0.5, 1, 6))
+    plain, scaled = (
+        random_problem(7, 0.05, features=s * features, cost_class=cost_class) for s in (1, scale)
+    )
+    expected, result = pycal.solve(plain), pycal.solve(pycal.build_model(scaled))
+    assert result.objective / scale == pytest.approx(expected.objective, rel=1e-3)
+    assert result.lower_bound / scale == pytest.approx(expected.lower_bound, rel=0.1)
+    assert pycal.infer_cost(scaled)["site0"].objective / scale == pytest.approx(0, abs=1e-6)
+    assert capfd.readouterr() == ("", "")
+
+
 def test_the_papers_two_centres():
     mean, cross = (pycal.solve(machines(), McCormick(centre)) for centre in ("mean", "cross"))
     assert mean.lower_bound == pytest.approx(cross.lower_bound, abs=1e-9)

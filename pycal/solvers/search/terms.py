@@ -11,7 +11,7 @@ from pycal.solvers.program import compile_model
 from pycal.solvers.search.ranges import Ranges
 
 _SIGNS = np.array([1, 1, -1, -1])
-_LEAST_VIOLATION, _SHARE_OF_WORST = 1e-7, 0.05
+_LEAST_VIOLATION, _SHARE_OF_WORST = 1e-7, 0.02
 
 
 class Terms:
