@@ -28,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except pycal.InputError as error:
         print(f"pycal: error: {error}", file=sys.stderr)
         return 2
-    except ConnectionError as error:
+    except OSError as error:
         print(f"pycal: error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -52,7 +52,7 @@ def test_epsilon_reaches_an_extended_model_and_no_policies_is_status_1(tmp_path)
         (["solve", ROOT / "examples/recover_cost.py"], "no function build"),
         (["solve", ROOT / "models/queueing_network.py"], "got Task"),
         (["solve", MACHINES, "--epsilon", "nan"], "at least 0"),
-        (["solve", MACHINES, "--epsilon", 1, "--solver", "x"], "unknown solver"),
+        (["solve", MACHINES, "--epsilon", 1, "--solver", "x"], "not installed solver"),
         (["solve", MACHINES, "--epsilon", 1, "--out", MACHINES], "not a writable folder"),
         (["solve", MACHINES, "--site", ROOT], "either"),
         (["solve", "--site", "missing"], "not a folder"),

@@ -85,10 +85,10 @@ def inflow(dynamics: Dynamics) -> sp.csr_array:
     return sp.csr_array(dynamics.discount * moves.T)
 
 
-def read_pairs(variable: Any, dynamics: Dynamics) -> np.ndarray:
-    """The values of a variable over the available pairs, as an array `[state, action]`."""
+def read_pairs(variables: Iterable[Any], dynamics: Dynamics) -> np.ndarray:
+    """The values of variables over the available pairs, as an array `[state, action]`."""
     values = np.zeros(dynamics.shape)
-    values[dynamics.available] = [each.value or 0.0 for each in variable.values()]
+    values[dynamics.available] = [each.value or 0.0 for each in variables]
     return values
 
 

@@ -80,15 +80,14 @@ class Problem(Shared):
             None if actions is None else checked_labels("actions", actions),
             discount,
         )
-        mdps = FrozenDict[Hashable, Mdp](
-            (name, derive.assemble(name, observed[name], expert, *own, cost))
-            for name, expert in derive.derive_experts(environments, observed, estimator).items()
-            for own in [(_own(features, name), _own(feature_names, name))]
-        )
+        mdps = {}
+        for name, expert in derive.derive_experts(environments, observed, estimator).items():
+            own = _own(features, name), _own(feature_names, name)
+            mdps[name] = derive.assemble(name, observed[name], expert, *own, cost)
         first = next(iter(mdps.values()))
-        assign(self, environments=environments, discount=discount, epsilon=epsilon, mdps=mdps)
+        assign(self, environments=environments, discount=discount, epsilon=epsilon)
         assign(self, cost_class=cost.name, estimator=estimator)
-        assign(self, states=first.states, actions=first.actions)
+        assign(self, states=first.states, actions=first.actions, mdps=FrozenDict(mdps))
 
     def __repr__(self) -> str:
         return (

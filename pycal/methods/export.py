@@ -13,7 +13,7 @@ from pycal.files.folder import replacing
 from pycal.methods.job import Job
 from pycal.methods.workspace import Workspace
 from pycal.registry import unknown
-from pycal.solvers.program import compile_model
+from pycal.solvers.compiler import compile_model
 
 _FORMATS = {".lp": ProblemFormat.cpxlp, ".mps": ProblemFormat.mps, ".nl": ProblemFormat.nl}
 

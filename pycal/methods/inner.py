@@ -25,6 +25,8 @@ class Inner:
             job.stopped = "the inner approximation is infeasible"
         if outcome.objective is not None:
             measures, _ = job.workspace.read(model)
-            centre = shares(read_pairs(model.inner.occupation, mdp).clip(0), mdp.uniform, UNVISITED)
+            centre = shares(
+                read_pairs(model.inner.occupation.values(), mdp).clip(0), mdp.uniform, UNVISITED
+            )
             values = [each.value for each in model.pycal_variables]
             job.offer(shares(measures, centre, UNVISITED), centre, values)

@@ -66,8 +66,11 @@ def _relax_and_project(job: Job, choice: str, transformation: str, **options: An
     centre = mean_policy(measures, cross) if choice == "mean" else cross
     values = [each.value for each in model.pycal_variables]
     # A projection knows nothing of a user's constraints. The exact model at a centre does.
-    if not job.offer(shares(measures, centre, UNVISITED), centre, values):
-        _ = solve_at_centre(job, centre) or (choice == "mean" and solve_at_centre(job, cross))
+    found = job.offer(shares(measures, centre, UNVISITED), centre, values) or solve_at_centre(
+        job, centre
+    )
+    if found is None and choice == "mean":
+        solve_at_centre(job, cross)
 
 
 def _require_relaxation(model: Any, name: str) -> None:

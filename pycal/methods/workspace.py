@@ -17,7 +17,8 @@ from pycal.data import Problem
 from pycal.errors import InputError
 from pycal.evaluation.projection import Leeway
 from pycal.evaluation.stack import Stack
-from pycal.solvers.program import FEASIBLE, the_objective
+from pycal.solvers.compiler import the_objective
+from pycal.solvers.program import FEASIBLE
 from pycal.transformations.base import require_exact
 
 
@@ -74,8 +75,10 @@ class Workspace:
     def read(self, model: Any) -> tuple[np.ndarray, np.ndarray]:
         """The occupation measures and the cross policy in the copy, or in a clone of it."""
         mdp = self.problem.first
-        measures = [read_pairs(block.occupation, mdp) for block in model.environment.values()]
-        return np.array(measures).clip(0), read_pairs(model.cross_policy, mdp)
+        measures = [
+            read_pairs(block.occupation.values(), mdp) for block in model.environment.values()
+        ]
+        return np.array(measures).clip(0), read_pairs(model.cross_policy.values(), mdp)
 
     def write(self, measures: np.ndarray, centre: np.ndarray) -> list[Any] | None:
         """Set every variable that these determine, and return those variables.

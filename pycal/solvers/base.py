@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from threading import Event
-from typing import ClassVar
 
 import numpy as np
 
@@ -80,8 +79,8 @@ class Solver(ABC):
     """
 
     name: str
-    kinds: ClassVar[frozenset[str]]
-    is_global: ClassVar[bool] = False
+    kinds: frozenset[str]
+    is_global: bool = False
 
     @abstractmethod
     def version(self) -> str:

@@ -4,7 +4,6 @@ import io
 import math
 from typing import Any
 
-import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.log import LoggingIntercept
 
@@ -17,6 +16,7 @@ from pycal.solvers.program import Program
 _MIXED_INTEGER = frozenset({"linear", "integer"})
 _CONTINUOUS = frozenset({"linear", "conic", "nonlinear"})
 _ANYTHING = _MIXED_INTEGER | _CONTINUOUS
+_STOPPED = {"maxTimeLimit": "time limit", "globallyOptimal": "optimal"}
 _FAMILIES = {  # what each can take, and whether its bounds hold for nonconvex models
     **dict.fromkeys(("highs", "cbc", "glpk"), (_MIXED_INTEGER, False)),
     **dict.fromkeys(("cplex", "mosek", "xpress"), (_MIXED_INTEGER | {"conic"}, False)),
@@ -32,7 +32,7 @@ class External(Solver):
     def __init__(self, name: str, interface: Any) -> None:
         self.name, self.interface = name, interface
         known = (traits for family, traits in _FAMILIES.items() if family in name)
-        vars(self).update(zip(("kinds", "is_global"), next(known, (_ANYTHING, False)), strict=True))
+        self.kinds, self.is_global = next(known, (_ANYTHING, False))
 
     def version(self) -> str:
         return ".".join(map(str, self.interface.version() or ())) or "unknown"
@@ -54,32 +54,17 @@ class External(Solver):
             finally:
                 set_values(program.variables, before)
 
-        trusted = self.is_global or not program.nonlinear.any()
         condition = str(answer.solver.termination_condition)
-        stopped = {"maxTimeLimit": "time limit", "globallyOptimal": "optimal"}.get(
-            condition, condition
-        )
-        local = any(family in self.name for family in ("ipopt", "conopt", "knitro"))
-        if stopped in ("optimal", "infeasible") and (
-            not trusted or (local and stopped != "optimal")
-        ):
-            return Outcome(f"locally {stopped}", point)
-        bound = None
-        if trusted and (stopped == "optimal" or program.kinds != {"linear"}):
-            bound = _reported_bound(answer)
-        if (
-            bound is None
-            and stopped == "optimal"
-            and program.kinds == {"linear"}
-            and point is not None
-        ):
-            bound = program.objective_at(point)
-        return Outcome(stopped, point, None, bound)
-
-
-def _reported_bound(answer: Any) -> float | None:
-    bound = answer.problem.lower_bound
-    return float(bound) if isinstance(bound, int | float) and np.isfinite(bound) else None
+        stopped = _STOPPED.get(condition, condition)
+        if not self.is_global and (program.nonlinear.any() or "integer" not in self.kinds):
+            local = stopped in ("optimal", "infeasible")
+            return Outcome(f"locally {stopped}" if local else stopped, point)
+        if program.kinds == {"linear"}:  # an unfinished LP proves nothing
+            value = None if point is None else program.objective_at(point)
+            return Outcome(stopped, point, None, value if stopped == "optimal" else None)
+        bound = answer.problem.lower_bound
+        proved = isinstance(bound, int | float) and math.isfinite(bound)
+        return Outcome(stopped, point, None, bound if proved else None)
 
 
 def _from_pyomo(name: str) -> External | None:
@@ -106,8 +91,9 @@ def find_solver(choice: Solver | str) -> Solver:
     if found is None and choice == "ipopt":
         return SOLVERS.resolve("pycal.ipopt")
     if found is None:
-        kind = "or not installed solver" if choice in list(_FAMILIES) else "solver"
-        raise unknown(kind, choice, [solver.name for solver in installed_solvers()])
+        raise unknown(
+            "or not installed solver", choice, [solver.name for solver in installed_solvers()]
+        )
     return found
 
 

@@ -11,7 +11,8 @@ import scipy.sparse as sp
 from pycal.data.mdp import magnitude
 from pycal.errors import InputError
 from pycal.solvers.base import SOLVERS, Budget, Outcome, Solver
-from pycal.solvers.program import Cones, Program, dual_bound
+from pycal.solvers.duality import dual_bound
+from pycal.solvers.program import Cones, Program
 
 _DEFAULTS = {
     "small_matrix_value": 1e-12,  # smaller coefficients are dropped; this is the least allowed

@@ -9,8 +9,9 @@ import scipy.sparse as sp
 from pycal.data.mdp import magnitude
 from pycal.errors import InputError
 from pycal.solvers.base import SOLVERS, Budget, Outcome, Solver
+from pycal.solvers.duality import dual_bound
 from pycal.solvers.expressions import translate
-from pycal.solvers.program import Program, dual_bound
+from pycal.solvers.program import Program
 
 _DEFAULTS = {"print_level": 0, "sb": "yes", "honor_original_bounds": "yes", "constr_viol_tol": 1e-7}
 _CONVERGED = ("Solve_Succeeded", "Solved_To_Acceptable_Level")

@@ -10,8 +10,9 @@ from pyomo.contrib.solver.common import base, results, solution_loader, util
 from pyomo.contrib.solver.common.factory import SolverFactory
 
 from pycal.solvers.base import Budget, Outcome
+from pycal.solvers.compiler import compile_model
 from pycal.solvers.ipopt import Ipopt
-from pycal.solvers.program import Program, compile_model
+from pycal.solvers.program import Program
 
 _Condition = results.TerminationCondition
 _CONDITIONS = {

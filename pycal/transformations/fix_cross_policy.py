@@ -35,7 +35,7 @@ class FixCrossPolicy(pyo.Transformation):
             if policy is None:
                 if any(variable.value is None for variable in coupling.centre):
                     raise InputError("set the model's cross_policy first, or pass cross_policy=")
-                policy = read_pairs(dict(enumerate(coupling.centre)), mdp).clip(0)
+                policy = read_pairs(coupling.centre, mdp).clip(0)
             values = checked_policy(mdp, policy)[mdp.available]
             lower, upper = np.array([share_bounds(variable) for variable in coupling.centre]).T
             outside = (values < lower - 1e-6) | (values > upper + 1e-6)

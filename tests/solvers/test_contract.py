@@ -8,7 +8,7 @@ import pytest
 
 import pycal
 from pycal.solvers import Budget, Highs, Ipopt, Scip, compile_model, find_solver
-from pycal.solvers.program import dual_bound
+from pycal.solvers.duality import dual_bound
 from tests.problems import opposites, script, small_windy
 
 every_solver = pytest.mark.parametrize("name", ["highs", "pycal.ipopt", "scip"])

@@ -79,7 +79,10 @@ def choose_centre(ask: Ask, ledger: Ledger, available: np.ndarray, epsilon: floa
     visited = (best.policies != best.centre).any(axis=2)  # elsewhere a policy may be a mere copy
     box = fitting_centres(best.policies, np.ones_like(visited), Leeway(epsilon, epsilon), available)
     mean = project(shares((best.policies * visited[..., None]).sum(axis=0), best.centre), *box)
-    agreed, fitted = (sum(ask("score", lambda _, c=c: (c,))) for c in (best.centre, mean))  # type: ignore[misc]
+    agreed, fitted = (
+        sum(ask("score", lambda _: (best.centre,))),
+        sum(ask("score", lambda _: (mean,))),
+    )
     if fitted < agreed:
         policies = ask("follow", lambda i: (best.policies[i], mean))
         ledger.best = best._replace(policies=np.array(policies), centre=mean)

@@ -51,11 +51,8 @@ class Sites:
             check = time.monotonic() + 0.5
             while time.monotonic() < check and not all(f.done() for f in futures.values()):
                 time.sleep(0.002)
-            alive = (
-                self._client.nthreads()
-                if not all(f.status == "finished" for f in futures.values())
-                else ()
-            )
+            smooth = all(future.status == "finished" for future in futures.values())
+            alive = self._homes.values() if smooth else self._client.nthreads()
             for i, future in list(futures.items()):
                 with contextlib.suppress(TimeoutError):
                     if future.status == "finished":
@@ -92,13 +89,9 @@ class Sites:
         if not isinstance(source, Problem):
             # A lost folder goes to a newcomer only, never to a worker that serves another site.
             alive = [worker for worker in alive if worker not in self._bystanders]
-            alive = [w for w in alive if not self._bystanders or w not in taken] or alive
-            has = (
-                self._client.run(os.path.isdir, source, workers=alive, on_error="ignore")
-                if alive
-                else {}
-            )
-            alive = [worker for worker in alive if has.get(worker) is True]
+            if alive:  # with no workers named, Dask would ask them all
+                has = self._client.run(os.path.isdir, source, workers=alive, on_error="ignore")
+                alive = [worker for worker in alive if has.get(worker) is True]
         return min(alive, key=taken.count, default=None)
 
     def _check_patience(self, i: int, waited: float) -> None:

@@ -7,7 +7,7 @@ import pyomo.environ as pyo
 import scipy.sparse as sp
 
 from pycal.blocks.centrality import couplings
-from pycal.solvers.program import compile_model
+from pycal.solvers.compiler import compile_model
 from pycal.solvers.search.ranges import Ranges
 
 _SIGNS = np.array([1, 1, -1, -1])
