@@ -11,7 +11,6 @@ from pycal.methods.steps import polish, solve_at_centre
 from pycal.solvers import Highs
 from pycal.solvers.search import Search
 
-_EXACT_EVERY = 50
 _TINY_ROWS, _TINY_NODES = 500, 25
 
 
@@ -31,13 +30,15 @@ def branch_and_cut(job: Job, brief: bool = False) -> None:
     available = job.problem.available
 
     def visit(point: np.ndarray) -> None:
-        """A node's policies fit its centre, so they may be better than the best so far."""
-        cutoff = job.cutoff()
+        """A node's policies fit its centre, so try them now and then, and when they are exact."""
+        cutoff, every = job.cutoff(), 50 if job.extended else 5
+        if next(visits) % every and search.terms.errors(point)[0].sum() > 1e-4:
+            return
         if not job.extended:
             layers = np.zeros((len(job.problem.mdps) + 1, *available.shape))
             layers[:, available] = point[1 : search.terms.boxed].reshape(len(layers), -1)
             job.offer(layers[:-1], layers[-1])
-        elif next(visits) % _EXACT_EVERY == 0 or search.terms.errors(point)[0].sum() < 1e-5:
+        else:
             search.program.load(point)
             solve_at_centre(job, job.workspace.read(search.program.model)[1])
         if job.best is not None and job.best.objective < cutoff:

@@ -9,7 +9,7 @@ from pycal.blocks import algebra
 from pycal.data import Mdp
 from pycal.transformations.lifting import Lifting
 
-_SWEEPS = 20
+_SWEEPS = 8  # in each node, which starts from its parent's bounds
 
 
 class Ranges:
