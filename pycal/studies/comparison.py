@@ -189,10 +189,12 @@ def _report(study: Study) -> str:
             "Runs",
             f"Each had {runs['time_limit'].max():g} s and a process of its own. Versions: "
             + ", ".join(runs["versions"].str.split("; ").explode().unique()),
-            runs[[*_KEY, "status", *_SCORES, *_COSTS[1:]]].round(dict.fromkeys(_COSTS, 2)),
+            runs[[*_KEY, "status", *_SCORES, *_COSTS[1:]]],
         ),
         Section(
-            "Runs without a result", "And why.", runs.loc[failed, [*_KEY, "status", "message"]]
+            "Runs without a result",
+            "These could not work, crashed or hung.",
+            runs.loc[failed, [*_KEY, "status", "message"]],
         ),
         Section(
             "Performance profiles",

@@ -40,17 +40,22 @@ def render(title: str, sections: Sequence[Section]) -> str:
 
 def table_html(table: pd.DataFrame) -> str:
     """A table with readable numbers and escaped text."""
-    readable = table.rename(columns=lambda name: name.replace("_", " "))
+    readable = _rounded(table).rename(columns=lambda name: name.replace("_", " "))
     return readable.to_html(index=False, border=0, na_rep="", float_format=_figure)
 
 
 def table_text(table: pd.DataFrame) -> str:
     """The same for a terminal."""
-    return table.to_string(index=False, na_rep="-", float_format=_figure)
+    return _rounded(table).to_string(index=False, na_rep="-", float_format=_figure)
+
+
+def _rounded(table: pd.DataFrame) -> pd.DataFrame:
+    digits = {name: 2 for name in table if name.endswith("seconds")}
+    return table.round(digits | {"gap": 4, "peak_mb": 0})
 
 
 def _figure(value: float) -> str:
-    return f"{round(value, 7) + 0:.5g}"
+    return f"{round(value, 6) + 0:.5g}"
 
 
 def _png(title: str, draw: Callable[..., Any]) -> str:
