@@ -65,7 +65,7 @@ class Demonstrations(Shared):
     @property
     def first(self) -> np.ndarray:
         """Which steps begin an episode."""
-        return np.diff(self.episode.codes, prepend=MISSING) != 0
+        return np.append(True, self.episode.codes[1:] != self.episode.codes[:-1])[: len(self)]
 
     @property
     def last(self) -> np.ndarray:
@@ -130,10 +130,13 @@ def as_demonstrations(given: Any) -> Demonstrations:
     logs.refuse(state.codes == MISSING, "the state is missing")
     logs.refuse(action.codes == MISSING, "the action is missing; a final state goes in next_state")
 
-    if (np.diff(episode.codes) < 0).any() or (np.diff(step)[~logs.first[1:]] < 0).any():
+    backward = (step[1:] < step[:-1]) & ~logs.first[1:]
+    if backward.any() or (episode.codes[1:] < episode.codes[:-1]).any():
         times, moments = pd.factorize(logs.step, sort=True)
         logs = logs.take(np.argsort(episode.codes.astype(np.int64) * len(moments) + times))
-    logs.refuse(~logs.first & (np.diff(logs.step, prepend=0) == 0), "this step is repeated")
+    logs.refuse(
+        ~logs.first & np.append(False, logs.step[1:] == logs.step[:-1]), "this step is repeated"
+    )
     logs.refuse(logs.terminated & ~logs.last, "it is marked terminated, but the episode goes on")
     return logs
 

@@ -151,8 +151,10 @@ def _split(table: Table, known: dict[str, Any], everyone: bool = True) -> dict[s
     """The positions of each environment's rows. Without that column, all have all rows."""
     if "environment" not in table:
         return dict.fromkeys(known, np.arange(len(table.rows)))
-    table.locate("environment", tuple(known))
-    groups = table.rows.groupby("environment", observed=True).indices
+    place = table.locate("environment", tuple(known))
+    ends = np.bincount(place, minlength=len(known)).cumsum()
+    parts = zip(known, np.split(place.argsort(kind="stable"), ends[:-1]), strict=True)
+    groups = {name: rows for name, rows in parts if len(rows)}
     for name in known:
         if everyone and name not in groups:
             raise InputError(f"{table.name} has no rows for environment {name!r}")

@@ -63,8 +63,9 @@ class Table:
 
     def find(self, column: str, labels: Labels) -> np.ndarray:
         """Each cell's position in `labels`, or -1."""
-        codes, cells = pd.factorize(self.rows[column])
-        return np.append(positions(labels, cells.tolist()), -1)[codes]
+        cells = self.rows[column].cat
+        found = np.append(positions(labels, cells.categories.tolist()), -1)
+        return found.astype(np.int32)[cells.codes]
 
     def locate(self, column: str, labels: Labels) -> np.ndarray:
         """Each cell's position in `labels`, which must hold them all."""
