@@ -107,6 +107,8 @@ def test_the_search_goes_on_when_nodes_no_longer_fit_in_memory(monkeypatch):
 @pytest.mark.parametrize("reason", ["time limit", "interrupted"])
 def test_a_stopped_search_returns_its_policies_and_bound(reason, solver):
     problem = small_windy(0.05)
+    # A process started in the background inherits an ignored SIGINT.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     timer = threading.Timer(4, os.kill, (os.getpid(), signal.SIGINT))
     if reason == "interrupted":
         timer.start()
