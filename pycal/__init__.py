@@ -13,7 +13,7 @@ from pycal.files.results import read_result
 from pycal.files.write import write_problem
 from pycal.methods.consensus import solve_sites
 from pycal.methods.infer_cost import infer_cost
-from pycal.methods.solve import solve
+from pycal.solving.solve import solve
 from pycal.studies import choose_epsilon, compare, sweep
 
 __version__ = _version("pycal")

@@ -13,9 +13,9 @@ from pycal.files.read import read_cost
 from pycal.files.results import check_result_folder
 from pycal.files.source import read_source
 from pycal.methods import METHODS, Consensus
-from pycal.methods.base import find_method
-from pycal.methods.export import export
 from pycal.solvers import installed_solvers
+from pycal.solving.export import export
+from pycal.solving.method import find_method
 
 _SOURCE = "a problem folder, or a Python file whose build() returns a problem or a model"
 

@@ -69,6 +69,11 @@ def grid_optimum(problem, points=11, allowed=lambda centre: True):
     )
 
 
+def best_bound(result):
+    """As its source gave it. `result.lower_bound` is never above the objective."""
+    return max((bound.value for bound in result.bounds), default=-np.inf)
+
+
 def check_promises(result, problem, objective=True):
     """Feasible to 1e-9, truly scored, and with a bound and a status that fit."""
     centre = result.cross_policy.to_numpy()
@@ -82,5 +87,10 @@ def check_promises(result, problem, objective=True):
         assert result.objective == pytest.approx(true, abs=1e-7)
     everywhere = sum(mismatch(mdp, centre) for mdp in problem.mdps.values())
     assert result.cross_objective == pytest.approx(everywhere, abs=1e-7)
-    assert result.lower_bound is None or result.lower_bound <= result.objective
+    for bound in result.bounds:  # as each source gave it; one that was discarded raises a warning
+        assert bound.value <= result.objective + 1e-7 * (1 + abs(result.objective)), bound
+        assert bound.up_to_epsilon >= result.epsilon
+    assert result.lower_bound == (
+        min(best_bound(result), result.objective) if result.bounds else None
+    )
     assert (result.status == "optimal") == (result.gap is not None and result.gap <= 1e-4)

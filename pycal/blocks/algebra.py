@@ -1,7 +1,8 @@
-"""Between sparse arrays and Pyomo components."""
+"""Making Pyomo components: from rules over the user's labels, and from sparse arrays."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import wraps
+from itertools import pairwise
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -27,28 +28,21 @@ def without_gc(function: Callable[P, R]) -> Callable[P, R]:
     return paused
 
 
-def linear(coefficients: Iterable[Any], variables: Iterable[Any], constant: float = 0.0) -> Any:
-    """Σ coefficient · variable + constant, built without operator overloading."""
-    terms: list[Any] = [constant] if constant else []
-    terms += map(MonomialTermExpression, zip(coefficients, variables, strict=True))
-    return LinearExpression(terms)
+def family(block: Any, keys: Iterable[Any], kind: Any = pyo.Constraint, name: str = "") -> Callable:
+    """A decorator that adds a row for each key to a block, by default under the rule's name.
 
+    A key is the rule's argument, or a tuple if it takes several. Unlike with `@block.Constraint`
+    the model does not keep the rule, so it pickles, and a label that is a tuple arrives whole.
+    """
 
-def linear_rows(
-    matrix: sp.sparray, variables: Sequence[Any], constants: np.ndarray | None = None
-) -> Iterator[Any]:
-    """The entries of matrix · variables + constants."""
-    matrix = sp.csr_array(matrix)
-    values, ends = matrix.data.tolist(), matrix.indptr.tolist()
-    columns = [variables[j] for j in matrix.indices.tolist()]
-    offsets = [0.0] * matrix.shape[0] if constants is None else constants.tolist()
-    for start, stop, offset in zip(ends[:-1], ends[1:], offsets, strict=True):
-        yield linear(values[start:stop], columns[start:stop], offset)
+    def add(rule: Callable[..., Any]) -> Any:
+        component, single = kind(pyo.Any), rule.__code__.co_argcount == 1
+        block.add_component(name or rule.__name__, component)
+        for key in keys:
+            component[key] = rule(key) if single else rule(*key)
+        return component
 
-
-def over(kind: Any, index: Any, entries: Iterable[Any]) -> Any:
-    """A `Constraint` or `Expression` with one of `entries` for each member of an ordered set."""
-    return kind(index, rule=dict(zip(index, entries, strict=True)))
+    return add
 
 
 def label_set(labels: Iterable[Hashable]) -> Any:
@@ -56,44 +50,45 @@ def label_set(labels: Iterable[Hashable]) -> Any:
     return pyo.Set(initialize=list(labels), dimen=None)
 
 
-def state_labels(dynamics: Dynamics) -> list[Hashable]:
-    """The states in which there is a decision."""
-    return [dynamics.states[s] for s in np.flatnonzero(dynamics.available.any(axis=1))]
+def linear(coefficients: Iterable[Any], variables: Iterable[Any]) -> Any:
+    """Σ coefficient · variable, built without operator overloading."""
+    terms = zip(coefficients, variables, strict=True)
+    return LinearExpression(list(map(MonomialTermExpression, terms)))
 
 
-def pair_labels(dynamics: Dynamics) -> list[tuple[Hashable, Hashable]]:
-    """The available pairs, by state and then by action."""
-    states, actions = (part.tolist() for part in np.nonzero(dynamics.available))
-    return [(dynamics.states[s], dynamics.actions[a]) for s, a in zip(states, actions, strict=True)]
+def linear_rows(matrix: sp.sparray, variables: Sequence[Any]) -> Iterator[Any]:
+    """The entries of matrix · variables."""
+    matrix = sp.csr_array(matrix)
+    values, columns = matrix.data.tolist(), [variables[j] for j in matrix.indices.tolist()]
+    for start, stop in pairwise(matrix.indptr.tolist()):
+        yield linear(values[start:stop], columns[start:stop])
 
 
 def pair_states(dynamics: Dynamics) -> np.ndarray:
-    """For each of `pair_labels`, the position of its state in `state_labels`."""
+    """For each of `dynamics.pairs`, the position of its state among `dynamics.choices`."""
     widths = dynamics.available.sum(axis=1)
     return np.repeat(np.arange(np.count_nonzero(widths)), widths[widths > 0])
 
 
-def sum_by_state(dynamics: Dynamics) -> sp.csr_array:
-    """The matrix that adds up each state's available pairs."""
-    state = pair_states(dynamics)
-    return sp.csr_array((np.ones(len(state)), (state, np.arange(len(state)))))
-
-
-def inflow(dynamics: Dynamics) -> sp.csr_array:
-    """γ Pᵀ, from the available pairs to the states in which there is a decision."""
+def inflow_matrix(dynamics: Dynamics) -> sp.csr_array:
+    """`dynamics.inflow` as a matrix `[state, pair]`."""
     moves = dynamics.transitions[dynamics.available.ravel()][:, dynamics.available.any(axis=1)]
     return sp.csr_array(dynamics.discount * moves.T)
 
 
-def read_pairs(variables: Iterable[Any], dynamics: Dynamics) -> np.ndarray:
-    """The values of variables over the available pairs, as an array `[state, action]`."""
-    values = np.zeros(dynamics.shape)
-    values[dynamics.available] = [each.value or 0.0 for each in variables]
-    return values
+def numbered(rows: Iterable[Any]) -> Any:
+    """A `Constraint` whose rows are indexed 0, 1, 2, …"""
+    by_number = dict(enumerate(rows))
+    return pyo.Constraint(range(len(by_number)), rule=by_number)
 
 
-def set_values(variables: Iterable[Any], values: Iterable[Any]) -> None:
-    """Give values to the variables that are not fixed, with no check of their domains."""
+def set_values(variables: Iterable[Any], values: Iterable[float]) -> None:
+    """Give values to the variables that are not fixed, unchecked. NaN is no value."""
     for variable, value in zip(variables, values, strict=True):
         if not variable.fixed:
-            variable.set_value(value if value is None else float(value), skip_validation=True)
+            variable.set_value(None if np.isnan(value) else float(value), skip_validation=True)
+
+
+def present_values(variables: Iterable[Any]) -> np.ndarray:
+    """The values that variables hold; NaN for none."""
+    return np.array([each.value for each in variables], dtype=float)

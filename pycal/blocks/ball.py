@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
+from pycal.blocks.algebra import family
 from pycal.data import COST_CLASSES, CostClass, Mdp
 
 
@@ -30,7 +31,11 @@ class Ball(CostClass):
 
     def state(self, block: Any, mdp: Mdp) -> Any:
         block.excess = pyo.Var(block.features)
-        block.same = pyo.Constraint(block.features, rule=lambda b, j: b.excess[j] == b.scaled[j])
+
+        @family(block, block.features)
+        def same(j: int) -> Any:
+            return block.excess[j] == block.scaled[j]
+
         _add_norm(block, block.excess)
         return block.norm
 
@@ -48,5 +53,9 @@ def _add_norm(block: Any, vector: Any) -> None:
     index = vector.index_set()
     block.norm = pyo.Var(within=pyo.NonNegativeReals)
     block.share = pyo.Var(index, within=pyo.NonNegativeReals)
-    block.cone = pyo.Constraint(index, rule=lambda b, j: vector[j] ** 2 - b.norm * b.share[j] <= 0)
+
+    @family(block, index)
+    def cone(j: int) -> Any:
+        return vector[j] ** 2 - block.norm * block.share[j] <= 0
+
     block.shared = pyo.Constraint(expr=pyo.quicksum(block.share.values()) <= block.norm)

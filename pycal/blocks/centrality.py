@@ -1,61 +1,62 @@
 """The tie between an environment's policy and the cross policy: the model's only bilinear part."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
 
-from pycal.blocks import algebra
-from pycal.blocks.seal import seal
+from pycal.blocks.algebra import family, pair_states
+from pycal.blocks.occupation import Policy
+from pycal.blocks.parts import Part, parts_of
 from pycal.errors import InputError
 
 
-@dataclass
-class Coupling:
+@dataclass(eq=False)
+class Coupling(Part):
     """What a block made by `add_deviation` ties together. Transformations look for these.
 
     Attributes:
         block: That block.
         environment: The block made by `add_occupation`.
-        centre: The cross policy's variables, in the order of `environment.pairs`.
+        cross_policy: The variable π_c.
+        centre: Its entries, in the order of `environment.pairs`.
         visits: The variable y(s) for each pair, in that order too.
         radius: ε for each pair if `add_centrality` filled the block; otherwise `None`.
     """
 
-    block: Any
     environment: Any
+    cross_policy: Any
     centre: list[Any]
     visits: list[Any]
     radius: list[Any] | None = None
 
+    @property
+    def policy(self) -> Policy | None:
+        """The declaration that π_c is a distribution in each state, if `add_policy` made it."""
+        declared = parts_of(self.centre[0].parent_block(), Policy)
+        return next((each for each in declared if each.variable is self.cross_policy), None)
+
     def active_rows(self) -> list[list[bool]]:
         """For each pair, whether its built-in lower row is active; then the same for the upper."""
-        sides = (self.block.component(name) or () for name in ("lower", "upper"))
-        pairs = self.environment.pairs
-        return [[pair in rows and rows[pair].active for pair in pairs] for rows in sides]
-
-    def implied_rows(self) -> list[Any]:
-        """Where ε is 0 throughout a state, its last pair's equation follows from the others'."""
-        if self.radius is None or self.block.component("relaxation") is not None:
-            return []
-        state = algebra.pair_states(self.environment.mdp)
-        loose = np.bincount(state, self.leeway().sum(axis=0)) > 0
-        last = np.flatnonzero(np.diff(state, append=-1))[~loose]
-        pairs = list(self.environment.pairs)
-        return [rows[pairs[k]] for k in last for rows in (self.block.lower, self.block.upper)]
+        count = len(self.centre)
+        active = [self.holds(row) for row, _ in self.optional_rows] or [False] * 2 * count
+        return [active[:count], active[count:]]
 
     def leeway(self) -> np.ndarray:
         """How far the policy may be `[below or above, pair]` the centre, by the built-in rows."""
-        if self.radius is None:
-            return np.ones((2, len(self.centre)))
-        return np.where(self.active_rows(), np.minimum([pyo.value(e) for e in self.radius], 1), 1)
+        radius = [pyo.value(each) for each in self.radius or [1]]
+        return np.where(self.active_rows(), np.minimum(radius, 1), 1)
 
-
-def couplings(model: Any) -> list[Coupling]:
-    """Those of all active blocks in a model."""
-    found = (getattr(block, "coupling", None) for block in model.block_data_objects(active=True))
-    return [each for each in found if isinstance(each, Coupling)]
+    def implied_rows(self) -> list[Any]:
+        """Where ε is 0 throughout a state, its last pair's equation follows from the others'."""
+        if self.policy is None:
+            return []
+        state, pairs = pair_states(self.environment.mdp), self.environment.mdp.pairs
+        loose = np.bincount(state, self.leeway().sum(axis=0)) > 0
+        last = np.flatnonzero(np.diff(state, append=-1))[~loose]
+        return [rows[pairs[k]] for k in last for rows in (self.block.lower, self.block.upper)]
 
 
 def add_deviation(block: Any, environment: Any, cross_policy: Any) -> None:
@@ -71,15 +72,18 @@ def add_deviation(block: Any, environment: Any, cross_policy: Any) -> None:
         environment: A block filled by `add_occupation`.
         cross_policy: A variable indexed by state and action, such as `add_policy` makes.
     """
-    pairs, visits = environment.pairs, list(environment.visits.values())
-    centre = [cross_policy[pair] for pair in pairs]
-    visits = [visits[s] for s in algebra.pair_states(environment.mdp)]
-    block.coupling = Coupling(block, environment, centre, visits)
-    products = (share * total for share, total in zip(centre, visits, strict=True))
-    block.product = algebra.over(pyo.Expression, pairs, products)
-    deviations = (environment.occupation[pair] - block.product[pair] for pair in pairs)
-    block.deviation = algebra.over(pyo.Expression, pairs, deviations)
-    seal(block, block.product, block.deviation)
+    pairs, occupation, visits = environment.mdp.pairs, environment.occupation, environment.visits
+
+    @family(block, pairs, pyo.Expression)
+    def product(s: Hashable, a: Hashable) -> Any:
+        return cross_policy[s, a] * visits[s]
+
+    @family(block, pairs, pyo.Expression)
+    def deviation(s: Hashable, a: Hashable) -> Any:
+        return occupation[s, a] - product[s, a]
+
+    factors = [cross_policy[pair] for pair in pairs], [visits[s] for s, _ in pairs]
+    Coupling(block, environment, cross_policy, *factors).declare(product, deviation)
 
 
 def add_centrality(block: Any, environment: Any, cross_policy: Any, epsilon: Any) -> None:
@@ -95,19 +99,27 @@ def add_centrality(block: Any, environment: Any, cross_policy: Any, epsilon: Any
         epsilon: A number or a parameter, or a dict or an indexed parameter of these by state.
     """
     add_deviation(block, environment, cross_policy)
-    by_state = isinstance(epsilon, dict) or (
-        hasattr(epsilon, "is_indexed") and epsilon.is_indexed()
-    )
-    radius = [epsilon[s] if by_state else epsilon for s, _ in algebra.pair_labels(environment.mdp)]
-    if not all(map(pyo.is_fixed, radius)):
+    mdp, deviation, visits = environment.mdp, block.deviation, environment.visits
+    indexed = isinstance(epsilon, pyo.Component) and epsilon.is_indexed()
+    by_state = indexed or isinstance(epsilon, dict)
+    radius = {s: epsilon[s] if by_state else epsilon for s in mdp.choices}
+    if not all(map(pyo.is_fixed, radius.values())):
         raise InputError("epsilon cannot be a variable here; write such rows with add_deviation")
-    block.coupling.radius = radius
-    rows = [
-        (deviation, each * total)
-        for deviation, each, total in zip(
-            block.deviation.values(), radius, block.coupling.visits, strict=True
-        )
-    ]
-    block.upper = algebra.over(pyo.Constraint, environment.pairs, (d - r <= 0 for d, r in rows))
-    block.lower = algebra.over(pyo.Constraint, environment.pairs, (d + r >= 0 for d, r in rows))
-    seal(block, block.upper, block.lower, may_be_dropped=True)
+
+    @family(block, mdp.pairs)
+    def upper(s: Hashable, a: Hashable) -> Any:
+        return deviation[s, a] - radius[s] * visits[s] <= 0
+
+    @family(block, mdp.pairs)
+    def lower(s: Hashable, a: Hashable) -> Any:
+        return deviation[s, a] + radius[s] * visits[s] >= 0
+
+    coupling = parts_of(block, Coupling)[0]
+    coupling.radius = [radius[s] for s, _ in mdp.pairs]
+    coupling.optional_rows = [(row, row.expr) for row in (*lower.values(), *upper.values())]
+
+
+def share_bounds(variable: Any) -> tuple[float, float]:
+    """The range of one of the cross policy's probabilities."""
+    lower, upper = (variable.value,) * 2 if variable.fixed else variable.bounds
+    return max(lower or 0.0, 0.0), 1.0 if upper is None else min(upper, 1.0)

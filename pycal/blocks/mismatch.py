@@ -1,12 +1,26 @@
 """How far an occupation measure is from the expert's."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
 
-from pycal.blocks import algebra
-from pycal.blocks.seal import seal
+from pycal.blocks.algebra import family, linear_rows
+from pycal.blocks.parts import Part
+
+
+@dataclass(eq=False)
+class Mismatch(Part):
+    """A block filled by `add_mismatch`.
+
+    Attributes:
+        environment: The block whose measure it compares with the expert's.
+        cost: What `block.cost` said when it was built. A model may change that.
+    """
+
+    environment: Any
+    cost: Any
 
 
 def add_mismatch(block: Any, environment: Any) -> None:
@@ -22,16 +36,22 @@ def add_mismatch(block: Any, environment: Any) -> None:
         block: An empty Pyomo block.
         environment: A block filled by `add_occupation`.
     """
-    mdp = environment.mdp
-    block.mismatch_of = (environment,)  # in a tuple, or Pyomo would adopt the block
+    mdp, earlier = environment.mdp, set(block.component_map())
     block.features = pyo.RangeSet(0, len(mdp.target) - 1)
-    matrix = mdp.features[np.flatnonzero(mdp.available)].T / mdp.unit
-    rows = algebra.linear_rows(
-        matrix, list(environment.occupation.values()), -mdp.target / mdp.unit
-    )
-    block.scaled = algebra.over(pyo.Expression, block.features, rows)
-    residuals = (mdp.unit * each for each in block.scaled.values())
-    block.residual = algebra.over(pyo.Expression, block.features, residuals)
+    features = mdp.features[np.flatnonzero(mdp.available)].T / mdp.unit
+    totals = list(linear_rows(features, list(environment.occupation.values())))
+    expert = (mdp.target / mdp.unit).tolist()
+
+    @family(block, block.features, pyo.Expression)
+    def scaled(j: int) -> Any:
+        return totals[j] - expert[j]
+
+    @family(block, block.features, pyo.Expression)
+    def residual(j: int) -> Any:
+        return mdp.unit * scaled[j]
+
     worst_case = mdp.cost.state(block, mdp)
-    seal(block, *block.component_objects((pyo.Constraint, pyo.Expression)))
+    made = block.component_map((pyo.Var, pyo.Constraint, pyo.Expression))
+    components = [component for name, component in made.items() if name not in earlier]
     block.cost = pyo.Expression(expr=mdp.unit * worst_case)
+    Mismatch(block, environment, block.cost.expr).declare(*components)

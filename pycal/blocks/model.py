@@ -1,19 +1,36 @@
 """The exact model: (21) of Aravind et al."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyomo.environ as pyo
+from pyomo.core.base.block import BlockData
 
 from pycal.blocks.algebra import label_set, without_gc
 from pycal.blocks.centrality import add_centrality
 from pycal.blocks.mismatch import add_mismatch
 from pycal.blocks.occupation import add_occupation, add_policy
+from pycal.blocks.parts import Part, parts_of
 from pycal.data import Problem
 from pycal.errors import InputError
 
 MAX_NONZEROS = 5_000_000
 """The most transition and feature entries, over all environments, in a Pyomo model."""
+
+
+@dataclass(eq=False)
+class Assembly(Part):
+    """A model made by `build_model`.
+
+    Attributes:
+        problem: What it was built from.
+        tracked: The variables whose values a solve hands from step to step. A solve sets this on
+            its private copy, and clones of that then list their own in the same order.
+    """
+
+    problem: Problem
+    tracked: list[Any] = field(default_factory=list)
 
 
 @without_gc
@@ -59,10 +76,11 @@ def build_model(
         add_occupation(block, mdp)
         block.mismatch, block.centrality = pyo.Block(), pyo.Block()
         mismatch(block.mismatch, block)
-        if not hasattr(block.mismatch, "cost"):
+        if block.mismatch.component("cost") is None:
             raise InputError("a mismatch block must have a variable or expression called cost")
         centrality(block.centrality, block, model.cross_policy, model.epsilon)
     model.objective = pyo.Objective(expr=sum(b.mismatch.cost for b in model.environment.values()))
+    Assembly(model, problem).declare()
     return model
 
 
@@ -73,9 +91,11 @@ def nonzeros(problem: Problem) -> int:
 
 def problem_of(source: Any) -> Problem:
     """A problem itself, or the one that a model was built from."""
-    problem = source if isinstance(source, Problem) else getattr(source, "problem", None)
-    if not isinstance(problem, Problem):
-        raise InputError(
-            f"expected a pycal.Problem or a model from build_model; got {type(source).__name__}"
-        )
-    return problem
+    if isinstance(source, Problem):
+        return source
+    found = parts_of(source, Assembly) if isinstance(source, BlockData) else []
+    if found and found[0].block is source:
+        return found[0].problem
+    raise InputError(
+        f"expected a pycal.Problem or a model from build_model; got {type(source).__name__}"
+    )

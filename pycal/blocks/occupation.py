@@ -1,13 +1,25 @@
 """The occupation measure of one environment, and a policy."""
 
+from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any
 
 import pyomo.environ as pyo
-import scipy.sparse as sp
 
-from pycal.blocks import algebra
-from pycal.blocks.seal import seal
+from pycal.blocks.algebra import family, label_set
+from pycal.blocks.parts import Part
 from pycal.data import Dynamics
+
+
+class Occupation(Part):
+    """A block filled by `add_occupation`."""
+
+
+@dataclass(eq=False)
+class Policy(Part):
+    """A variable that `add_policy` made, with rows that make it a distribution in each state."""
+
+    variable: pyo.Var
 
 
 def add_occupation(block: Any, mdp: Dynamics) -> None:
@@ -23,22 +35,21 @@ def add_occupation(block: Any, mdp: Dynamics) -> None:
         block: An empty Pyomo block.
         mdp: One of `problem.mdps`.
     """
-    block.mdp = mdp
-    block.states = algebra.label_set(algebra.state_labels(mdp))
-    block.pairs = algebra.label_set(algebra.pair_labels(mdp))
-    block.occupation = pyo.Var(block.pairs, within=pyo.NonNegativeReals)
-    block.visits = pyo.Var(block.states, bounds=(0, 1 / (1 - mdp.discount)))
-    variables = [*block.visits.values(), *block.occupation.values()]
+    block.mdp, start = mdp, mdp.by_state(mdp.initial)
+    block.states, block.pairs = label_set(mdp.choices), label_set(mdp.pairs)
+    block.occupation = occupation = pyo.Var(block.pairs, within=pyo.NonNegativeReals)
+    block.visits = visits = pyo.Var(block.states, bounds=(0, 1 / (1 - mdp.discount)))
 
-    def balance(matrix: sp.sparray) -> Any:
-        return algebra.linear_rows(sp.hstack([sp.eye_array(matrix.shape[0]), -matrix]), variables)
+    @family(block, mdp.choices)
+    def total(s: Hashable) -> Any:
+        return visits[s] - sum(occupation[s, a] for a in mdp.choices[s]) == 0
 
-    totals = (row == 0 for row in balance(algebra.sum_by_state(mdp)))
-    block.total = algebra.over(pyo.Constraint, block.states, totals)
-    starts = mdp.initial[mdp.available.any(axis=1)].tolist()
-    flows = (row == start for row, start in zip(balance(algebra.inflow(mdp)), starts, strict=True))
-    block.flow = algebra.over(pyo.Constraint, block.states, flows)
-    seal(block, block.total, block.flow)
+    @family(block, mdp.choices)
+    def flow(s: Hashable) -> Any:
+        arriving = sum(weight * occupation[k] for k, weight in mdp.inflow[s].items())
+        return visits[s] - arriving == start[s]
+
+    Occupation(block).declare(occupation, visits, total, flow)
 
 
 def add_policy(block: Any, mdp: Dynamics, name: str = "cross_policy") -> None:
@@ -47,11 +58,12 @@ def add_policy(block: Any, mdp: Dynamics, name: str = "cross_policy") -> None:
     The block gets the sets `states` and `pairs` too, unless it has them.
     """
     if block.component("pairs") is None:
-        block.states = algebra.label_set(algebra.state_labels(mdp))
-        block.pairs = algebra.label_set(algebra.pair_labels(mdp))
+        block.states, block.pairs = label_set(mdp.choices), label_set(mdp.pairs)
     policy = pyo.Var(block.pairs, bounds=(0, 1))
     block.add_component(name, policy)
-    rows = algebra.linear_rows(algebra.sum_by_state(mdp), list(policy.values()))
-    sums = algebra.over(pyo.Constraint, block.states, (row == 1 for row in rows))
-    block.add_component(f"{name}_sum", sums)
-    seal(block, sums)
+
+    @family(block, mdp.choices, name=f"{name}_sum")
+    def distribution(s: Hashable) -> Any:
+        return sum(policy[s, a] for a in mdp.choices[s]) == 1
+
+    Policy(block, policy).declare(policy, distribution)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
+from pycal.blocks.algebra import family
 from pycal.data import COST_CLASSES, CostClass, Mdp
 from pycal.evaluation.projection import project
 
@@ -29,7 +30,11 @@ class Simplex(CostClass):
 
     def state(self, block: Any, mdp: Mdp) -> Any:
         block.worst = pyo.Var()
-        block.above = pyo.Constraint(block.features, rule=lambda b, j: b.worst >= b.scaled[j])
+
+        @family(block, block.features)
+        def above(j: int) -> Any:
+            return block.worst >= block.scaled[j]
+
         return block.worst
 
     def assign(self, block: Any, residual: np.ndarray) -> Iterable[tuple[Any, float]]:

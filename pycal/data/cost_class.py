@@ -2,11 +2,25 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from pycal.registry import Registry
+
+
+class Shortfall(NamedTuple):
+    """A variable d that stands for max(−r_j, 0), and the row d + r_j ≥ 0 that says so.
+
+    Attributes:
+        feature: The position j.
+        variable: d, in the units of `scaled[j]`. `assign` must give it that very value.
+        row: The constraint, which the lifted rows may replace.
+    """
+
+    feature: int
+    variable: Any
+    row: Any
 
 
 class CostClass(ABC):
@@ -36,6 +50,13 @@ class CostClass(ABC):
     @abstractmethod
     def constrain(self, block: Any) -> None:
         """Restrict the Pyomo variables `block.weight[j]` to W."""
+
+    def shortfalls(self, block: Any, mdp: Any) -> Iterable[Shortfall]:
+        """What `pycal.lifted` may multiply by the policy, which gives a much stronger bound.
+
+        By default there is nothing, and the rows made by `state` are kept as they are.
+        """
+        return ()
 
     def worst_case(self, residual: np.ndarray) -> float:
         """The mismatch."""

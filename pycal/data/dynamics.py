@@ -1,7 +1,10 @@
 """Checked dynamics of one environment."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +15,8 @@ from pycal.data.flow import FlowSystem
 from pycal.data.frozen import Shared, frozen_array, frozen_matrix
 from pycal.data.labels import Labels, aligned, as_index
 from pycal.errors import InputError
+
+Pair = tuple[Hashable, Hashable]
 
 ROUNDING = 1.001e-3
 """How far from 1 probabilities may sum, before they are renormalised."""
@@ -64,6 +69,28 @@ class Dynamics(Shared):
         mask = (np.diff(self.transitions.indptr).reshape(self.shape) > 0) | (self.terminated > 0)
         mask.flags.writeable = False
         return mask
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        """The labels of the available pairs, by state and then by action."""
+        return [(self.states[s], self.actions[a]) for s, a in np.argwhere(self.available).tolist()]
+
+    @cached_property
+    def choices(self) -> dict[Hashable, list[Hashable]]:
+        """For each state in which there is a decision, the available actions."""
+        return {s: [a for _, a in pairs] for s, pairs in groupby(self.pairs, key=itemgetter(0))}
+
+    @cached_property
+    def inflow(self) -> dict[Hashable, dict[Pair, float]]:
+        """For each of those states s, γ P(k,s) for each pair k that leads there."""
+        inflow: dict[Hashable, dict[Pair, float]] = {s: {} for s in self.choices}
+        for (k, s), share in self.transitions[self.available.ravel()].todok().items():
+            inflow[self.states[s]][self.pairs[k]] = self.discount * float(share)
+        return inflow
+
+    def by_state(self, values: np.ndarray) -> dict[Hashable, float]:
+        """An array over the states, by label."""
+        return dict(zip(self.states, values.tolist(), strict=True))
 
     @cached_property
     def uniform(self) -> np.ndarray:

@@ -5,7 +5,7 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 from scipy.sparse.linalg import SuperLU, bicgstab, splu
 
-_KRYLOV_STEPS = 1000
+_KRYLOV_STEPS = 1000  # after so many, a factorisation takes over
 
 
 class FlowSystem:

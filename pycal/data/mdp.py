@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from pycal.data.cost_class import CostClass
 from pycal.data.demonstrations import Demonstrations
-from pycal.data.dynamics import Dynamics
+from pycal.data.dynamics import END, Dynamics
 from pycal.data.frozen import frozen_array, frozen_matrix
 from pycal.data.labels import Labels, checked_labels, positions
 from pycal.errors import InputError
@@ -71,6 +71,11 @@ class Mdp(Dynamics):
     def unit(self) -> float:
         """What to divide the features by so that solvers' tolerances suit them."""
         return 1.0 if self.feature_names is None else magnitude(self.features.data)
+
+    @cached_property
+    def feature_labels(self) -> Labels:
+        """The user's names of the features; by default the pairs, and `"end"` for the end state."""
+        return self.feature_names or (*self.pairs, END)[: len(self.target)]
 
     @property
     def can_fall_short(self) -> np.ndarray:

@@ -10,6 +10,7 @@ import pandas as pd
 from pycal.data.frozen import FrozenDict
 from pycal.data.labels import as_index
 from pycal.data.mdp import Evidence
+from pycal.data.solution import Bound
 from pycal.errors import InputError
 
 Status = Literal["optimal", "feasible", "infeasible", "unknown"]
@@ -53,6 +54,7 @@ class Result:
         size: The variables, constraints and nonzeros of the largest model given to a solver.
         milestones: Each improvement of the objective or the bound. See `history`.
         evidence: What each expert that was estimated from demonstrations rests on.
+        bounds: The best bound from each source, as it was given; the strongest first.
     """
 
     policies: Mapping[Hashable, pd.DataFrame]
@@ -70,12 +72,18 @@ class Result:
     size: Mapping[str, int]
     milestones: tuple[Milestone, ...]
     evidence: Mapping[Hashable, Evidence] = field(default_factory=FrozenDict)
+    bounds: tuple[Bound, ...] = ()
     _evaluate: Callable[[Any], Any] | None = None
 
     @property
     def gap(self) -> float | None:
         """The relative distance between `objective` and `lower_bound`."""
         return relative_gap(self.objective, self.lower_bound)
+
+    @property
+    def bound_source(self) -> str | None:
+        """What proved `lower_bound`, or that there are no feasible policies."""
+        return self.bounds[0].source if self.bounds else None
 
     @property
     def history(self) -> pd.DataFrame:
@@ -106,6 +114,7 @@ class Result:
             "status": f"{self.status} ({self.stopped})",
             "objective": text(self.objective),
             "lower bound": text(self.lower_bound),
+            **({"proved by": self.bound_source} if self.bounds else {}),
             "gap": text(self.gap, ".2%"),
             "cross objective": text(self.cross_objective),
             "epsilon": text(self.epsilon),

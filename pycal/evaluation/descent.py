@@ -16,11 +16,12 @@ from pycal.data.flow import Flow
 from pycal.evaluation.regions import Region
 from pycal.evaluation.stack import Stack
 
-_STAGE = 20
-_SMOOTHING, _SHRINK = 1.5, 0.65
-_MOMENTUM = 0.95
-_GROW, _CUT = 1.05, 0.6
-_GROW_IN_STATE, _CUT_IN_STATE, _SPREAD = 1.1, 0.8, 100
+# All of these were tuned on the problems of benchmarks/large.py and benchmarks/quality.py.
+_STAGE = 20  # steps between two moves of the anchor
+_SMOOTHING, _SHRINK = 1.5, 0.65  # the first τ, in mean visits of a state, and its factor
+_MOMENTUM = 0.95  # the most of the last step that is repeated
+_GROW, _CUT = 1.05, 0.6  # the step's factor after a success and after a failure
+_GROW_IN_STATE, _CUT_IN_STATE, _SPREAD = 1.1, 0.8, 100  # likewise in one state, and the limit
 
 
 class Iterate(NamedTuple):

@@ -6,8 +6,9 @@ import numpy as np
 
 from pycal.evaluation.projection import Leeway, project, within
 
-_DUAL_STEPS = 8
-_CENTRE_WEIGHT = 0.3
+# Both were tuned on the problems of benchmarks/large.py.
+_DUAL_STEPS = 8  # of the ascent that places the centre, in each move
+_CENTRE_WEIGHT = 0.3  # what moving the centre costs in the projection, where all policies cost 1
 
 
 class Region(Protocol):

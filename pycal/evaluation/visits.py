@@ -4,7 +4,7 @@ import numpy as np
 
 from pycal.data import Dynamics
 
-_WORK, _MOST_SWEEPS = 10**8, 2000
+_WORK, _MOST_SWEEPS = 10**8, 2000  # multiplications, and sweeps: a fraction of a second
 
 
 def paper_bounds(dynamics: Dynamics) -> tuple[np.ndarray, np.ndarray]:

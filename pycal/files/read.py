@@ -14,7 +14,7 @@ from pycal.data.derive import blaming, check_size
 from pycal.data.dynamics import END
 from pycal.data.labels import Labels, plain, resembles
 from pycal.errors import InputError
-from pycal.files.table import Table, read_table
+from pycal.files.table import Table, read_csv
 from pycal.registry import unknown
 
 FORMAT_VERSION = 1
@@ -47,7 +47,7 @@ def read_problem(folder: str | PathLike, epsilon: float | None = None, **setting
 
 def read_cost(path: Path, problem: Problem) -> dict[Any, np.ndarray]:
     """A cost `[state, action]` for each environment, from `[environment], state, action, cost`."""
-    table = read_table(path, ("state", "action", "cost"), ("environment",))
+    table = read_csv(path, ("state", "action", "cost"), ("environment",))
     names = {str(name): name for name in problem.mdps}
     tables = _by_pair(table, "cost", _split(table, names), problem.states, problem.actions)
     return {names[name]: cost for name, cost in tables.items()}
@@ -114,14 +114,14 @@ def _read(paths: dict[str, Path], settings: dict[str, Any]) -> Problem:
         parts, states, actions = _read_transitions(paths["transitions"])
         settings |= {"states": states, "actions": actions}
     if "expert" in paths:
-        table = read_table(paths["expert"], ("environment", "state", "action", "occupation"))
+        table = read_csv(paths["expert"], ("environment", "state", "action", "occupation"))
         groups = _split(table, parts, everyone=False)
         for name, measure in _by_pair(table, "occupation", groups, states, actions).items():
             parts[name]["expert"] = measure
     if "demonstrations" in paths:
         _add_demonstrations(paths["demonstrations"], parts)
     if "initial" in paths:
-        table = read_table(paths["initial"], ("state", "probability"), ("environment",))
+        table = read_csv(paths["initial"], ("state", "probability"), ("environment",))
         table.refuse_repeats("environment", "state")
         start = pd.Series(table.numbers("probability"), table.rows["state"].to_numpy())
         if "transitions" in paths:
@@ -163,7 +163,7 @@ def _split(table: Table, known: dict[str, Any], everyone: bool = True) -> dict[s
 
 def _read_transitions(path: Path) -> tuple[dict[str, dict[str, Any]], Labels, Labels]:
     columns = ("environment", "state", "action", "next_state", "probability")
-    table = read_table(path, columns, ("terminated",), may_be_blank="next_state")
+    table = read_csv(path, columns, ("terminated",), may_be_blank="next_state")
     names, states, actions = (table.labels(column) for column in columns[:3])
     check_size(len(states), len(actions), len(names))
     pair = table.locate("state", states) * len(actions) + table.locate("action", actions)
@@ -187,7 +187,7 @@ def _read_transitions(path: Path) -> tuple[dict[str, dict[str, Any]], Labels, La
 
 def _add_demonstrations(path: Path, parts: dict[str, dict[str, Any]]) -> None:
     columns = ("environment", *demonstrations.REQUIRED)
-    table = read_table(path, columns, demonstrations.OPTIONAL, may_be_blank="next_state")
+    table = read_csv(path, columns, demonstrations.OPTIONAL, may_be_blank="next_state")
     if not parts:
         parts.update({name: {} for name in table.labels("environment")})
     logs = table.rows.drop(columns="environment").reset_index(drop=True)
@@ -201,7 +201,7 @@ def _read_features(
     path: Path, known: dict[str, Any], states: Labels, actions: Labels, estimated: bool
 ) -> dict[str, Any]:
     """The `features` and `feature_names` of `Problem`. Logs need not show every pair."""
-    table = read_table(path, ("feature", "state", "action", "value"), ("environment",))
+    table = read_csv(path, ("feature", "state", "action", "value"), ("environment",))
     table.refuse_repeats("environment", "feature", "state", "action")
     search = table.find if estimated else table.locate
     state, action = search("state", states), search("action", actions)

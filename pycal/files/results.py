@@ -1,6 +1,7 @@
 """Result folders."""
 
 import json
+import math
 import sys
 from collections.abc import Hashable
 from dataclasses import asdict
@@ -11,16 +12,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pycal.data import Evidence, Result
+from pycal.data import Bound, Evidence, Result
 from pycal.data.dynamics import labelled
 from pycal.data.frozen import FrozenDict
 from pycal.data.labels import Labels
 from pycal.data.result import Milestone
 from pycal.errors import InputError, number
 from pycal.files.folder import check_writable, replacing
-from pycal.files.table import Table, read_table, write_table
+from pycal.files.table import Table, read_csv, write_csv
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_ADDED_IN_VERSION_2: dict[str, Any] = {"bounds": []}
 _FILES = ("policies.csv", "cross_policy.csv", "summary.json")
 _FOUND = ("optimal", "feasible")
 _COLUMNS = ("state", "action", "probability")
@@ -55,6 +57,10 @@ def write_result(result: Result, folder: str | PathLike) -> None:
         "format_version": FORMAT_VERSION,
         **{name: getattr(result, name) for name in _SCALARS},
         "gap": result.gap,
+        "bounds": [  # JSON has no infinity
+            {name: None if value == math.inf else value for name, value in asdict(each).items()}
+            for each in result.bounds
+        ],
         "solvers": dict(result.solvers),
         "size": dict(result.size),
         "evidence": {str(name): asdict(each) for name, each in result.evidence.items()},
@@ -69,8 +75,8 @@ def write_result(result: Result, folder: str | PathLike) -> None:
                 _long(policy).assign(environment=str(name))[["environment", *_COLUMNS]]
                 for name, policy in result.policies.items()
             ]
-            write_table(pd.concat(own), scratch / "policies.csv")
-            write_table(_long(cross), scratch / "cross_policy.csv")
+            write_csv(pd.concat(own), scratch / "policies.csv")
+            write_csv(_long(cross), scratch / "cross_policy.csv")
         text = json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False)
         (scratch / "summary.json").write_text(text + "\n", encoding="utf-8")
 
@@ -89,11 +95,11 @@ def read_result(folder: str | PathLike) -> Result:
                 number(name, summary[name], least=-sys.float_info.max)
         policies, cross = {}, None
         if summary["objective"] is not None:
-            centre = read_table(folder / "cross_policy.csv", _COLUMNS)
+            centre = read_csv(folder / "cross_policy.csv", _COLUMNS)
             states, actions = centre.labels("state"), centre.labels("action")
             axes = typed("state", states), typed("action", actions)
             cross = labelled(_wide(centre, states, actions), *axes)
-            own = read_table(folder / "policies.csv", ("environment", *_COLUMNS))
+            own = read_csv(folder / "policies.csv", ("environment", *_COLUMNS))
             for name, rows in own.by("environment"):
                 policies[name] = labelled(_wide(rows, states, actions), *axes)
         evidence = {
@@ -104,6 +110,10 @@ def read_result(folder: str | PathLike) -> Result:
             FrozenDict(zip(typed("environment", policies), policies.values(), strict=True)),
             cross,
             **{name: summary[name] for name in _SCALARS},
+            bounds=tuple(
+                Bound(**each | {name: math.inf for name in each if each[name] is None})
+                for each in summary["bounds"]
+            ),
             solvers=FrozenDict(summary["solvers"]),
             size=FrozenDict(summary["size"]),
             milestones=tuple(Milestone(**each) for each in summary["history"]),
@@ -124,7 +134,7 @@ def _read_summary(folder: Path) -> dict[str, Any]:
         raise InputError(f"{folder} is not a result: no readable summary.json ({error})") from error
     if version > FORMAT_VERSION:
         raise InputError(f"{folder} has format version {version}; upgrade pycal to read it")
-    return summary
+    return _ADDED_IN_VERSION_2 | summary if version == 1 else summary
 
 
 def _long(policy: pd.DataFrame) -> pd.DataFrame:

@@ -112,7 +112,7 @@ def _number(text: str) -> float:
     return float(digits) / 100 if text.endswith("%") else float(digits)
 
 
-def read_table(
+def read_csv(
     path: Path, required: Sequence[str], optional: Sequence[str] = (), may_be_blank: str = ""
 ) -> Table:
     """Read the named columns, wherever the header stands and whatever separates the cells."""
@@ -192,7 +192,7 @@ def _read_cells(file: BinaryIO, header: int, separator: str, width: int) -> pd.D
 
 
 def _tidy(column: pd.Series) -> pd.Series:
-    """Strip the cells, undo the escape of `write_table`, and make empty cells missing."""
+    """Strip the cells, undo the escape of `write_csv`, and make empty cells missing."""
     texts = column.cat.categories.tolist()
     tidy = [text.strip() for text in texts]
     tidy = [text[1:] if text[:1] == "'" and _FORMULA.match(text) else text for text in tidy]
@@ -202,7 +202,7 @@ def _tidy(column: pd.Series) -> pd.Series:
     return pd.Series(pd.Categorical.from_codes(codes[column.cat.codes], labels), column.index)
 
 
-def write_table(table: pd.DataFrame, path: Path) -> None:
+def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Write a CSV file in which no text can be taken for a spreadsheet formula."""
     safe = {}
     for name in table.select_dtypes(exclude=["number", "bool"]):

@@ -13,7 +13,7 @@ from pycal.data import Environment, Mdp, Problem
 from pycal.errors import InputError
 from pycal.files.folder import replacing
 from pycal.files.read import FILES, FORMAT_VERSION
-from pycal.files.table import write_table
+from pycal.files.table import write_csv
 
 
 def write_problem(problem: Problem, folder: str | PathLike) -> None:
@@ -42,7 +42,7 @@ def write_problem(problem: Problem, folder: str | PathLike) -> None:
     ]
     with replacing(folder, FILES) as scratch:
         for role, parts in tables.items():
-            write_table(pd.concat(parts), scratch / f"{role}.csv")
+            write_csv(pd.concat(parts), scratch / f"{role}.csv")
         (scratch / "problem.toml").write_text("".join(lines), encoding="utf-8")
 
 

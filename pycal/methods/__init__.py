@@ -1,14 +1,14 @@
-"""Methods: transform, solve, recover and verify. Each is an object that carries its settings."""
+"""The methods, one family a file. Each is an object that carries its settings."""
 
 from pycal.methods.auto import Auto
-from pycal.methods.base import METHODS, Method
 from pycal.methods.consensus import Consensus
 from pycal.methods.first_order import FirstOrder
 from pycal.methods.global_ import Global
 from pycal.methods.inner import Inner
-from pycal.methods.job import Job
 from pycal.methods.local import Local
 from pycal.methods.relaxation import McCormick, Relaxation
+from pycal.solving.job import Job
+from pycal.solving.method import METHODS, Method
 
 __all__ = [
     "METHODS",

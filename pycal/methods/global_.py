@@ -1,25 +1,22 @@
 """Spatial branch-and-bound."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-import pyomo.environ as pyo
 
-from pycal.blocks import algebra
-from pycal.blocks.centrality import couplings
+from pycal.blocks.parts import parts_of
 from pycal.errors import InputError
 from pycal.methods.auto import find_policies
-from pycal.methods.base import METHODS
-from pycal.methods.bounds import bound_by_lifting
-from pycal.methods.centre import recentre
-from pycal.methods.job import Job
-from pycal.methods.search import branch_and_cut, searchable
-from pycal.methods.steps import recover, solve_at_centre
 from pycal.registry import unknown
-from pycal.solvers import Budget, Scip, Solver, compile_model
+from pycal.solvers import Program, Scip, Solver, compile_model
+from pycal.solving.job import Job
+from pycal.solving.method import METHODS
+from pycal.steps import centre, policies, search
+from pycal.transformations.lifted import Lifting, restore_products
 
-_TINY = 200  # variables
+# With at most so many variables, SCIP first gets the plain model for at most so many seconds.
+# There it pays to branch on the cross policy alone, as SCIP does.
+_TINY, _SECONDS_IF_TINY = 200, 10
 
 
 @METHODS.register
@@ -39,66 +36,60 @@ class Global:
 
     name = "global"
 
-    def run(self, job: Job) -> None:
+    def run(self, job: Job) -> str | None:
         if self.formulation not in ("lifted", "paper"):
             raise unknown("formulation", self.formulation, ("lifted", "paper"))
-        engine, job.solver = job.solver, None
-        if engine is not None and not engine.is_global:
-            engine.check(job.program)
-            raise InputError(f"{engine.name} finds local optima only; scip can search globally")
-        find_policies(job)
-        recentre(job)
+        if job.solver is not None and not job.solver.is_global:
+            job.solver.check(job.program)
+            raise InputError(f"{job.solver.name} finds local optima only; scip can search globally")
+        find_policies(job, None)
+        centred = centre.recentre(job)
         if self.formulation == "paper":
-            _hand_over(job, job.model, engine or Scip(), job.budget)
+            reason = _hand_over(
+                job, policies.starting_at(job, job.program, job.best), job.solver or Scip()
+            )
         else:
-            _search_lifted(job, engine)
-        recentre(job)
+            reason = _search_lifted(job)
+        centre.recentre(job, unless=centred)
+        return reason
 
 
-def _search_lifted(job: Job, engine: Solver | None) -> None:
-    own, tiny = engine is None and searchable(job), len(job.program.variables) <= _TINY
-    if not job.done and (tiny or not own):
-        bound_by_lifting(job)
-    if not job.done and tiny and engine is None:
-        # With few states it pays to branch on the cross policy alone, as SCIP does on this model.
-        _hand_over(job, job.model, Scip(), job.budget.at_most(min(job.budget.seconds / 2, 10)))
-    if not job.done and own:
-        job.activity = "branch-and-cut"
-        branch_and_cut(job)
-        job.stopped = job.budget.spent or "numerical limit"
-    elif not job.done:
-        _hand_over(job, _lifted_exactly(job), engine or Scip(), job.budget)
-
-
-def _lifted_exactly(job: Job) -> Any:
-    """The lifted model with its products put back, which makes it exact."""
-    model = job.transformed("pycal.lifted")
-    for coupling in couplings(model):
-        block, pairs = coupling.block.relaxation, coupling.environment.pairs
-        ties = [(coupling.environment.occupation.values(), block.policy.values())]
-        ties += [(block.product.values(), coupling.centre)]
-        for name, (products, shares) in zip(("own", "shared"), ties, strict=True):
-            rows = (w == p * y for w, p, y in zip(products, shares, coupling.visits, strict=True))
-            block.add_component(name, algebra.over(pyo.Constraint, pairs, rows))
-    return model
-
-
-def _hand_over(job: Job, model: Any, engine: Solver, budget: Budget) -> None:
+def _search_lifted(job: Job) -> str | None:
     if job.done:
-        return
-    job.activity = "branch-and-bound"
-    program = compile_model(model)
+        return None
+    own = job.solver is None and search.search_is_exact(job)
+    tiny = len(job.program.variables) <= _TINY
+    if tiny or not own:
+        search.branch_and_cut(job, brief=True)
+    if tiny and job.solver is None:
+        seconds = min(job.budget.seconds / 2, _SECONDS_IF_TINY)
+        _hand_over(job, policies.starting_at(job, job.program, job.best), Scip(), seconds)
+    if job.done:
+        return None
+    if own:
+        search.branch_and_cut(job)
+        return "numerical limit"
+    model = job.transformed("pycal.lifted")
+    for lifting in parts_of(model, Lifting):
+        restore_products(lifting)
+    return _hand_over(job, compile_model(model), job.solver or Scip())
+
+
+def _hand_over(job: Job, program: Program, solver: Solver, seconds: float = np.inf) -> str | None:
+    """Let a global solver search an exact program."""
+    if job.done:
+        return None
+    job.watch.activity = "branch-and-bound"
 
     def on_point(point: np.ndarray) -> None:
-        program.load(point)
-        job.offer_model(model)
+        job.offer(job.recover(program, point))
 
-    budget = replace(budget, on_bound=job.prove, cutoff=job.cutoff(), on_point=on_point)
-    outcome = job.run(program, engine, budget)
-    job.note(outcome)
-    job.prove_from(outcome)
+    budget = replace(job.proving(solver.name), cutoff=job.ledger.cutoff(), on_point=on_point)
+    outcome = job.solve(program, solver, budget.at_most(seconds))
+    job.prove_from(outcome, solver.name)
     if outcome.point is not None:
-        _, centre = job.workspace.read(model)
-        recover(job, model)
+        candidate = job.recover(program, outcome.point)
+        job.offer(candidate)
         if not job.done:
-            solve_at_centre(job, centre)
+            policies.solve_at_centre(job, candidate)
+    return outcome.reason

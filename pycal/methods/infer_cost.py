@@ -16,7 +16,8 @@ from pycal.data.labels import as_index
 from pycal.errors import InputError
 from pycal.evaluation.planning import optimal_policy
 from pycal.solvers import Budget, Highs, Outcome, compile_model
-from pycal.solvers.highs import Rows, WarmLp
+from pycal.solvers.program import Rows
+from pycal.solvers.warm_lp import WarmLp
 
 MAX_RANGES = 5000
 _ZERO = 1e-7
@@ -84,7 +85,7 @@ def _infer(mdp: Mdp) -> InferredCost:
             "Every policy is optimal for this cost. Features that can sum to a constant allow that."
         )
     if mdp.feature_names is None:
-        index = pd.MultiIndex.from_tuples(algebra.pair_labels(mdp), names=["state", "action"])
+        index = pd.MultiIndex.from_tuples(mdp.pairs, names=["state", "action"])
     else:
         index = as_index(mdp.feature_names, "feature")
     return InferredCost(
@@ -105,10 +106,11 @@ def _dual_problem(mdp: Mdp) -> WarmLp:
     mdp.cost.constrain(model)
     model.state_value = pyo.Var(range(int(live.sum())))
     variables = [*model.weight.values(), *model.state_value.values()]
-    bellman = (algebra.inflow(mdp) - algebra.sum_by_state(mdp)).T
+    own_state = sp.eye_array(len(model.state_value), format="csr")[algebra.pair_states(mdp)]
+    bellman = algebra.inflow_matrix(mdp).T - own_state
     matrix = sp.hstack([mdp.features[np.flatnonzero(mdp.available)] / mdp.unit, bellman])
     rows = (row >= 0 for row in algebra.linear_rows(matrix, variables))
-    model.bellman = algebra.over(pyo.Constraint, range(matrix.shape[0]), rows)
+    model.bellman = algebra.numbered(rows)
     model.objective = pyo.Objective(
         expr=algebra.linear([*mdp.target / mdp.unit, *-mdp.initial[live]], variables)
     )

@@ -2,11 +2,9 @@
 
 from dataclasses import dataclass
 
-from pycal.blocks.algebra import read_pairs
-from pycal.data.dynamics import UNVISITED, shares
-from pycal.methods.base import METHODS
-from pycal.methods.job import Job
 from pycal.solvers import Highs, compile_model
+from pycal.solving.job import Job
+from pycal.solving.method import METHODS
 
 
 @METHODS.register
@@ -16,17 +14,11 @@ class Inner:
 
     name = "inner"
 
-    def run(self, job: Job) -> None:
-        job.activity = "inner approximation"
-        model, mdp = job.transformed("pycal.inner"), job.problem.first
-        outcome = job.run(compile_model(model), job.solver or Highs())
-        job.note(outcome)
-        if outcome.stopped == "infeasible":
-            job.stopped = "the inner approximation is infeasible"
-        if outcome.objective is not None:
-            measures, _ = job.workspace.read(model)
-            centre = shares(
-                read_pairs(model.inner.occupation.values(), mdp).clip(0), mdp.uniform, UNVISITED
-            )
-            values = [each.value for each in model.pycal_variables]
-            job.offer(shares(measures, centre, UNVISITED), centre, values)
+    def run(self, job: Job) -> str | None:
+        job.watch.activity = "inner approximation"
+        program = compile_model(job.transformed("pycal.inner"))
+        outcome = job.solve(program, job.solver or Highs())
+        if outcome.point is not None and outcome.objective is not None:
+            job.offer(job.recover(program, outcome.point, "pycal.inner"))
+        infeasible = outcome.stopped == "infeasible"
+        return "the inner approximation is infeasible" if infeasible else outcome.reason

@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass
 
-from pycal.methods.base import METHODS
-from pycal.methods.bounds import bound_by_mccormick
-from pycal.methods.centre import recentre
-from pycal.methods.job import Job
-from pycal.methods.steps import offer_experts, solve_locally
 from pycal.solvers import Ipopt
+from pycal.solving.job import Job
+from pycal.solving.method import METHODS
+from pycal.steps import bounds, centre, policies
 
 
 @METHODS.register
@@ -17,9 +15,10 @@ class Local:
 
     name = "local"
 
-    def run(self, job: Job) -> None:
-        offer_experts(job)
-        solve_locally(job, job.solver or Ipopt())
+    def run(self, job: Job) -> str | None:
+        experts = policies.offer_experts(job)
+        outcome = policies.solve_locally(job, job.solver or Ipopt(), job.best or experts)
         if job.best is None and not job.done:
-            bound_by_mccormick(job)
-        recentre(job)
+            bounds.bound_by_mccormick(job)
+        centre.recentre(job)
+        return outcome.reason

@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
-from pycal.blocks.centrality import couplings
-from pycal.data.dynamics import UNVISITED, shares
+from pycal.blocks.centrality import Coupling
+from pycal.blocks.parts import parts_of
 from pycal.errors import InputError
-from pycal.methods.base import METHODS
-from pycal.methods.job import Job
-from pycal.methods.steps import mean_policy, solve_at_centre
 from pycal.registry import unknown
 from pycal.solvers import Highs, compile_model
+from pycal.solving.job import Job
+from pycal.solving.method import METHODS
+from pycal.steps import policies
+from pycal.transformations.base import Relaxed
 
 
 @METHODS.register
@@ -28,8 +29,8 @@ class McCormick:
 
     name = "mccormick"
 
-    def run(self, job: Job) -> None:
-        _relax_and_project(job, self.centre, "pycal.mccormick", bounds=self.bounds)
+    def run(self, job: Job) -> str | None:
+        return _relax_and_project(job, self.centre, "pycal.mccormick", bounds=self.bounds)
 
 
 @METHODS.register
@@ -47,34 +48,23 @@ class Relaxation:
 
     name = "relaxation"
 
-    def run(self, job: Job) -> None:
-        _relax_and_project(job, self.centre, self.transformation)
+    def run(self, job: Job) -> str | None:
+        return _relax_and_project(job, self.centre, self.transformation)
 
 
-def _relax_and_project(job: Job, choice: str, transformation: str, **options: Any) -> None:
+def _relax_and_project(job: Job, choice: str, transformation: str, **options: Any) -> str | None:
     if choice not in ("mean", "cross"):
         raise unknown("centre", choice, ("mean", "cross"))
-    job.activity = "relaxation"
+    job.watch.activity = "relaxation"
     model = job.transformed(transformation, **options)
-    _require_relaxation(model, transformation)
-    outcome = job.run(compile_model(model), job.solver or Highs(), job.reporting_bounds())
-    job.note(outcome)
-    job.prove_from(outcome)
-    if outcome.point is None:
-        return
-    measures, cross = job.workspace.read(model)
-    centre = mean_policy(measures, cross) if choice == "mean" else cross
-    values = [each.value for each in model.pycal_variables]
-    # A projection knows nothing of a user's constraints. The exact model at a centre does.
-    found = job.offer(shares(measures, centre, UNVISITED), centre, values) or solve_at_centre(
-        job, centre
-    )
-    if found is None and choice == "mean":
-        solve_at_centre(job, cross)
-
-
-def _require_relaxation(model: Any, name: str) -> None:
-    """Refuse a transformation that does not call `replace_products`, such as `pycal.inner`."""
-    relaxed = [each.block.component("relaxation") is not None for each in couplings(model)]
-    if not all(relaxed):
-        raise InputError(f"{name} is no relaxation, so its value would be no bound")
+    if len(parts_of(model, Relaxed)) < len(parts_of(model, Coupling)):
+        raise InputError(f"{transformation} is no relaxation, so its value would be no bound")
+    program = compile_model(model)
+    outcome = job.solve(program, job.solver or Highs(), job.proving(transformation))
+    job.prove_from(outcome, transformation)
+    if outcome.point is not None:
+        relaxed = job.recover(program, outcome.point, transformation)
+        candidate = relaxed.around_mean() if choice == "mean" else relaxed
+        if policies.offer_or_repair(job, candidate) is None and choice == "mean":
+            policies.solve_at_centre(job, relaxed)
+    return outcome.reason

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pycal.simulation.features import OccupationFeatures
-from pycal.simulation.task import Task, checked_batch, checked_features
+from pycal.simulation.task import Task, checked_batch, checked_feature_batch
 
 
 class Point(NamedTuple):
@@ -75,4 +75,6 @@ class Oracle:
 
     def _features(self, states: np.ndarray) -> Any:
         assert self._value is not None
-        return checked_features("the value features", self._value(states), len(states), self._width)
+        return checked_feature_batch(
+            "the value features", self._value(states), len(states), self._width
+        )

@@ -13,7 +13,7 @@ from pycal.data import COST_CLASSES
 from pycal.errors import InputError, number
 from pycal.simulation.features import PairFeatures, known_dynamics, per_state
 from pycal.simulation.gradients import Point
-from pycal.simulation.task import Task, checked_features
+from pycal.simulation.task import Task, checked_feature_batch
 from pycal.solvers import Highs, compile_model
 
 
@@ -49,7 +49,7 @@ class SaddleProblem:
             raise InputError("the exact saddle-point problem needs PairFeatures")
         states = np.arange(len(table.start))
         psi = (value or per_state(task))(states)
-        psi = sp.csr_array(checked_features("the value features", psi, len(states), None))
+        psi = sp.csr_array(checked_feature_batch("the value features", psi, len(states), None))
         advantage = psi[states.repeat(table.width)] - discount * (table.transitions @ psi)
         self._flows = self.occupation.matrix.T @ advantage / (1 - discount)
         self._costs, self._starts = self.occupation.matrix.T @ table.costs, table.start @ psi
@@ -81,7 +81,7 @@ class SaddleProblem:
         size = self.occupation.size
         matrix = sp.hstack([self._costs, -self._radius * self._flows, -np.ones((size, 1))])
         rows = (row >= 0 for row in algebra.linear_rows(matrix, variables))
-        model.features = algebra.over(pyo.Constraint, range(size), rows)
+        model.features = algebra.numbered(rows)
         COST_CLASSES.resolve("simplex").constrain(model.costs)
         self._region.constrain(model.flows)
         gains = [*self.task.expert, *-self._radius * self._starts, -1]

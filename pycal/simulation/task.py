@@ -97,7 +97,7 @@ class Task:
     def costs(self, states: np.ndarray, actions: np.ndarray) -> Any:
         """The cost features `[batch, feature]`, checked."""
         width = len(self.expert) if hasattr(self, "expert") else None
-        return checked_features("costs", self._costs(states, actions), len(states), width)
+        return checked_feature_batch("costs", self._costs(states, actions), len(states), width)
 
     def _mean_totals(self, episodes: Iterable[Any], max_tail: float) -> np.ndarray:
         totals, tails = [], []
@@ -134,7 +134,7 @@ def checked_batch(source: str, batch: Any, count: int) -> np.ndarray:
     return batch
 
 
-def checked_features(source: str, features: Any, count: int, width: int | None) -> Any:
+def checked_feature_batch(source: str, features: Any, count: int, width: int | None) -> Any:
     """An array or sparse matrix `[count, width]` within the paper's bounds of ±1."""
     features = features if sp.issparse(features) else frozen_array(features, source)
     if features.ndim != 2 or features.shape != (count, width or features.shape[1]):

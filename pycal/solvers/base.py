@@ -68,6 +68,11 @@ class Outcome:
     bound: float | None = None
     duals: np.ndarray | None = None
 
+    @property
+    def reason(self) -> str | None:
+        """Why it stopped, unless it simply finished."""
+        return None if self.stopped == "optimal" else self.stopped
+
 
 class Solver(ABC):
     """A solver of programs. Subclass it, and register the class in `SOLVERS`.
@@ -96,7 +101,7 @@ class Solver(ABC):
             able = [name for name, cls in SOLVERS.classes.items() if program.kinds <= cls.kinds]
             advice = ""
             if "nonlinear" in missing:
-                row = np.setdiff1d(np.flatnonzero(program.nonlinear), program.cones.row)[0]
+                row = int(program.nonconvex.argmax())
                 advice = (
                     f". {program.rows[row].name} is nonlinear; pycal.mccormick, pycal.lifted, "
                     "pycal.inner and pycal.fix_cross_policy make centrality linear"

@@ -1,18 +1,17 @@
 """From a Pyomo model to a `Program`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
 import scipy.sparse as sp
 from pyomo.core.base.component import ActiveComponent
-from pyomo.core.expr import identify_variables
+from pyomo.core.expr import identify_variables, replace_expressions
 from pyomo.repn import generate_standard_repn
 
-from pycal.blocks.algebra import without_gc
-from pycal.blocks.centrality import couplings
-from pycal.blocks.seal import first_edited
+from pycal.blocks.algebra import present_values, set_values, without_gc
 from pycal.errors import InputError
 from pycal.solvers.program import FEASIBLE, Products, Program
 
@@ -34,33 +33,59 @@ def the_objective(model: Any) -> Any:
 
 
 @without_gc
-def compile_model(model: Any, first: Iterable[Any] = ()) -> Program:
+def compile_model(model: Any, first: Iterable[Any] = (), without: Iterable[Any] = ()) -> Program:
     """The active part of a model. Fixed variables are constants, and a maximum is negated.
 
-    Constraints with the same body become one row. At ε = 0 that turns the two centrality
-    inequalities into one equation, which solvers need. Those equations that the others imply
-    are left out, as Ipopt refuses more equations than variables.
+    Constraints with the same body become one row. That turns two opposite inequalities, which
+    leave a solver no interior, into one equation.
 
     Args:
         model: Any Pyomo model with one objective.
         first: Variables that are to be the first columns, in this order.
+        without: Constraints to leave out.
     """
     objective = the_objective(model)
-    implied = {id(row) for coupling in couplings(model) for row in coupling.implied_rows()}
-    if implied and first_edited(model):
-        implied = set()
+    left_out = set(map(id, without))
     builder = _Builder()
     for variable in first:
         builder.place(variable)
     builder.add(objective, objective.expr * int(objective.sense), -np.inf, np.inf)
     for row in model.component_data_objects(pyo.Constraint, active=True):
-        if id(row) in implied:
-            continue
-        lower, body, upper = row.to_bounded_expression(evaluate_bounds=True)
-        builder.add(
-            row, body, -np.inf if lower is None else lower, np.inf if upper is None else upper
-        )
+        if id(row) not in left_out:
+            lower, body, upper = row.to_bounded_expression(evaluate_bounds=True)
+            lower, upper = -np.inf if lower is None else lower, np.inf if upper is None else upper
+            builder.add(row, body, lower, upper)
     return builder.finish(model)
+
+
+def compile_given(model: Any, variables: Sequence[Any], values: np.ndarray, **how: Any) -> Program:
+    """What is left of a model once some of its variables have values. The model stays as it is.
+
+    A value that its variable may not take is a contradiction.
+    """
+    lower, upper = _limits(variables)
+    nearest = np.where([each.is_integer() for each in variables], values.round(), values)
+    allowed = (np.abs(values - nearest.clip(lower, upper)) <= FEASIBLE).all()
+    before, free = present_values(variables), [each for each in variables if not each.fixed]
+    set_values(variables, values)
+    try:
+        for variable in free:
+            variable.fixed = True
+        program = compile_model(model, **how)
+    finally:
+        for variable in free:
+            variable.fixed = False
+        set_values(variables, before)
+    known = dict(zip(map(id, variables), values.tolist(), strict=True))
+    general = {row: replace_expressions(each, known) for row, each in program.general.items()}
+    fails = program.contradiction or not allowed
+    return replace(program, general=general, known=known, contradiction=fails)
+
+
+def _limits(variables: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+    bounds = [(each.value,) * 2 if each.fixed else each.bounds for each in variables]
+    lower, upper = np.array(bounds, dtype=float).reshape(-1, 2).T  # NaN where there is none
+    return np.fmax(lower, -np.inf), np.fmin(upper, np.inf)
 
 
 class _Builder:
@@ -119,19 +144,11 @@ class _Builder:
             if not self.variables[place].is_integer():
                 name = self.variables[place].name
                 raise InputError(f"{name} must be continuous, integer or binary")
-        lower, upper = (
-            np.array([(v.value,) * 2 if v.fixed else v.bounds for v in self.variables], float)
-            .reshape(-1, 2)
-            .T
-        )
-        lower, upper = (
-            np.where(np.isnan(lower), -np.inf, lower),
-            np.where(np.isnan(upper), np.inf, upper),
-        )
+        lower, upper = _limits(self.variables)
         shape = (len(self.rows), len(self.variables))
         matrix = sp.csr_array((self.data, self.indices, self.indptr), shape=shape, dtype=float)
         matrix.sort_indices()
-        terms = np.array(self.products, dtype=float).reshape(-1, 4).T
+        row, left, right, weight = np.array(self.products, dtype=float).reshape(-1, 4).T
         row_lower, row_upper = np.array(self.bounds, dtype=float).T
         return Program(
             model,
@@ -143,8 +160,9 @@ class _Builder:
             row_lower,
             row_upper,
             matrix,
-            Products(*terms[:3].astype(int), terms[3]),  # type: ignore[call-arg]
+            Products(row.astype(int), left.astype(int), right.astype(int), weight),
             self.general,
             self.offset,
             self.contradiction or bool((lower > upper).any() or (row_lower > row_upper).any()),
+            present_values(self.variables),
         )

@@ -4,10 +4,11 @@ import io
 import math
 from typing import Any
 
+import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.log import LoggingIntercept
 
-from pycal.blocks.algebra import set_values
+from pycal.blocks.algebra import present_values, set_values
 from pycal.errors import InputError
 from pycal.registry import unknown
 from pycal.solvers.base import SOLVERS, Budget, Outcome, Solver
@@ -39,14 +40,15 @@ class External(Solver):
 
     def run(self, program: Program, budget: Budget) -> Outcome:
         limit = {"timelimit": math.ceil(budget.seconds)} if math.isfinite(budget.seconds) else {}
-        before = [each.value for each in program.variables]
+        before = present_values(program.variables)
+        program.load(program.values())
         with LoggingIntercept(io.StringIO(), "pyomo"):
             try:
                 answer = self.interface.solve(program.model, load_solutions=False, **limit)
                 point = None
                 if len(answer.solution):
                     program.model.solutions.load_from(answer)
-                    point = program.values()
+                    point = np.nan_to_num(present_values(program.variables))
             except Exception as error:  # each interface has errors of its own
                 if budget.spent:
                     return Outcome(budget.spent)

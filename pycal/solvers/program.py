@@ -1,11 +1,14 @@
 """A Pyomo model as arrays, which is what the solvers take."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyomo.environ as pyo
 import scipy.sparse as sp
+from pyomo.core.expr import replace_expressions
 
 from pycal.blocks.algebra import set_values
 
@@ -20,6 +23,14 @@ class Products(NamedTuple):
     left: np.ndarray
     right: np.ndarray
     weight: np.ndarray
+
+
+class Rows(NamedTuple):
+    """lower ≤ matrix · x ≤ upper."""
+
+    matrix: sp.csr_array
+    lower: np.ndarray
+    upper: np.ndarray
 
 
 class Cones(NamedTuple):
@@ -37,6 +48,9 @@ class Program:
 
     A row is the sum of its linear part in `matrix`, its `products`, and its Pyomo expression in
     `general`. Row 0 has no bounds. `contradiction` says that a row without variables fails.
+
+    A program is a value: solving it neither reads nor changes the values of the model's variables.
+    It holds its own `start`, and `known` has the values of variables that are not columns, by `id`.
     """
 
     model: Any
@@ -52,6 +66,16 @@ class Program:
     general: dict[int, Any]
     offset: float
     contradiction: bool
+    start: np.ndarray
+    known: Mapping[int, float] = field(default_factory=dict)
+
+    @cached_property
+    def _column(self) -> dict[int, int]:
+        return {id(variable): column for column, variable in enumerate(self.variables)}
+
+    def columns(self, variables: Iterable[Any]) -> np.ndarray:
+        """The column of each of these variables, or -1."""
+        return np.array([self._column.get(id(each), -1) for each in variables], dtype=int)
 
     @cached_property
     def cost(self) -> np.ndarray:
@@ -76,11 +100,15 @@ class Program:
         rows, i, j = np.intersect1d(row[square], row[other], return_indices=True)
         return Cones(rows, left[square[i]], left[other[j]], right[other[j]])
 
+    @cached_property
+    def nonconvex(self) -> np.ndarray:
+        """Which rows are neither linear nor cones."""
+        return self.nonlinear & ~np.isin(np.arange(len(self.rows)), self.cones.row)
+
     @property
     def kinds(self) -> set[str]:
         """What a solver must be able to take: `linear`, `integer`, `conic` and `nonlinear`."""
-        cones = len(self.cones.row)
-        present = True, self.integer.any(), cones, self.nonlinear.sum() > cones
+        present = True, self.integer.any(), len(self.cones.row), self.nonconvex.any()
         names = "linear", "integer", "conic", "nonlinear"
         return {name for name, found in zip(names, present, strict=True) if found}
 
@@ -92,8 +120,25 @@ class Program:
         return dict(zip(("variables", "constraints", "nonzeros"), counts, strict=True))
 
     def values(self) -> np.ndarray:
-        """The variables' present values; those without one are as near to 0 as they can be."""
-        return np.clip([each.value or 0.0 for each in self.variables], self.lower, self.upper)
+        """The point to start from, within the bounds. Where it has no value, that is nearest 0."""
+        return np.clip(np.nan_to_num(self.start), self.lower, self.upper)
+
+    def starting_at(self, variables: Iterable[Any], values: np.ndarray) -> "Program":
+        """This program, with a start for some variables. A NaN leaves a start as it was."""
+        columns, start = self.columns(variables), self.start.copy()
+        given = (columns >= 0) & ~np.isnan(values)
+        start[columns[given]] = values[given]
+        return replace(self, start=start)
+
+    def read(self, point: np.ndarray, variables: Iterable[Any]) -> np.ndarray:
+        """The values of any of the model's variables at a point; NaN for those in no row."""
+        variables = list(variables)
+        columns = self.columns(variables)
+        values = np.append(np.where(self.integer, point.round(), point), np.nan)[columns]
+        for place in np.flatnonzero(columns < 0):
+            variable = variables[place]
+            values[place] = self.known.get(id(variable), variable.value if variable.fixed else None)
+        return values
 
     def load(self, point: np.ndarray) -> None:
         """Give a point's values to the model's variables."""
@@ -105,15 +150,12 @@ class Program:
         values = self.matrix @ point
         values += np.bincount(row, weight * point[left] * point[right], len(values))
         values[0] += self.offset
-        if self.general:
-            before = [each.value for each in self.variables]
-            set_values(self.variables, point)
-            for place, expression in self.general.items():
-                try:
-                    values[place] += float(expression())
-                except (ArithmeticError, ValueError, TypeError):
-                    values[place] = np.nan
-            set_values(self.variables, before)
+        numbers = dict(zip(self._column, point.tolist(), strict=True)) if self.general else {}
+        for place, expression in self.general.items():
+            try:
+                values[place] += float(pyo.value(replace_expressions(expression, numbers), False))
+            except (ArithmeticError, ValueError, TypeError):
+                values[place] = np.nan
         return values
 
     def objective_at(self, point: np.ndarray) -> float | None:
@@ -133,9 +175,7 @@ class Program:
         """
         if self.nonlinear[0]:
             return None
-        keep = ~self.nonlinear
-        keep[self.cones.row] = True
-        return replace(self.with_rows(keep), integer=np.zeros_like(self.integer))
+        return replace(self.with_rows(~self.nonconvex), integer=np.zeros_like(self.integer))
 
     def with_rows(self, keep: np.ndarray) -> "Program":
         """The relaxation that has only the rows marked in `keep`."""

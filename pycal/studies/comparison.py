@@ -20,10 +20,10 @@ from pycal.errors import InputError, number
 from pycal.files.folder import check_writable, replacing
 from pycal.files.results import read_result
 from pycal.files.source import read_source
-from pycal.files.table import write_table
-from pycal.methods.base import describe, find_method
+from pycal.files.table import write_csv
 from pycal.progress import progress_bar
 from pycal.solvers.external import check_solver_name
+from pycal.solving.method import describe, find_method
 from pycal.studies.report import Section, render, table_html, table_text
 from pycal.studies.run import Run, run_apart
 from pycal.studies.tradeoff import checked_epsilons
@@ -111,7 +111,7 @@ def compare(
             row | {"time_limit": time_limit, "result": saved if "stopped" in row else ""}
         )
         with replacing(folder, ["runs.csv", "study.json"]) as scratch:
-            write_table(_table(state["rows"]), scratch / "runs.csv")
+            write_csv(_table(state["rows"]), scratch / "runs.csv")
             (scratch / "study.json").write_text(json.dumps(state, indent=1), encoding="utf-8")
     study = Study(_table(state["rows"]), folder)
     with replacing(folder, ["report.html"]) as scratch:

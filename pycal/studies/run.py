@@ -14,8 +14,8 @@ import cloudpickle
 
 from pycal.errors import InputError
 from pycal.files.source import read_source
-from pycal.methods.plugins import outside_plugins, register_plugins
-from pycal.methods.solve import solve
+from pycal.solving.plugins import outside_plugins, register_plugins
+from pycal.solving.solve import solve
 
 _ENTRY = "import sys; from pycal.studies.run import serve; serve(sys.argv[1])"
 

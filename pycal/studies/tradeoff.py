@@ -15,10 +15,10 @@ from pycal.data.frozen import FrozenDict
 from pycal.errors import InputError, number
 from pycal.evaluation import evaluate
 from pycal.files.folder import replacing
-from pycal.files.table import write_table
+from pycal.files.table import write_csv
 from pycal.methods import Method
-from pycal.methods.solve import solve_for_each
 from pycal.solvers import Solver
+from pycal.solving.solve import solve_for_each
 from pycal.studies.report import Section, render, table_html, table_text
 
 _FIGURES = ("epsilon", "objective", "lower_bound", "gap", "cross_objective", "seconds")
@@ -56,8 +56,8 @@ class Sweep:
             for environment, value in row.items()
         ]
         with replacing(Path(folder), ["scores.csv", "report.html", "sweep.csv"]) as scratch:
-            write_table(self.table, scratch / "sweep.csv")
-            write_table(pd.DataFrame(rows, columns=columns), scratch / "scores.csv")
+            write_csv(self.table, scratch / "sweep.csv")
+            write_csv(pd.DataFrame(rows, columns=columns), scratch / "scores.csv")
             (scratch / "report.html").write_text(self._report(), encoding="utf-8")
 
     def _report(self) -> str:

@@ -11,9 +11,9 @@ from pycal.data import Environment, Problem, Result
 from pycal.data.dynamics import shares
 from pycal.errors import InputError, count
 from pycal.methods import Method
-from pycal.methods.solve import solve_for_each
 from pycal.progress import progress_bar
 from pycal.registry import unknown
+from pycal.solving.solve import solve_for_each
 from pycal.studies.report import table_html, table_text
 from pycal.studies.tradeoff import checked_epsilons
 

@@ -6,15 +6,16 @@ import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.config import ConfigDict, ConfigValue
 
-from pycal.blocks.algebra import read_pairs
-from pycal.blocks.centrality import couplings
+from pycal.blocks.algebra import present_values
+from pycal.blocks.centrality import Coupling, share_bounds
+from pycal.blocks.parts import parts_of
 from pycal.data.dynamics import checked_policy
 from pycal.errors import InputError
-from pycal.transformations.base import options, share_bounds
+from pycal.transformations.base import Reformulation, options
 
 
 @pyo.TransformationFactory.register("pycal.fix_cross_policy", doc="Fix pycal's cross policy")
-class FixCrossPolicy(pyo.Transformation):
+class FixCrossPolicy(Reformulation):
     """Fix π_c, which makes centrality linear. Unfixing the variables undoes it."""
 
     CONFIG = ConfigDict()
@@ -27,7 +28,7 @@ class FixCrossPolicy(pyo.Transformation):
 
     def _apply_to(self, model: Any, **given: Any) -> None:
         stated = options(self.CONFIG, given).cross_policy
-        found = couplings(model)
+        found = parts_of(model, Coupling)
         if not found:
             raise InputError("the model has no centrality block, so no cross policy to fix")
         for coupling in {id(each.centre[0]): each for each in found}.values():
@@ -35,7 +36,8 @@ class FixCrossPolicy(pyo.Transformation):
             if policy is None:
                 if any(variable.value is None for variable in coupling.centre):
                     raise InputError("set the model's cross_policy first, or pass cross_policy=")
-                policy = read_pairs(coupling.centre, mdp).clip(0)
+                policy = np.zeros(mdp.shape)
+                policy[mdp.available] = present_values(coupling.centre).clip(0)
             values = checked_policy(mdp, policy)[mdp.available]
             lower, upper = np.array([share_bounds(variable) for variable in coupling.centre]).T
             outside = (values < lower - 1e-6) | (values > upper + 1e-6)

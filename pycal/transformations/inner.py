@@ -1,20 +1,26 @@
 """The inner LP (26) of Aravind et al."""
 
+from collections.abc import Hashable
+from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import pyomo.environ as pyo
 from pyomo.common.config import ConfigDict
 from pyomo.core.expr import identify_variables
 
-from pycal.blocks import algebra
-from pycal.blocks.algebra import without_gc
-from pycal.blocks.centrality import Coupling, couplings
+from pycal.blocks.algebra import family, label_set, without_gc
+from pycal.blocks.centrality import Coupling, share_bounds
+from pycal.blocks.model import problem_of
+from pycal.blocks.parts import parts_of
+from pycal.data import Candidate
+from pycal.data.dynamics import UNVISITED, shares
 from pycal.errors import InputError
-from pycal.transformations.base import options, require_exact, share_bounds
+from pycal.transformations import base
 
 
 @pyo.TransformationFactory.register("pycal.inner", doc="The inner approximation of pycal")
-class Inner(pyo.Transformation):
+class InnerApproximation(base.Reformulation):
     """Keep every measure close to a shared one, which keeps the policies close too.
 
         size[s]        ν_min ≤ Σ_a μ_c(s,a) ≤ |A| / (1 − γ)
@@ -28,53 +34,53 @@ class Inner(pyo.Transformation):
 
     @without_gc
     def _apply_to(self, model: Any, **given: Any) -> None:
-        options(self.CONFIG, given)
-        require_exact(model)
-        found = couplings(model)
-        if not found or any(coupling.radius is None for coupling in found):
+        base.options(self.CONFIG, given)
+        base.require_exact(model)
+        couplings = parts_of(model, Coupling)
+        if not couplings or not all(coupling.radius for coupling in couplings):
             raise InputError("pycal.inner only approximates the built-in centrality constraint")
         if model.component("inner") is not None:
             raise InputError("pycal.inner adds a block called inner; rename the model's own")
-        replaced = _replaced_rows(model, found)
-        for row in replaced:
+        for row in _replaced_rows(model, couplings):
             row.deactivate()
 
-        first = found[0].environment
-        mdp, live = first.mdp, first.mdp.available.any(axis=1)
-        least = float(min(each.environment.mdp.initial[live].min() for each in found))
-        block = model.inner = pyo.Block()
-        block.replaces_centrality = True
-        block.occupation = pyo.Var(first.pairs, within=pyo.NonNegativeReals)
-        shared = list(block.occupation.values())
-        most = len(mdp.actions) / (1 - mdp.discount)
-        sums = algebra.linear_rows(algebra.sum_by_state(mdp), shared)
-        block.size = algebra.over(pyo.Constraint, first.states, ((least, y, most) for y in sums))
-        scale = least / (2 * mdp.available.size)
-        rows = (
-            (-scale * radius, own - centre, scale * radius)
-            for each in found
-            for own, centre, radius in zip(
-                each.environment.occupation.values(), shared, each.radius or (), strict=True
-            )
-        )
-        index = pyo.RangeSet(0, len(found) - 1) * first.pairs
-        block.near = algebra.over(pyo.Constraint, index, rows)
+        mdps, block = [each.environment.mdp for each in couplings], pyo.Block()
+        mdp, model.inner = mdps[0], block
+        least_start = float(min(each.initial[mdp.available.any(axis=1)].min() for each in mdps))
+        radii = [dict(zip(mdp.pairs, each.radius or (), strict=True)) for each in couplings]
+        block.occupation = shared = pyo.Var(label_set(mdp.pairs), within=pyo.NonNegativeReals)
+
+        @family(block, mdp.choices)
+        def size(s: Hashable) -> Any:
+            total = sum(shared[s, a] for a in mdp.choices[s])
+            return least_start, total, len(mdp.actions) / (1 - mdp.discount)
+
+        @family(block, [(i, *pair) for i in range(len(couplings)) for pair in mdp.pairs])
+        def near(i: int, s: Hashable, a: Hashable) -> Any:
+            radius = radii[i][s, a] * least_start / (2 * mdp.available.size)
+            return -radius, couplings[i].environment.occupation[s, a] - shared[s, a], radius
+
+        base.Replacement(block).declare()
+
+    def recover(self, model: Any, read: base.Reader) -> Candidate:
+        """The cross policy is that of the shared measure."""
+        shared = base.read_pairs(model, read, model.inner.occupation)
+        centre = shares(shared, problem_of(model).first.uniform, UNVISITED)
+        return replace(super().recover(model, read), centre=centre)
 
 
-def _replaced_rows(model: Any, found: list[Coupling]) -> list[Any]:
+def _replaced_rows(model: Any, couplings: list[Coupling]) -> list[Any]:
     """The built-in rows that mention the cross policy, if nothing else does."""
-    policy = found[0].centre[0].parent_component()
-    sums = policy.parent_block().component(f"{policy.local_name}_sum")
-    rows = [row for each in found for row in (each.block.upper, each.block.lower)]
-    rows += [] if sums is None else [sums]
-    own, centre = set(map(id, rows)), {id(v) for each in found for v in each.centre}
-    users = [v for v in found[0].centre if share_bounds(v) != (0, 1) or not v.is_continuous()]
+    sums = couplings[0].policy.rows if couplings[0].policy else []
+    rows = {id(row): row for row, _ in chain(sums, *(each.optional_rows for each in couplings))}
+    centre = {id(variable) for each in couplings for variable in each.centre}
+    users = [v for v in couplings[0].centre if share_bounds(v) != (0, 1) or not v.is_continuous()]
     for row in model.component_data_objects((pyo.Constraint, pyo.Objective), active=True):
-        if id(row.parent_component()) not in own:
+        if id(row) not in rows:
             users += [row for v in identify_variables(row.expr) if id(v) in centre]
     if users:
         raise InputError(
             f"the inner approximation has no cross policy, so it cannot honour {users[0].name}; "
             "use the method auto, local or global"
         )
-    return rows
+    return list(rows.values())

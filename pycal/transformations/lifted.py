@@ -1,40 +1,82 @@
-"""The lifted relaxation, as a Pyomo transformation. `lifting` has its rows."""
+"""The lifted relaxation. `docs/model.md` derives each family of rows, under the same name.
 
-from dataclasses import dataclass
+With the policy π explicit, the only products are μ(s,b) = y(s) π(s,b). The visits y(s) are a sum
+of factors g ≥ 0, and a new variable stands for each g · π(s,b). Below, k is any pair, s is the
+state whose policy multiplies, and b is one of its actions.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
-import scipy.sparse as sp
 from pyomo.common.config import ConfigDict, ConfigValue
 
-from pycal.blocks import add_policy, algebra
-from pycal.blocks.algebra import without_gc
+from pycal.blocks import add_policy
+from pycal.blocks.algebra import family, label_set, without_gc
 from pycal.blocks.centrality import Coupling
+from pycal.blocks.mismatch import Mismatch
+from pycal.blocks.parts import Part, parts_of
+from pycal.data import Candidate, Mdp
+from pycal.data.dynamics import Pair
 from pycal.evaluation.visits import tight_bounds
-from pycal.transformations.base import add_envelope, options, replace_products
-from pycal.transformations.lifting import Lifting, lift
+from pycal.transformations.base import Reader, Reformulation, options, read_pairs, replace_products
+from pycal.transformations.factors import Factors
+from pycal.transformations.mccormick import add_envelope
 
 
-@dataclass
-class Lifted:
-    """A lifting in a model: its matrices, and the variables of its columns after the constant."""
+@dataclass(eq=False)
+class Lifting(Part):
+    """A `relaxation` block that `pycal.lifted` filled, and the terms that its rows are made of.
 
-    matrices: Lifting
-    variables: list[Any]
+    Attributes:
+        coupling: What it relaxes.
+        mdp: That environment's data.
+        factors: Which products it has.
+        visit_bounds: The fewest and most visits of each state, over all policies.
+    """
+
+    coupling: Coupling
+    mdp: Mdp
+    factors: Factors
+    visit_bounds: tuple[np.ndarray, np.ndarray]
+
+    @property
+    def inequalities(self) -> list[Any]:
+        """The lifted families of inequalities. At any one point most of their rows are slack."""
+        block = self.block
+        return [block.matched_cap, block.most_visits, block.fewest_visits, block.covered_times]
+
+    def matched(self, k: Pair) -> Any:
+        """m(k) = min(μ(k), E(k)), which is E(k) less the shortfall; 0 unless k is split."""
+        if (feature := self.factors.split.get(k)) is None:
+            return 0
+        return self.factors.cap[k] - 1 / feature.values[k] * feature.shortfall.variable
+
+    def excess(self, k: Pair) -> Any:
+        """e(k) = μ(k) − m(k)."""
+        return self.coupling.environment.occupation[k] - self.matched(k)
+
+    def excess_times(self, k: Pair, s: Hashable, b: Hashable) -> Any:
+        """e(k) π(s,b)."""
+        if self.factors.follows_by_symmetry(k, s, b):
+            return self.measure_times((s, b), s, k[1])
+        return self.block.excess_times[*k, s, b]
+
+    def measure_times(self, k: Pair, s: Hashable, b: Hashable) -> Any:
+        """μ(k) π(s,b)."""
+        matched = self.block.matched_times[*k, s, b] if k in self.factors.split else 0
+        return self.excess_times(k, s, b) + matched
 
 
 @pyo.TransformationFactory.register("pycal.lifted", doc="The lifted relaxation of pycal")
-class LiftedRelaxation(pyo.Transformation):
+class LiftedRelaxation(Reformulation):
     """Make each policy explicit, and multiply the flow and shortfall rows by it.
 
-    Each centrality block's `relaxation` gains:
-
-        policy[s,a]   π, with policy_sum[s]
-        near[s,a]     |π(s,a) − π_c(s,a)| ≤ ε, for the built-in centrality
-        equation[n], inequality[n], over the new variables term[n]
-
-    It also gets the tight McCormick rows, so this relaxation is never the weaker of the two.
+    The rows go in each centrality block's `relaxation`. It also gets the tight McCormick rows, so
+    this relaxation is never the weaker of the two.
     """
 
     CONFIG = ConfigDict()
@@ -51,61 +93,148 @@ class LiftedRelaxation(pyo.Transformation):
     @without_gc
     def _apply_to(self, model: Any, **given: Any) -> None:
         lean = options(self.CONFIG, given).lean
+        mismatches = {id(each.environment): each.block for each in parts_of(model, Mismatch)}
         for coupling in replace_products(model):
-            environment, block = coupling.environment, coupling.block.relaxation
-            bounds = tight_bounds(environment.mdp)
-            mismatch = _l1_block(model, environment)
-            _add_lifting(coupling, {} if mismatch is None else mismatch.shortfall, bounds)
+            mdp, mismatch = coupling.environment.mdp, mismatches.get(id(coupling.environment))
+            shortfalls = () if mismatch is None else mdp.cost.shortfalls(mismatch, mdp)
+            factors = Factors(mdp, shortfalls)
+            lifting = Lifting(coupling.block.relaxation, coupling, mdp, factors, tight_bounds(mdp))
+            lifting.declare()
+            _add_policy(lifting)
+            _add_products(lifting)
+            _add_flow(lifting)
+            _add_shortfalls(lifting)
             if lean:
-                replaced = [environment.flow, *map(coupling.block.component, ("upper", "lower"))]
-                replaced += [] if mismatch is None else _split_rows(mismatch, block.lifted.matrices)
-                for rows in replaced:
-                    if rows is not None:
-                        rows.deactivate()
+                _deactivate_replaced_rows(lifting)
             else:
-                add_envelope(coupling, bounds)
+                add_envelope(coupling, lifting.visit_bounds)
+
+    def recover(self, model: Any, read: Reader) -> Candidate:
+        """The explicit policies, which unlike μ / y already fit the cross policy."""
+        candidate = super().recover(model, read)
+        explicit = {id(each.coupling.environment): each.block for each in parts_of(model, Lifting)}
+        policies = candidate.policies.copy()
+        for i, block in enumerate(model.environment.values()):
+            if id(block) in explicit:
+                policies[i] = read_pairs(model, read, explicit[id(block)].policy)
+        return replace(candidate, policies=policies)
 
 
-def _l1_block(model: Any, environment: Any) -> Any:
-    """The active `box` mismatch block of this occupation block, if there is one."""
-    for block in model.block_data_objects(active=True):
-        if environment in getattr(block, "mismatch_of", ()) and hasattr(block, "shortfall"):
-            return block
-    return None
+def restore_products(lifting: Lifting) -> None:
+    """Add the products that were relaxed, which makes a lifted model exact again."""
+    block, environment = lifting.block, lifting.coupling.environment
+
+    @family(block, lifting.mdp.pairs)
+    def exact_measure(s: Hashable, a: Hashable) -> Any:
+        return environment.occupation[s, a] == block.policy[s, a] * environment.visits[s]
+
+    @family(block, lifting.mdp.pairs)
+    def exact_product(s: Hashable, a: Hashable) -> Any:
+        return block.product[s, a] == lifting.coupling.cross_policy[s, a] * environment.visits[s]
 
 
-def _split_rows(mismatch: Any, matrices: Lifting) -> list[Any]:
-    rows = list(mismatch.covered.values())
-    return [rows[place] for place in matrices.split]
+def _add_policy(lifting: Lifting) -> None:
+    """The variables π, in which the built-in centrality is linear."""
+    block, coupling = lifting.block, lifting.coupling
+    add_policy(block, lifting.mdp, "policy")
+    columns = lifting.mdp.pairs, coupling.radius or (), *coupling.active_rows()
+    limits = {
+        pair: (-epsilon if below else None, epsilon if above else None)
+        for pair, epsilon, below, above in zip(*columns, strict=False)
+    }
+
+    @family(block, limits)
+    def near(s: Hashable, a: Hashable) -> Any:
+        return limits[s, a][0], block.policy[s, a] - coupling.cross_policy[s, a], limits[s, a][1]
 
 
-def _add_lifting(coupling: Coupling, shortfall: Any, bounds: tuple[np.ndarray, np.ndarray]) -> None:
-    environment, block = coupling.environment, coupling.block.relaxation
-    matrices = lift(environment.mdp, list(shortfall), bounds)
-    add_policy(block, environment.mdp, "policy")
-    variables = [*environment.occupation.values(), *shortfall.values(), *block.policy.values()]
-    new = matrices.equations.shape[1] - 1 - len(variables)
-    block.term = pyo.Var(pyo.RangeSet(new), within=pyo.NonNegativeReals)
-    variables += block.term.values()
-    block.lifted = Lifted(matrices, variables)
+def _add_products(lifting: Lifting) -> None:
+    """A variable for each factor times π(s,b). Over the actions b they add up to the factor."""
+    block, factors, mdp = lifting.block, lifting.factors, lifting.mdp
+    actions = mdp.choices
+    matched = [(k, s) for s in mdp.choices for k in factors.matched[s]]
+    excess = [(k, s) for s in mdp.choices for k in factors.excess[s]]
+    pooled = [s for s in mdp.choices if factors.pooled[s]]
+    block.matched_times = _products([(*k, s, b) for k, s in matched for b in actions[s]])
+    keys = [(k, s, b) for k, s in excess for b in actions[s]]
+    block.excess_times = _products([key for key in keys if not factors.follows_by_symmetry(*key)])
+    block.pooled_times = _products([(s, b) for s in pooled for b in actions[s]])
 
-    def stated(matrix: sp.csr_array, upper: float | None) -> Any:
-        bodies = algebra.linear_rows(matrix[:, 1:], variables, matrix[:, [0]].toarray().ravel())
-        rows = (body >= 0 if upper is None else body == upper for body in bodies)
-        return algebra.over(pyo.Constraint, pyo.RangeSet(matrix.shape[0]), rows)
+    @family(block, matched)
+    def matched_sum(k: Pair, s: Hashable) -> Any:
+        return sum(block.matched_times[*k, s, b] for b in actions[s]) == lifting.matched(k)
 
-    block.equation, block.inequality = (
-        stated(matrices.equations, 0),
-        stated(matrices.envelope, None),
-    )
-    if coupling.radius is not None:
-        columns = block.policy.values(), coupling.centre, coupling.radius, *coupling.active_rows()
-        rows = (
-            (
-                -radius if below else -1,
-                algebra.linear((1, -1), (own, centre)),
-                radius if above else 1,
-            )
-            for own, centre, radius, below, above in zip(*columns, strict=True)
-        )
-        block.near = algebra.over(pyo.Constraint, environment.pairs, rows)
+    @family(block, excess)
+    def excess_sum(k: Pair, s: Hashable) -> Any:
+        return sum(lifting.excess_times(k, s, b) for b in actions[s]) == lifting.excess(k)
+
+    @family(block, pooled)
+    def pooled_sum(s: Hashable) -> Any:
+        arriving = sum(mdp.inflow[s][k] * lifting.excess(k) for k in factors.pooled[s])
+        return sum(block.pooled_times[s, b] for b in actions[s]) == arriving
+
+    @family(block, [(k, s, b) for k, s in matched for b in actions[s]])
+    def matched_cap(k: Pair, s: Hashable, b: Hashable) -> Any:
+        return block.matched_times[*k, s, b] <= factors.cap[k] * block.policy[s, b]
+
+    split = {s: [a for a in actions[s] if (s, a) in factors.split] for s in mdp.choices}
+
+    @family(block, [(s, a, b) for s in mdp.choices for a, b in combinations(split[s], 2)])
+    def symmetry(s: Hashable, a: Hashable, b: Hashable) -> Any:
+        return lifting.measure_times((s, a), s, b) == lifting.measure_times((s, b), s, a)
+
+
+def _add_flow(lifting: Lifting) -> None:
+    """The flow row and the bounds on y(s), each multiplied by π(s,b)."""
+    block, factors, mdp = lifting.block, lifting.factors, lifting.mdp
+    occupation, policy = lifting.coupling.environment.occupation, block.policy
+    start, fewest, most = map(mdp.by_state, (mdp.initial, *lifting.visit_bounds))
+
+    @family(block, mdp.pairs)
+    def flow_times(s: Hashable, b: Hashable) -> Any:
+        total = start[s] * policy[s, b] + (block.pooled_times[s, b] if factors.pooled[s] else 0)
+        for k, weight in mdp.inflow[s].items():
+            if k in factors.split:
+                total += weight * block.matched_times[*k, s, b]
+            if k in factors.excess[s]:
+                total += weight * lifting.excess_times(k, s, b)
+        return occupation[s, b] == total
+
+    @family(block, mdp.pairs)
+    def most_visits(s: Hashable, b: Hashable) -> Any:
+        return occupation[s, b] <= most[s] * policy[s, b]
+
+    @family(block, [(s, b) for s, b in mdp.pairs if fewest[s] > start[s] + 1e-9])
+    def fewest_visits(s: Hashable, b: Hashable) -> Any:
+        return fewest[s] * policy[s, b] <= occupation[s, b]
+
+
+def _add_shortfalls(lifting: Lifting) -> None:
+    """For a feature that lives on one state, its shortfall row multiplied by π(s,b)."""
+    block, features, mdp = lifting.block, lifting.factors.features, lifting.mdp
+    keys = [(j, s, b) for s, b in mdp.pairs for j in features[s]]
+    block.shortfall_times = _products(keys)
+
+    @family(block, [(j, s) for s in mdp.choices for j in features[s]])
+    def shortfall_sum(j: Hashable, s: Hashable) -> Any:
+        parts = sum(block.shortfall_times[j, s, b] for b in mdp.choices[s])
+        return parts == features[s][j].shortfall.variable
+
+    @family(block, keys)
+    def covered_times(j: Hashable, s: Hashable, b: Hashable) -> Any:
+        feature = features[s][j]
+        total = sum(value * lifting.measure_times(k, s, b) for k, value in feature.values.items())
+        return feature.target * block.policy[s, b] <= total + block.shortfall_times[j, s, b]
+
+
+def _deactivate_replaced_rows(lifting: Lifting) -> None:
+    coupling = lifting.coupling
+    coupling.environment.flow.deactivate()
+    for row, _ in coupling.optional_rows:
+        row.deactivate()
+    for feature in lifting.factors.split.values():
+        feature.shortfall.row.deactivate()
+
+
+def _products(keys: list[tuple]) -> pyo.Var:
+    return pyo.Var(label_set(keys), within=pyo.NonNegativeReals)

@@ -1,17 +1,20 @@
 """The outer LP (24) of Aravind et al."""
 
+from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.config import ConfigDict, ConfigValue, In
 
-from pycal.blocks.algebra import without_gc
+from pycal.blocks.algebra import family, without_gc
+from pycal.blocks.centrality import Coupling, share_bounds
 from pycal.evaluation.visits import paper_bounds, tight_bounds
-from pycal.transformations.base import add_envelope, options, replace_products
+from pycal.transformations.base import Reformulation, options, replace_products
 
 
 @pyo.TransformationFactory.register("pycal.mccormick", doc="The McCormick relaxation of pycal")
-class McCormick(pyo.Transformation):
+class McCormickRelaxation(Reformulation):
     """Replace each product π_c(s,a) y(s) by a variable within its McCormick envelope."""
 
     CONFIG = ConfigDict()
@@ -31,3 +34,38 @@ class McCormick(pyo.Transformation):
         for coupling in replace_products(model):
             bounds = (tight_bounds if tight else paper_bounds)(coupling.environment.mdp)
             add_envelope(coupling, bounds, summed=tight)
+
+
+def add_envelope(
+    coupling: Coupling, bounds: tuple[np.ndarray, np.ndarray], summed: bool = True
+) -> None:
+    """Tie each w = π_c y by McCormick's rows, for l ≤ π_c ≤ u and L ≤ y ≤ U.
+
+        envelope[0,s,a]   (π_c − l)(y − L) ≥ 0        envelope[2,s,a]   (u − π_c)(y − L) ≥ 0
+        envelope[1,s,a]   (u − π_c)(U − y) ≥ 0        envelope[3,s,a]   (π_c − l)(U − y) ≥ 0
+        total[s]          Σ_a w(s,a) = y(s),  if `summed` and `add_policy` made π_c
+
+    With l = 0 and u = 1 the envelope is (24g) to (24j) of Aravind et al.
+
+    Args:
+        coupling: One of those that `replace_products` returned.
+        bounds: L and U for each state, as `paper_bounds` or `tight_bounds` give them.
+        summed: Whether to add `total`, which the paper does not have.
+    """
+    block, environment = coupling.block.relaxation, coupling.environment
+    mdp, visits, cross_policy = environment.mdp, environment.visits, coupling.cross_policy
+    fewest, most = map(mdp.by_state, bounds)
+    limits = {pair: share_bounds(cross_policy[pair]) for pair in mdp.pairs}
+
+    @family(block, [(corner, *pair) for corner in range(4) for pair in mdp.pairs])
+    def envelope(corner: int, s: Hashable, a: Hashable) -> Any:
+        share, total = limits[s, a][corner in (1, 2)], (fewest, most)[corner in (1, 3)][s]
+        # (π_c − share)(y − total), multiplied out
+        area = block.product[s, a] - total * cross_policy[s, a] - share * (visits[s] - total)
+        return area >= 0 if corner < 2 else -area >= 0
+
+    if summed and coupling.policy is not None:
+
+        @family(block, mdp.choices)
+        def total(s: Hashable) -> Any:
+            return sum(block.product[s, a] for a in mdp.choices[s]) == visits[s]

@@ -50,7 +50,7 @@ def test_a_failed_save_leaves_the_earlier_result(tmp_path, monkeypatch, failing)
         raise OSError("disk full")
 
     if failing == "writing":
-        monkeypatch.setattr(results, "write_table", fail)
+        monkeypatch.setattr(results, "write_csv", fail)
     else:
         monkeypatch.setattr(
             Path, "replace", lambda a, b: (fail if a.match("new/summary.json") else move)(a, b)

@@ -49,7 +49,8 @@ def test_bounds_hold_under_a_constraint_on_the_cross_policy(seed, epsilon):
     result = pycal.solve(model, "global", time_limit=20)
     assert result.status == "optimal"
     assert (
-        result.lower_bound <= oracle.grid_optimum(problem, 11, lambda c: c[0, action] >= 0.8) + 1e-6
+        oracle.best_bound(result)
+        <= oracle.grid_optimum(problem, 11, lambda c: c[0, action] >= 0.8) + 1e-6
     )
 
 
@@ -124,8 +125,8 @@ def with_sos(model):
 @pytest.mark.parametrize(
     ("change", "method", "message"),
     [
-        (lambda model: None, "first-order", "cannot honour"),
-        (lambda model: None, "consensus", "cannot honour"),
+        (lambda model: north(model).visits.setub(9), "first-order", "honour the bounds of"),
+        (lambda model: north(model).mismatch.cost.set_value(0), "consensus", "objective"),
         (lambda model: model.cross_policy[0, 0].fix(0.5), "inner", "cannot honour"),
         (lambda model: model.objective.set_sense(pyo.maximize), "auto", "minimises"),
         (lambda model: model.add_component("other", pyo.Objective(expr=1)), "auto", "one active"),

@@ -3,11 +3,13 @@ import signal
 import threading
 
 import numpy as np
+import pyomo.environ as pyo
 import pytest
 from hypothesis import given, settings
 
 import pycal
-from pycal.methods import Global, McCormick, auto, workspace
+from pycal.methods import Global, McCormick, auto
+from pycal.solving import instance
 from tests import oracle
 from tests.problems import EPSILONS, SEEDS, machines, opposites, random_problem, small_windy
 
@@ -39,7 +41,7 @@ def test_every_method_keeps_the_promises(cost_class, seed, epsilon):
     results = [pycal.solve(problem, method, time_limit=3) for method in METHODS]
     for result in results:
         oracle.check_promises(result, problem)
-        assert (result.lower_bound or -np.inf) <= min(each.objective for each in results) + 1e-6
+        assert oracle.best_bound(result) <= min(each.objective for each in results) + 1e-6
 
 
 @settings(max_examples=12)
@@ -50,7 +52,7 @@ def test_no_bound_exceeds_a_fine_grid_of_exact_lps(cost_class, seed, epsilon):
     feasible = oracle.grid_optimum(problem, points=13)
     for method in ("mccormick", "relaxation", "auto", "global"):
         result = pycal.solve(problem, method, time_limit=10)
-        assert result.lower_bound <= feasible + 1e-6
+        assert oracle.best_bound(result) <= feasible + 1e-6
     assert result.status == "optimal"
 
 
@@ -61,13 +63,13 @@ def test_the_search_alone_finds_and_proves_what_scip_does(seed, epsilon):
     problem = random_problem(seed, epsilon, environments=3)
     scip = pycal.solve(problem, Global("paper"), time_limit=5)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("pycal.methods.global_.find_policies", lambda job: None)
-        patch.setattr("pycal.methods.search.polish", lambda job: None)
+        patch.setattr("pycal.methods.global_.find_policies", lambda job, solver: None)
+        patch.setattr("pycal.steps.search.polish", lambda job: None)
         patch.setattr("pycal.methods.global_._TINY", 0)
         ours = pycal.solve(problem, "global", time_limit=20, gap=0.05)
     assert ours.status == "optimal"
-    assert ours.history["lower_bound"].max() <= scip.objective + 1e-6
-    assert scip.lower_bound <= ours.objective + 1e-5
+    assert oracle.best_bound(ours) <= scip.objective + 1e-6
+    assert oracle.best_bound(scip) <= ours.objective + 1e-5
 
 
 @settings(max_examples=8)
@@ -96,11 +98,11 @@ def test_global_proves_a_small_gridworld_and_keeps_its_history():
 
 
 def test_the_search_goes_on_when_nodes_no_longer_fit_in_memory(monkeypatch):
-    monkeypatch.setattr("pycal.solvers.search.tree._WARM_BYTES", 0)
+    monkeypatch.setattr("pycal.search.tree._WARM_BYTES", 0)
     monkeypatch.setattr("pycal.methods.global_._TINY", 0)
     cold = pycal.solve(machines(), "global", gap=0.05)
     assert cold.status == "optimal"
-    assert cold.lower_bound <= pycal.solve(machines(), "local").objective
+    assert oracle.best_bound(cold) <= pycal.solve(machines(), "local").objective
 
 
 @pytest.mark.parametrize("solver", [None, "scip"])
@@ -205,9 +207,12 @@ def test_the_centre_is_as_good_as_any_on_a_grid_that_fits(seed):
 
 def test_auto_leaves_large_problems_to_descent_without_a_model(monkeypatch):
     monkeypatch.setattr(auto, "MOST_PAIRS", 10)
-    assert pycal.solve(pycal.build_model(machines())).solvers
+    model = pycal.build_model(machines())
+    assert not pycal.solve(model).solvers
+    model.rule = pyo.Constraint(expr=model.cross_policy["wear1", "replace"] >= 0.9)
+    assert pycal.solve(model).solvers
     best = pycal.solve(machines(), "local").objective
-    monkeypatch.delattr(workspace, "build_model")
+    monkeypatch.delattr(instance, "build_model")
     result = pycal.solve(machines())
     assert (result.solvers, result.stopped) == ({}, "converged")
     assert result.objective <= 1.005 * best

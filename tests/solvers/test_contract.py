@@ -7,6 +7,7 @@ import pyomo.environ as pyo
 import pytest
 
 import pycal
+from pycal import blocks
 from pycal.solvers import Budget, Highs, Ipopt, Scip, compile_model, find_solver
 from pycal.solvers.duality import dual_bound
 from tests.problems import opposites, script, small_windy
@@ -151,3 +152,14 @@ def test_other_pyomo_solvers_are_reached_by_name(name):
     result = pycal.solve(small_windy(), "mccormick", name, time_limit=60)
     assert result.lower_bound == pytest.approx(pycal.solve(small_windy(), "mccormick").lower_bound)
     assert list(result.solvers) == [name]
+
+
+def test_no_row_is_left_out_of_a_model_whose_centre_is_no_policy():
+    model = pyo.ConcreteModel()
+    model.plant, model.near = pyo.Block(), pyo.Block()
+    blocks.add_occupation(model.plant, opposites().first)
+    model.centre = pyo.Var(model.plant.pairs, bounds=(0, 1))
+    blocks.add_centrality(model.near, model.plant, model.centre, 0)
+    model.objective = pyo.Objective(expr=-sum(model.centre.values()))
+    pyo.SolverFactory("pycal.ipopt").solve(model)
+    assert model.objective() == pytest.approx(-1, abs=1e-5)

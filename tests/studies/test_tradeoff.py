@@ -4,7 +4,7 @@ import pyomo.environ as pyo
 import pytest
 
 import pycal
-from pycal.methods import workspace
+from pycal.solving import instance
 from tests import oracle
 from tests.problems import machines, opposites
 
@@ -12,8 +12,8 @@ from tests.problems import machines, opposites
 @pytest.mark.parametrize("method", ["auto", "mccormick", "first-order"])
 @pytest.mark.parametrize("extended", [False, True])
 def test_a_sweep_never_rises_and_builds_one_model(monkeypatch, method, extended):
-    built, build = [], workspace.build_model
-    monkeypatch.setattr(workspace, "build_model", lambda p: built.append(p) or build(p))
+    built, build = [], instance.build_model
+    monkeypatch.setattr(instance, "build_model", lambda p: built.append(p) or build(p))
     source = build(machines()) if extended and method != "first-order" else machines()
     sweep = pycal.sweep(source, [0.4, 0, 1, 0.1, 0.11], method)
     table = sweep.table.sort_values("epsilon")

@@ -2,6 +2,7 @@ import numpy as np
 import pyomo.environ as pyo
 import pytest
 from hypothesis import given
+from pyomo.core.expr import identify_variables
 
 import pycal
 from pycal.blocks.algebra import set_values
@@ -9,7 +10,7 @@ from pycal.evaluation.projection import Leeway, within
 from pycal.solvers import Highs, compile_model
 from pycal.transformations import transformation
 from tests import oracle
-from tests.problems import EPSILONS, SEEDS, machines, opposites, random_problem
+from tests.problems import EPSILONS, ROOT, SEEDS, machines, opposites, random_problem
 
 RELAXATIONS = [
     ("mccormick", {}),
@@ -111,3 +112,15 @@ def test_misuse_is_refused():
     for again in (transformation("lifted").apply_to, pycal.solve):
         with pytest.raises(pycal.InputError, match="already transformed"):
             again(model)
+
+
+def test_lifted_rows_read_as_the_manual_states_them():
+    model = transformation("lifted").create_using(pycal.build_model(machines()))
+    block = model.environment["coast"].centrality.relaxation
+    rows = list(block.component_data_objects(pyo.Constraint, active=True))
+    assert all("wear" in row.name for row in rows)
+    assert all("wear" in v.name for row in rows for v in identify_variables(row.expr))
+    page = (ROOT / "docs/model.md").read_text()
+    lean = transformation("lifted").create_using(pycal.build_model(machines()), lean=True)
+    for family in lean.environment["coast"].centrality.relaxation.component_map(pyo.Constraint):
+        assert f"`{family}[" in page

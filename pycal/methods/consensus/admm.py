@@ -5,27 +5,33 @@ from typing import Any
 
 import numpy as np
 
+from pycal.data import Bound, Solution
 from pycal.data.dynamics import shares
 from pycal.evaluation.projection import Leeway, fitting_centres, project
-from pycal.methods.ledger import Ledger, Solution
+from pycal.methods.consensus.site import Agreement
+from pycal.solving.ledger import Ledger
+from pycal.solving.watch import Watch
 
 Ask = Callable[[str, Callable[[int], tuple]], list[Any]]
 """Calls one method of every `Site`, with the arguments for each site's number."""
 
-_SETTLE_EVERY = 10
-_AGREED = 1e-4
-_IMBALANCE, _ADAPT = 5, 1.5
-_PENALTIES = 1e-3, 1e5
+_SETTLE_EVERY = 10  # rounds between those in which the sites solve their exact LPs
+_AGREED = 1e-4  # the copies agree once they are this near the centre, and it moves no further
+# Where one of those two distances is so many times the other, a state's penalty changes by this
+# factor, within these limits. They were tuned on windy-70 and the bus records.
+_IMBALANCE, _ADAPT, _PENALTIES = 5, 1.5, (1e-3, 1e5)
 
 
-def negotiate(ask: Ask, ledger: Ledger, uniform: np.ndarray, relaxed: bool, rounds: int) -> None:
-    """Run ADMM, and give the ledger the best policies and bounds met on the way.
+def negotiate(
+    ask: Ask, ledger: Ledger, watch: Watch, uniform: np.ndarray, agreement: Agreement, rounds: int
+) -> str:
+    """Run ADMM, and give the ledger the best policies and bounds met on the way. Say why it ended.
 
     States differ in weight by orders of magnitude, so each has its own penalty. It rises where the
     copies stay apart, and falls where they agree but the centre keeps moving.
     """
-    budget = ledger.budget
-    ledger.activity = "opening round"
+    budget = watch.budget
+    watch.activity = "opening round"
     openings = np.array(ask("opening", lambda _: (budget.seconds,)))
     centre, prices = shares(openings.sum(axis=0), uniform), np.zeros_like(openings)
     penalty = np.ones_like(centre)
@@ -37,19 +43,20 @@ def negotiate(ask: Ask, ledger: Ledger, uniform: np.ndarray, relaxed: bool, roun
 
     def settle() -> None:
         policies, scores = zip(*ask("respond", lambda _: (centre, budget.seconds)), strict=True)
-        ledger.keep(Solution(np.array(policies), centre, sum(scores)))
+        ledger.keep(Solution(np.array(policies), centre, objective=sum(scores)))
 
     def prove() -> None:
         """Weak duality holds for any prices that sum to 0 over the sites, converged or not."""
         bounds = ask("bound", lambda i: (prices[i] - prices.mean(axis=0), budget.seconds))
-        ledger.prove(None if None in bounds else sum(bounds))
+        if None not in bounds:
+            ledger.prove(Bound(sum(bounds), "the sites' prices", agreement.epsilon))
 
     settle()
     prove()
     for number in range(1, rounds + 1):
-        if ledger.done:
-            return
-        ledger.activity = f"round {number}"
+        if ledger.settled or budget.spent:
+            break
+        watch.activity = f"round {number}"
         copies, previous = propose(), centre
         centre = project((copies + prices / penalty).mean(axis=0), 0.0, 1.0 * (uniform > 0))
         prices += penalty * (copies - centre)
@@ -62,11 +69,11 @@ def negotiate(ask: Ask, ledger: Ledger, uniform: np.ndarray, relaxed: bool, roun
         agreed = max(apart.max(), moved.max()) < _AGREED
         if agreed or number % _SETTLE_EVERY == 0 or number == rounds or budget.spent:
             settle()
-            if relaxed and not budget.spent:
+            if agreement.relaxed and not budget.spent:
                 prove()
-        ledger.stopped = budget.spent or ("converged" if agreed else "round limit")
         if agreed:
-            return
+            return "converged"
+    return "round limit"
 
 
 def choose_centre(ask: Ask, ledger: Ledger, available: np.ndarray, epsilon: float) -> float:
@@ -85,5 +92,5 @@ def choose_centre(ask: Ask, ledger: Ledger, available: np.ndarray, epsilon: floa
     )
     if fitted < agreed:
         policies = ask("follow", lambda i: (best.policies[i], mean))
-        ledger.best = best._replace(policies=np.array(policies), centre=mean)
+        ledger.exchange(Solution(np.array(policies), mean, objective=best.objective))
     return min(agreed, fitted)

@@ -13,7 +13,7 @@ from typing import Any
 
 from pycal.data import Problem
 from pycal.errors import InputError, import_extra
-from pycal.methods.consensus.site import Site, Terms
+from pycal.methods.consensus.site import Agreement, Site
 
 _DEATHS = 3
 _SITES: dict[tuple[str, int], Site] = {}  # on a worker
@@ -33,7 +33,7 @@ class Sites:
         self._names, self._sources = list(sources), list(sources.values())
         self._homes: dict[int, str] = {}
         self._bystanders: set[str] = set()
-        self.terms: Terms | None = None
+        self.agreement: Agreement | None = None
 
     def ask(self, method: str, arguments: Callable[[int], tuple]) -> list[Any]:
         """Call one method of every `Site`, in parallel."""
@@ -79,7 +79,7 @@ class Sites:
                 if (home := self._find_home(i, alive)) is None:
                     continue
                 self._homes[i], source = home, self._sources[i]
-            order = _Order((self._run, i), source, self.terms, method, arguments(i))
+            order = _Order((self._run, i), source, self.agreement, method, arguments(i))
             futures[i] = self._client.submit(_serve, order, workers=[self._homes[i]], pure=False)
         if len(self._homes) == len(self._names) and not self._bystanders:
             self._bystanders = set(alive)
@@ -112,9 +112,9 @@ class _Order:
     """One call. Dask would look inside a tuple for tasks."""
 
     def __init__(
-        self, key: tuple, source: Any, terms: Terms | None, method: str, arguments: tuple
+        self, key: tuple, source: Any, agreement: Agreement | None, method: str, arguments: tuple
     ) -> None:
-        self.key, self.source, self.terms = key, source, terms
+        self.key, self.source, self.agreement = key, source, agreement
         self.method, self.arguments = method, arguments
 
 
@@ -123,8 +123,8 @@ def _serve(order: _Order) -> Any:
         if order.source is not None:
             _SITES[order.key] = Site(order.source)
         site = _SITES[order.key]
-        if order.terms is not None and not hasattr(site, "terms"):
-            site.agree(order.terms)
+        if order.agreement is not None and site.agreement is None:
+            site.agree(order.agreement)
         return getattr(site, order.method)(*order.arguments)
     except InputError as error:  # returned, so that the worker logs no traceback
         return InputError(str(error))

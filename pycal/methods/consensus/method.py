@@ -11,19 +11,20 @@ from typing import Any
 import numpy as np
 
 from pycal.data import Result
-from pycal.data.frozen import FrozenDict
 from pycal.data.labels import positions
 from pycal.errors import InputError, count, number
-from pycal.methods.base import METHODS, Method, describe, find_method
-from pycal.methods.centre import recentre
 from pycal.methods.consensus.admm import choose_centre, negotiate
 from pycal.methods.consensus.cluster import Sites, connect
-from pycal.methods.consensus.site import Card, Terms
-from pycal.methods.job import Job, required_epsilon
-from pycal.methods.ledger import Ledger
-from pycal.methods.steps import offer_experts
+from pycal.methods.consensus.site import Agreement, Card
 from pycal.registry import unknown
 from pycal.solvers import Highs, Ipopt
+from pycal.solving.job import Job, required_epsilon
+from pycal.solving.ledger import Ledger
+from pycal.solving.method import METHODS, Method, describe, find_method
+from pycal.solving.solve import conclude
+from pycal.solving.watch import Watch
+from pycal.steps.centre import recentre
+from pycal.steps.policies import offer_experts
 
 
 @METHODS.register
@@ -55,37 +56,37 @@ class Consensus:
         """These settings on another cluster."""
         return replace(self, client=client)
 
-    def run(self, job: Job) -> None:
+    def run(self, job: Job) -> str | None:
         job.require_plain(self.name)
         problem = job.problem
         offer_experts(job)
         sources = {name: problem.only(name) for name in problem.mdps}
-        with self._sites(job, job.solver, sources, min(len(sources), os.cpu_count() or 1)) as sites:
-            self._negotiate(job, sites, problem.first, job.epsilon)
+        with self._sites(job.solver, sources, min(len(sources), os.cpu_count() or 1)) as sites:
+            reason = self._negotiate(job.ledger, job.watch, sites, problem.first, job.epsilon)
         recentre(job)
+        return reason
 
     @contextmanager
-    def _sites(
-        self, ledger: Ledger, solver: Any, sources: Mapping, workers: int
-    ) -> Iterator[Sites]:
+    def _sites(self, solver: Any, sources: Mapping, workers: int) -> Iterator[Sites]:
         if solver is not None and getattr(solver, "name", solver) not in ("ipopt", Ipopt.name):
             raise InputError(
                 f"consensus solves its subproblems with {Ipopt.name}; leave the solver out"
             )
-        ledger.activity = "reaching the workers"
         with (
             connect(self.client, workers) as client,
             closing(Sites(client, sources, self.patience)) as sites,
         ):
             yield sites
 
-    def _negotiate(self, ledger: Ledger, sites: Sites, first: Any, epsilon: float) -> None:
+    def _negotiate(
+        self, ledger: Ledger, watch: Watch, sites: Sites, first: Any, epsilon: float
+    ) -> str:
         relaxed = self.formulation == "mccormick"
-        sites.terms = Terms(first.states, first.actions, epsilon, relaxed)
-        ledger.solvers |= {each.name: each.version() for each in (Highs(), Ipopt())}
-        ledger.solvers["distributed"] = version("distributed")
-        with ledger.solving():
-            negotiate(sites.ask, ledger, first.uniform, relaxed, self.rounds)
+        sites.agreement = Agreement(first.states, first.actions, epsilon, relaxed)
+        watch.solvers |= {each.name: each.version() for each in (Highs(), Ipopt())}
+        watch.solvers["distributed"] = version("distributed")
+        with watch.solving():
+            return negotiate(sites.ask, ledger, watch, first.uniform, sites.agreement, self.rounds)
 
 
 def solve_sites(
@@ -107,7 +108,7 @@ def solve_sites(
         folders: Paths as the workers see them. Each holds one environment.
         method: `Consensus`, with any settings.
     """
-    method, ledger = find_method(method), Ledger(time_limit, gap)
+    method, watch, ledger = find_method(method), Watch(time_limit, gap), Ledger(gap)
     paths = [] if isinstance(folders, str | PathLike) else [str(each) for each in folders]
     if not isinstance(method, Consensus) or not paths:
         raise InputError("sites need a list of folders, and the method consensus")
@@ -117,16 +118,18 @@ def solve_sites(
         if paths.count(path) > 1 or (method.client is None and not os.path.isdir(path)):
             raise InputError(f"site {path} is given twice, or is not a folder")
     sources, score = dict(zip(paths, paths, strict=True)), None
-    with ledger.watching(progress), method._sites(ledger, solver, sources, len(paths)) as sites:
+    with watch.running(ledger, progress), method._sites(solver, sources, len(paths)) as sites:
         cards = sites.ask("card", lambda _: ())
         first = _agreed(dict(zip(paths, cards, strict=True)), with_epsilon=epsilon is None)
         epsilon = required_epsilon(first.epsilon if epsilon is None else epsilon)
-        method._negotiate(ledger, sites, first, epsilon)
+        reason = method._negotiate(ledger, watch, sites, first, epsilon)
         score = choose_centre(sites.ask, ledger, first.uniform > 0, epsilon)
+        watch.stop(reason)
     if ledger.best is None or epsilon is None:
         raise KeyboardInterrupt
     labels = [card.name for card in cards], first.states, first.actions
-    return ledger.result(describe(method), epsilon, labels, score, FrozenDict())
+    fields = {"method": describe(method), "epsilon": epsilon, "cross_objective": score}
+    return conclude(ledger, watch, labels, fields)
 
 
 def _agreed(cards: Mapping[str, Card], with_epsilon: bool) -> Card:

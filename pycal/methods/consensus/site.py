@@ -7,16 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from pycal.data import Problem
+from pycal.data import Candidate, Problem
 from pycal.data.dynamics import UNVISITED, shares
 from pycal.data.labels import Labels, positions
 from pycal.errors import InputError
 from pycal.files.read import read_problem
-from pycal.methods.job import Job
-from pycal.methods.steps import solve_at_centre
-from pycal.methods.workspace import Workspace
 from pycal.solvers import Budget, Highs, Ipopt, Program, compile_model
 from pycal.solvers.program import Products
+from pycal.solving.instance import Instance
+from pycal.solving.job import Job
+from pycal.steps.bounds import solve_apart
+from pycal.steps.policies import solve_at_centre
 
 
 class Card(NamedTuple):
@@ -31,7 +32,7 @@ class Card(NamedTuple):
     cost_class: str
 
 
-class Terms(NamedTuple):
+class Agreement(NamedTuple):
     """What all sites agree on. Policies travel in this order of states and actions."""
 
     states: Labels
@@ -48,6 +49,10 @@ class Site:
         if len(self.problem.mdps) != 1:
             raise InputError(f"a site has one environment, but this has {len(self.problem.mdps)}")
         self.mdp = self.problem.first
+        self.agreement: Agreement | None = None
+        self._latest: np.ndarray | None = (
+            None  # the point of the last proposal, to start the next from
+        )
         self._warm = False
 
     def card(self) -> Card:
@@ -56,20 +61,17 @@ class Site:
         settings = mdp.discount, problem.epsilon, problem.cost_class
         return Card(mdp.name, mdp.states, mdp.actions, mdp.uniform, *settings)
 
-    def agree(self, terms: Terms) -> None:
-        """Take the terms on. Every method below needs them."""
-        self.terms, self.job = terms, Job(Workspace(self.problem), terms.epsilon)
-        self._cells = np.ix_(
-            positions(terms.states, self.mdp.states), positions(terms.actions, self.mdp.actions)
-        )
+    def agree(self, agreement: Agreement) -> None:
+        """Adopt the order of labels, the ε and the formulation. Every method below needs them."""
+        self.agreement, self._relaxed = agreement, agreement.relaxed
+        self.job = Job(Instance(self.problem), agreement.epsilon)
+        states = positions(agreement.states, self.mdp.states)
+        self._cells = np.ix_(states, positions(agreement.actions, self.mdp.actions))
 
     def opening(self, seconds: float) -> np.ndarray:
         """The best policy for this environment alone, with empty rows where it never goes."""
-        program = self.job.program.convex_part()
-        assert program is not None
-        solved = self.job.run(program, Highs(), Budget().at_most(seconds)).stopped == "optimal"
-        measure = self.job.workspace.read(self.job.model)[0][0] if solved else self.mdp.expert
-        return self._shared(shares(measure, 0.0, UNVISITED))
+        alone = solve_apart(self._job_for(seconds))
+        return self._shared(alone.policies[0] if alone else shares(self.mdp.expert, 0.0, UNVISITED))
 
     def propose(self, target: np.ndarray, penalty: np.ndarray, seconds: float) -> np.ndarray:
         """The copy c that minimises the mismatch + Σ penalty/2 · (c − target)²."""
@@ -78,23 +80,24 @@ class Site:
         squares = Products(0 * count, count, count, weight / 2)
         products = Products(*map(np.append, program.products, squares))
         priced = replace(_priced(program, -weight * self._own(target)), products=products)
+        if self._latest is not None:
+            priced = replace(priced, start=self._latest)
         outcome = (Ipopt.warm() if self._warm else Ipopt()).solve(priced, Budget().at_most(seconds))
         self._warm = outcome.objective is not None
-        if outcome.point is not None:
-            program.load(outcome.point)
+        self._latest = priced.values() if outcome.point is None else outcome.point
         copy = np.zeros(self.mdp.shape)
-        copy[self.mdp.available] = program.values()[: len(weight)]
+        copy[self.mdp.available] = self._latest[: len(weight)]
         return self._shared(copy)
 
     def respond(self, centre: np.ndarray, seconds: float) -> tuple[np.ndarray, float]:
         """The best policy within ε of a centre, and its true mismatch."""
-        job = Job(self.job.workspace, self.terms.epsilon, time_limit=seconds)
-        before, centre = self._program.values(), centre[self._cells]
-        measures, _ = job.workspace.read(self._program.model)
-        for measure in (self.mdp.expert, measures[0]):  # these stand in when there is no time left
-            job.offer(shares(measure, centre, UNVISITED)[None], centre)
-        solve_at_centre(job, centre)
-        self._program.load(before)
+        job, centre = self._job_for(seconds), centre[self._cells]
+        # The expert's policy and the last proposal stand in when there is no time left.
+        expert = Candidate(shares(self.mdp.expert, 0.0, UNVISITED)[None], centre)
+        job.offer(expert)
+        if self._latest is not None:
+            job.offer(replace(job.recover(self._program, self._latest), centre=centre))
+        solve_at_centre(job, expert)
         assert job.best is not None
         return self._shared(job.best.policies[0]), job.best.objective
 
@@ -120,9 +123,12 @@ class Site:
 
     @cached_property
     def _program(self) -> Program:
-        if self.terms.relaxed:
+        if self._relaxed:
             return self._relaxation
         return compile_model(self.job.model, first=self.job.model.cross_policy.values())
+
+    def _job_for(self, seconds: float) -> Job:
+        return Job(self.job.instance, self.job.epsilon, time_limit=seconds)
 
     def _own(self, table: np.ndarray) -> np.ndarray:
         return table[self._cells][self.mdp.available]

@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from pycal.search.cuts import Cuts
+from pycal.search.products import Terms
 from pycal.solvers.base import Budget
-from pycal.solvers.highs import Rows, WarmLp, violated_tangents
-from pycal.solvers.search.terms import Terms
+from pycal.solvers.program import Rows
+from pycal.solvers.tangents import violated_tangents
+from pycal.solvers.warm_lp import WarmLp
 
 _OPTIONS = {
     "solver": "ipx",  # for the root; the simplex method takes over from its basis
@@ -47,18 +50,18 @@ class NodeLp:
     """The rows that all nodes share, with one node's box and cuts at a time."""
 
     def __init__(self, terms: Terms, budget: Budget) -> None:
-        self.terms, program = terms, terms.program
-        # The lifted inequalities are mostly slack, so they are cuts that a node may drop.
-        optional = terms.optional & (program.row_upper == np.inf)
-        self.lp = WarmLp(program.with_rows(~optional), budget, _OPTIONS)
-        self.links = np.flatnonzero(terms.links[~optional])
+        self.terms, self._cuts, program = terms, Cuts(terms), terms.program
+        self.lp = WarmLp(program.with_rows(~terms.optional), budget, _OPTIONS)
+        self.near = np.flatnonzero(terms.near[~terms.optional])
         self.fixed = self.lp.rows
-        self._boxed_rows = np.flatnonzero(np.diff(self.fixed.matrix[:, terms.boxed :].indptr) == 0)
-        self._boxed_cells = self.fixed.matrix[self._boxed_rows].tocoo()
-        self._boxed_cells.eliminate_zeros()
-        constants = sp.csr_array(-program.row_lower[optional, None])
-        cuts = sp.hstack([constants, program.matrix[optional][:, 1:]], format="csr")
-        box = np.array([program.lower, program.upper])[:, : terms.boxed]
+        self._policy_rows = np.flatnonzero(np.diff(self.fixed.matrix[:, terms.boxed :].indptr) == 0)
+        self._policy_cells = self.fixed.matrix[self._policy_rows].tocoo()
+        self._policy_cells.eliminate_zeros()
+
+        # The lifted inequalities, each of the form body ≤ upper, are cuts that a node may drop.
+        bodies, upper = program.matrix[terms.optional], program.row_upper[terms.optional, None]
+        cuts = sp.hstack([sp.csr_array(upper), -bodies[:, 1:]], format="csr")
+        box = np.array([program.lower, program.upper])[:, : terms.boxed].clip(0, 1)
         self.start = Node(-math.inf, box, terms.ranges.visits, cuts)
 
     def solve(self, node: Node, rounds: int, cutoff: float, effort: float = math.inf) -> Node:
@@ -72,14 +75,11 @@ class NodeLp:
         self._add(node.cuts)
         if node.basis is not None:
             lp.highs.setBasis(node.basis)
-        visits, ranges = self.terms.ranges.within(node.box, node.visits)
+        visits, ranges = self.terms.factor_ranges(node.box, node.visits)
         bound, point, duals = node.bound, node.point, None
         for _ in range(rounds):
-            if (
-                point is not None
-                and not self._cut_off(point, node.box, ranges)
-                and duals is not None
-            ):
+            cut_off = point is None or self._cut_off(point, node.box, ranges)
+            if not cut_off and duals is not None:
                 break
             if point is not None:  # a warm dual simplex can cycle
                 lp.set(solver="simplex", simplex_iteration_limit=1000 + 2 * first)
@@ -96,13 +96,12 @@ class NodeLp:
         assert duals is not None
         slack = lp.drop_slack_rows(first)
         cuts = lp.rows.matrix[first:][~slack]
-        return Node(
-            bound, node.box, visits, cuts, lp.highs.getBasis(), point, np.abs(duals[self.links])
-        )
+        pressure = np.abs(duals[self.near])
+        return Node(bound, node.box, visits, cuts, lp.highs.getBasis(), point, pressure)
 
     def propagate(self, box: np.ndarray) -> bool:
         """Shrink a box in place, by the rows over its columns alone. False if it is empty."""
-        rows, cells = self._boxed_rows, self._boxed_cells
+        rows, cells = self._policy_rows, self._policy_cells
         sides = np.array([self.fixed.lower, self.fixed.upper])[:, rows[cells.row]]
         for _ in range(3):
             ends = np.sort(cells.data * box[:, cells.col], axis=0)
@@ -118,7 +117,7 @@ class NodeLp:
         self.lp.add(Rows(cuts, np.zeros(cuts.shape[0]), np.full(cuts.shape[0], np.inf)))
 
     def _cut_off(self, point: np.ndarray, box: np.ndarray, ranges: np.ndarray) -> bool:
-        cuts, cones = self.terms.cuts(point, box, ranges), self.lp.program.cones
+        cuts, cones = self._cuts.violated(point, box, ranges), self.lp.program.cones
         if len(cones.row):
             cuts = sp.vstack([cuts, violated_tangents(cones, point, 1e-7).matrix], "csr")
         self._add(cuts)

@@ -5,6 +5,6 @@ tightens those of every factor of y, and bounds the factors by pushing the polic
 the flow rows, which is where its strength comes from.
 """
 
-from pycal.solvers.search.tree import Search
+from pycal.search.tree import Search
 
 __all__ = ["Search"]

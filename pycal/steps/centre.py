@@ -12,33 +12,38 @@ import numpy as np
 import pyomo.environ as pyo
 
 from pycal.blocks import add_centrality, add_mismatch, add_occupation
-from pycal.data.dynamics import UNVISITED
+from pycal.blocks.algebra import set_values
+from pycal.blocks.centrality import share_bounds
+from pycal.data import Solution
+from pycal.data.dynamics import UNVISITED, shares
 from pycal.evaluation.descent import descend
 from pycal.evaluation.projection import fitting_centres, project
 from pycal.evaluation.regions import OnePolicy
-from pycal.methods.job import Job
-from pycal.methods.ledger import Solution
-from pycal.methods.steps import mean_policy
 from pycal.solvers import Budget, Ipopt, compile_model
-from pycal.transformations.base import share_bounds
+from pycal.solvers.compiler import the_objective
+from pycal.solving.instance import tracked_variables
+from pycal.solving.job import Job
 
-_WORK = 1_500_000  # iterations x pairs
+_WORK = 1_500_000  # iterations × pairs, which is about a second on the windy benchmarks
 _GRACE = 0.5  # seconds, even after the time limit
 
 
-def recentre(job: Job) -> None:
-    """Give the best solution a better centre, if that harms neither feasibility nor objective."""
-    best, stack, available = job.best, job.workspace.stack, job.problem.available
-    if best is None or best is job.recentred:
-        return
-    job.activity = "choosing the cross policy"
+def recentre(job: Job, unless: Solution | None = None) -> Solution | None:
+    """Give the best solution a better centre, if that harms neither feasibility nor objective.
+
+    It returns the best solution. Pass that as `unless` later, to act only if it has been beaten.
+    """
+    best, stack, available = job.best, job.instance.stack, job.problem.available
+    if best is None or best is unless:
+        return best
+    job.watch.activity = "choosing the cross policy"
     budget = job.budget
     if budget.seconds < _GRACE or budget.spent:
         budget = Budget(time.monotonic() + _GRACE)
     measures = stack.occupations(best.policies)
     visited = measures.sum(axis=2) > UNVISITED
-    lower, upper = fitting_centres(best.policies, visited, job.leeway, available)
-    if job.extended:
+    lower, upper = fitting_centres(best.policies, visited, job.verifier.leeway, available)
+    if job.additions.bounds:
         least, most = np.transpose([share_bounds(v) for v in job.model.cross_policy.values()])
         lower[available] = lower[available].clip(least, most)
         upper[available] = upper[available].clip(least, most)
@@ -46,12 +51,13 @@ def recentre(job: Job) -> None:
     # The score is not convex, so descend from the mean and from the best of the policies too.
     score, centre = stack.score(best.centre), best.centre
     allowance = int(np.clip(_WORK / measures.size, 20, 2000))
-    starts = [project(mean_policy(measures, best.centre), lower, upper)]
+    mean = shares((best.policies * visited[..., None]).sum(axis=0), best.centre)
+    starts = [project(mean, lower, upper)]
     if allowance > 20 * len(measures):
         starts.append(min(project(best.policies, lower, upper), key=stack.score))
     region = OnePolicy(lower, upper)
     iterates = chain.from_iterable(descend(stack, region, each[None], 1e-3) for each in starts)
-    with job.solving():
+    with job.watch.solving():
         for iterate in islice(iterates, allowance):
             if iterate.objective < score:
                 score, centre = iterate.objective, iterate.point[0]
@@ -59,15 +65,15 @@ def recentre(job: Job) -> None:
                 break
     if centre is not best.centre and not _adopt(job, best, centre, best.values) and job.extended:
         _recentre_in_model(job, best, (lower[available], upper[available]), budget)
-    job.recentred = job.best
+    return job.best
 
 
-def _adopt(job: Job, best: Solution, centre: np.ndarray, values: list | None) -> bool:
+def _adopt(job: Job, best: Solution, centre: np.ndarray, values: np.ndarray | None) -> bool:
     moved = job.verify(best.policies, centre, values)
-    rounding = (1e-7 if job.extended else 1e-10) * max(1, abs(best.objective))
+    rounding = (1e-7 if job.additions else 1e-10) * max(1, abs(best.objective))
     if moved is None or moved.objective > best.objective + rounding:
         return False
-    job.adopt(moved)
+    job.ledger.exchange(moved)
     return True
 
 
@@ -75,16 +81,16 @@ def _recentre_in_model(
     job: Job, best: Solution, box: tuple[np.ndarray, np.ndarray], budget: Budget
 ) -> None:
     """The same search by Ipopt, within the user's constraints and with the measures fixed."""
-    job.load(best)
     model = job.model.clone()
+    set_values(tracked_variables(model), job.instance.values(best))
     for variable, lower, upper in zip(model.cross_policy.values(), *box, strict=True):
         variable.bounds = (float(lower), float(upper))
-    held = [variable for variable in model.pycal_variables if not variable.is_continuous()]
+    held = [v for v in tracked_variables(model) if not v.is_continuous() and v.value is not None]
     for block in model.environment.values():
         held += [*block.occupation.values(), *block.visits.values()]
     for variable in held:
         variable.fix()
-    objective = next(model.component_data_objects(pyo.Objective, active=True))
+    objective = the_objective(model)
     objective.deactivate()
 
     search = model.pycal_recentring = pyo.Block()
@@ -97,10 +103,10 @@ def _recentre_in_model(
         add_mismatch(block.mismatch, block)
         add_centrality(block.same, block, model.cross_policy, 0)
     search.score = pyo.Objective(expr=sum(b.mismatch.cost for b in search.deployed.values()))
-    outcome = job.run(compile_model(model), Ipopt({"max_iter": 300}), budget)
-    _, centre = job.workspace.read(model)
-    stack = job.workspace.stack
-    if outcome.point is not None:
-        centre = project(centre, 0.0, 1.0 * job.problem.available)
+    program, stack = compile_model(model), job.instance.stack
+    point = job.solve(program, Ipopt({"max_iter": 300}), budget).point
+    if point is not None:
+        found = job.recover(program, point)
+        centre = project(found.centre, 0.0, 1.0 * job.problem.available)
         if stack.score(centre) < stack.score(best.centre):
-            _adopt(job, best, centre, [each.value for each in model.pycal_variables])
+            _adopt(job, best, centre, found.values)

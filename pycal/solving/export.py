@@ -10,10 +10,10 @@ from pyomo.opt import ProblemFormat
 
 from pycal.errors import InputError
 from pycal.files.folder import replacing
-from pycal.methods.job import Job
-from pycal.methods.workspace import Workspace
 from pycal.registry import unknown
 from pycal.solvers.compiler import compile_model
+from pycal.solving.instance import Instance
+from pycal.solving.job import Job
 
 _FORMATS = {".lp": ProblemFormat.cpxlp, ".mps": ProblemFormat.mps, ".nl": ProblemFormat.nl}
 
@@ -30,7 +30,7 @@ def export(
     suffix = path.suffix.lower()
     if suffix not in _FORMATS:
         raise unknown("file type", path.suffix, _FORMATS)
-    job = Job(Workspace(source), epsilon)
+    job = Job(Instance(source), epsilon)
     model = job.model if transform is None else job.transformed(transform)
     if compile_model(model).general and suffix != ".nl":
         raise InputError(f"{suffix} files hold linear and quadratic terms only; write an .nl file")

@@ -9,17 +9,19 @@ from typing import Any
 
 import numpy as np
 
+from pycal.search.nodes import Node, NodeLp
+from pycal.search.products import Terms
 from pycal.solvers.base import Budget
-from pycal.solvers.search.nodes import Node, NodeLp
-from pycal.solvers.search.terms import Terms
 
-_ROOT_ROUNDS, _NODE_ROUNDS, _TRIALS = 15, 2, 4
-_EXACT = 1e-7
+# These three were tuned on benchmarks/gaps.py.
+_ROOT_ROUNDS, _NODE_ROUNDS = 25, 2  # the most rounds of cuts
+_TRIALS = 4  # the most columns whose children are solved to choose a branching
+_NARROWEST = 1e-7  # a range this narrow is not split
 _WARM_BYTES = 10**9  # open nodes beyond this keep only their box and bound
 
 
 class Search:
-    """Bounds for a model after `pycal.lifted`. Rows that are neither linear nor cones must be gone.
+    """Bounds for a model after `pycal.lifted`. It relaxes integers, and leaves out nonconvex rows.
 
     Attributes:
         root: The last root that was solved.
@@ -30,15 +32,15 @@ class Search:
         self.program, boxed = self.terms.program, self.terms.boxed
         self._nodes = NodeLp(self.terms, budget)
         self.root = self._nodes.start
-        self._links = abs(self._nodes.fixed.matrix[self._nodes.links][:, :boxed])
+        self._near = abs(self._nodes.fixed.matrix[self._nodes.near][:, :boxed])
         self._gains, self._trials = np.zeros((2, boxed)), np.zeros(boxed)  # pseudo-costs
 
-    def reopen(self, budget: Budget) -> None:
-        """Take a new budget and the model's present ε on. The root's cuts hold for every ε."""
-        nodes, rows = self._nodes, self._nodes.lp.program.rows
+    def reopen(self, epsilon: float, budget: Budget) -> None:
+        """Search again with |π − π_c| ≤ ε for all pairs. The root's cuts hold for every ε."""
+        nodes = self._nodes
         nodes.lp.budget = budget
-        sides = np.array([(rows[i].lb, rows[i].ub) for i in nodes.links], dtype=float).T
-        nodes.lp.set_sides(nodes.fixed, nodes.links, sides)
+        sides = np.outer([-epsilon, epsilon], np.ones(len(nodes.near)))
+        nodes.lp.set_sides(nodes.fixed, nodes.near, sides)
         self.root = replace(self.root, bound=-math.inf)
 
     def tighten_root(self, cutoff: float, effort: float) -> None:
@@ -84,8 +86,8 @@ class Search:
         """The best pair of children among the columns tried; none if all products are exact."""
         assert node.point is not None
         error, mass = self.terms.errors(node.point)
-        charged = self._links.T @ (node.pressure * (self._links @ (error / np.maximum(mass, 1e-9))))
-        promise = np.sqrt(charged + 0.01 * error) * (node.box[1] - node.box[0] > _EXACT)
+        charged = self._near.T @ (node.pressure * (self._near @ (error / np.maximum(mass, 1e-9))))
+        promise = np.sqrt(charged + 0.01 * error) * (node.box[1] - node.box[0] > _NARROWEST)
         if promise.max() < 1e-5:
             return self._refine(node, cutoff)
         gains, trials = self._gains, self._trials

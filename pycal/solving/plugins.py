@@ -5,8 +5,8 @@ from typing import Any
 import pyomo.environ as pyo
 
 from pycal.data import COST_CLASSES
-from pycal.methods.base import METHODS
 from pycal.solvers import SOLVERS
+from pycal.solving.method import METHODS
 
 _REGISTRIES: dict[str, Any] = {each.kind: each for each in (COST_CLASSES, METHODS, SOLVERS)}
 

@@ -4,8 +4,8 @@ from dataclasses import fields, is_dataclass, replace
 from typing import Any, Protocol
 
 from pycal.errors import InputError
-from pycal.methods.job import Job
 from pycal.registry import Registry, unknown
+from pycal.solving.job import Job
 
 
 class Method(Protocol):
@@ -15,8 +15,12 @@ class Method(Protocol):
     def name(self) -> str:
         """What results call it."""
 
-    def run(self, job: Job) -> None:
-        """Hand policies to `job.offer`, and proved bounds to `job.prove`."""
+    def run(self, job: Job) -> str | None:
+        """Hand policies to `job.offer`, and proved bounds to `job.prove`.
+
+        Returns:
+            Why it stopped, for `result.stopped`; `None` if it finished or the time was up.
+        """
 
 
 METHODS: Registry[Method] = Registry("method")

@@ -1,0 +1,72 @@
+"""Bounds on the visits and their factors, for policies in a box."""
+
+from collections.abc import Hashable, Sequence
+from typing import Literal
+
+import numpy as np
+import scipy.sparse as sp
+
+from pycal.blocks.algebra import inflow_matrix, pair_states
+from pycal.transformations.lifted import Lifting
+
+Quantity = tuple[Literal["one", "matched", "excess", "visits"], Hashable]
+"""The constant 1, m(k) or e(k) of a pair, or y(s) of a state."""
+
+_SWEEPS = 8  # in each node; few will do, as it starts from its parent's bounds
+
+
+class Ranges:
+    """The flow rows of all environments, to push a box through.
+
+    States and pairs are those of all environments, one environment after another.
+
+    Args:
+        liftings: One for each environment.
+        factors: Each as its environment's position, and its coefficients on the quantities there.
+
+    Attributes:
+        visits: `[state, fewest or most]` over all policies.
+    """
+
+    def __init__(
+        self, liftings: Sequence[Lifting], factors: Sequence[tuple[int, dict[Quantity, float]]]
+    ) -> None:
+        mdps = [each.mdp for each in liftings]
+        states = [(i, s) for i, mdp in enumerate(mdps) for s in mdp.choices]
+        pairs = [(i, k) for i, mdp in enumerate(mdps) for k in mdp.pairs]
+        self._environment = np.array([i for i, _ in states])
+        self._firsts = self._environment.searchsorted(np.arange(len(mdps)))
+        self._state = np.concatenate([self._firsts[i] + pair_states(m) for i, m in enumerate(mdps)])
+        self._inflow = sp.block_diag([inflow_matrix(mdp) for mdp in mdps], "csr")
+        live = np.concatenate([mdp.available.any(axis=1) for mdp in mdps])
+        self._start = np.concatenate([mdp.initial for mdp in mdps])[live, None]
+        self._mass = np.array([1 / (1 - mdp.discount) for mdp in mdps])
+        self._cap = np.array([[liftings[i].factors.cap.get(k, 0)] for i, k in pairs])
+        self.visits = np.hstack([each.visit_bounds for each in liftings]).T[live]
+
+        quantities: list[tuple] = [(i, ("one", None)) for i in range(len(mdps))]
+        for kind, members in (("matched", pairs), ("excess", pairs), ("visits", states)):
+            quantities += ((i, (kind, label)) for i, label in members)
+        column = {quantity: place for place, quantity in enumerate(quantities)}
+        columns = [column[i, quantity] for i, makeup in factors for quantity in makeup]
+        weights = [weight for _, makeup in factors for weight in makeup.values()]
+        ends = np.cumsum([0, *(len(makeup) for _, makeup in factors)])
+        self._makeup = sp.csr_array((weights, columns, ends), (len(factors), len(quantities)))
+
+    def within(self, policies: np.ndarray, visits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Tighter `visits` than those of a larger box, and `[factor, least or most]`.
+
+        Every sweep leaves valid bounds. No state has more than all the others leave over.
+
+        Args:
+            policies: The box, as `[pair, lower or upper]`.
+            visits: `[state, fewest or most]`, which hold in the box.
+        """
+        for _ in range(_SWEEPS):
+            arriving = self._start + self._inflow @ (policies * visits[self._state])
+            visits = np.minimum(np.maximum(arriving, visits[:, :1]), visits[:, 1:])
+        spare = np.maximum(self._mass - np.add.reduceat(visits[:, 0], self._firsts), 0)
+        visits[:, 1] = np.minimum(visits[:, 1], visits[:, 0] + spare[self._environment])
+        measure, ones = policies * visits[self._state], np.ones((len(self._mass), 2))
+        matched, excess = np.minimum(measure, self._cap), np.maximum(measure - self._cap, 0)
+        return visits, self._makeup @ np.concatenate([ones, matched, excess, visits])

@@ -1,0 +1,154 @@
+"""What a user's model adds to its problem. Methods choose their route by this."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pyomo.environ as pyo
+from pyomo.contrib.fbbt.fbbt import compute_bounds_on_expr
+from pyomo.core.expr import identify_mutable_parameters
+from pyomo.repn import generate_standard_repn
+
+from pycal.blocks.centrality import Coupling
+from pycal.blocks.mismatch import Mismatch
+from pycal.blocks.model import problem_of
+from pycal.blocks.occupation import Occupation, Policy
+from pycal.blocks.parts import Part, parts_of
+from pycal.errors import InputError
+from pycal.solvers.compiler import the_objective
+
+
+@dataclass(frozen=True, eq=False)
+class Additions:
+    """All the ways in which a model differs from `build_model(problem)`. With none, it is false.
+
+    Attributes:
+        bounds: Built-in variables that were fixed or given other bounds, and any other variable
+            that may have no value to take.
+        integers: The variables that are not continuous.
+        linear_rows: The user's linear constraints, unless they are idle.
+        nonlinear_rows: The user's other constraints.
+        changed: Environments whose mismatch or centrality was swapped, or deactivated in any part.
+        objective: `"mismatch"` for the sum of the mismatches; else `"linear"` or `"nonlinear"`.
+        uses_epsilon: Whether any of these mention ε. If so, a larger ε may allow less.
+        idle_rows: Constraints that their variables' bounds imply. They add nothing.
+    """
+
+    bounds: tuple[Any, ...] = ()
+    integers: tuple[Any, ...] = ()
+    linear_rows: tuple[Any, ...] = ()
+    nonlinear_rows: tuple[Any, ...] = ()
+    changed: tuple[Any, ...] = ()
+    objective: Literal["mismatch", "linear", "nonlinear"] = "mismatch"
+    uses_epsilon: bool = False
+    idle_rows: tuple[Any, ...] = ()
+
+    @property
+    def are_linear(self) -> bool:
+        """Whether the built-in centrality is whole, and nothing else uses its products."""
+        return not (self.changed or self.nonlinear_rows or self.objective == "nonlinear")
+
+    def example(self) -> str | None:
+        """One addition, in words for a message."""
+        kinds = {
+            "the constraint {}": (*self.linear_rows, *self.nonlinear_rows),
+            "the integer variable {}": self.integers,
+            "the bounds of {}": self.bounds,
+            "the changes to {}": self.changed,
+        }
+        found = (words.format(members[0].name) for words, members in kinds.items() if members)
+        return next(found, None if self.objective == "mismatch" else "the model's objective")
+
+    def __bool__(self) -> bool:
+        return self.example() is not None
+
+
+def read_additions(model: Any, variables: list[Any]) -> Additions:
+    """Compare a model with its problem. Whatever is not known to be built in is an addition."""
+    objective, (parts, changed) = the_objective(model).expr, _built_in_parts(model)
+    built_in = {id(row) for part in parts for row, _ in (*part.rows, *part.optional_rows)}
+    original = {id(variable): bounds for part in parts for variable, bounds in part.variables}
+    every = model.component_data_objects(pyo.Constraint, active=True)
+    own = [row for row in every if id(row) not in built_in]
+
+    def mention_epsilon(*expressions: Any) -> bool:
+        return any(p is model.epsilon for e in expressions for p in identify_mutable_parameters(e))
+
+    def is_restricted(variable: Any) -> bool:
+        if id(variable) in original:
+            return variable.fixed or variable.bounds != original[id(variable)]
+        return math.isnan(idle_value(variable))
+
+    moving = {id(each) for each in variables if mention_epsilon(each.lower, each.upper)}
+    uses_epsilon = bool(moving) or mention_epsilon(objective, *(row.expr for row in own))
+    idle = {id(row): row for row in own if not uses_epsilon and _is_idle(row)}
+    return Additions(
+        bounds=tuple(each for each in variables if id(each) in moving or is_restricted(each)),
+        integers=tuple(each for each in variables if not each.is_continuous()),
+        linear_rows=tuple(row for row in own if id(row) not in idle and is_linear(row.body)),
+        nonlinear_rows=tuple(row for row in own if not is_linear(row.body)),
+        changed=tuple(changed),
+        objective=_form(objective, [] if mention_epsilon(objective) else parts),
+        uses_epsilon=uses_epsilon,
+        idle_rows=tuple(idle.values()),
+    )
+
+
+def idle_value(variable: Any) -> float:
+    """The value nearest to 0 that a variable may take, or NaN if there is none."""
+    lower, upper = variable.bounds
+    lower, upper = -math.inf if lower is None else lower, math.inf if upper is None else upper
+    if variable.is_integer():
+        lower, upper = np.ceil(lower), np.floor(upper)
+    value = variable.value if variable.fixed else min(max(0.0, lower), upper)
+    allowed = lower <= value <= upper and (value == round(value) or not variable.is_integer())
+    return float(value) if allowed else math.nan
+
+
+def is_linear(expression: Any) -> bool:
+    """Whether an expression is linear in the variables that are not fixed."""
+    return generate_standard_repn(expression, quadratic=False).is_linear()
+
+
+def _is_idle(row: Any) -> bool:
+    if not is_linear(row.body):
+        return False
+    least, most = np.array(compute_bounds_on_expr(row.body), dtype=float)  # NaN for no bound
+    return (row.lb is None or row.lb <= least) and (row.ub is None or most <= row.ub)
+
+
+def _built_in_parts(model: Any) -> tuple[list[Part], list[Any]]:
+    """The parts that `build_model` makes by default, and the environments that lack some."""
+    parts: list[Part] = [p for p in parts_of(model, Policy) if p.variable is model.cross_policy]
+    blocks, changed = dict(model.environment.items()), []
+    for name, mdp in problem_of(model).mdps.items():
+        own = parts_of(blocks[name], Occupation)[:1] if name in blocks else []
+        if not own or own[0].block is not blocks[name] or blocks[name].mdp is not mdp:
+            raise InputError(f"{name} is deactivated or replaced; build the model without it")
+        block = blocks[name]
+        mismatch = [part for part in parts_of(block, Mismatch) if part.environment is block][:1]
+        coupling = [part for part in parts_of(block, Coupling) if _is_default(part, model, block)]
+        parts += [*own, *mismatch, *coupling[:1]]
+        if not mismatch or not coupling or not np.all(coupling[0].active_rows()):
+            changed.append(block)
+    return parts, changed
+
+
+def _is_default(coupling: Coupling, model: Any, environment: Any) -> bool:
+    ours = coupling.environment is environment and coupling.cross_policy is model.cross_policy
+    return ours and all(each is model.epsilon for each in coupling.radius or [None])
+
+
+def _form(objective: Any, parts: list[Part]) -> Any:
+    """The objective's form. It is told by its coefficients, as a model may restate it."""
+    default = sum(part.cost for part in parts if isinstance(part, Mismatch))
+    if not is_linear(objective):
+        return "nonlinear"
+    same = parts and is_linear(default) and _coefficients(objective) == _coefficients(default)
+    return "mismatch" if same else "linear"
+
+
+def _coefficients(expression: Any) -> tuple[float, dict[int, float]]:
+    parts = generate_standard_repn(expression, quadratic=False)
+    return parts.constant, dict(zip(map(id, parts.linear_vars), parts.linear_coefs, strict=True))

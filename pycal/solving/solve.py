@@ -1,0 +1,116 @@
+"""`pycal.solve`."""
+
+import warnings
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+from pycal.data import Problem, Result, Solution
+from pycal.data.dynamics import labelled
+from pycal.data.frozen import FrozenDict
+from pycal.progress import progress_bar
+from pycal.solvers import Solver
+from pycal.solving.instance import Instance
+from pycal.solving.job import Job
+from pycal.solving.ledger import Ledger
+from pycal.solving.method import Method, describe, find_method
+from pycal.solving.watch import Watch
+
+
+def solve(
+    source: Any,
+    method: Method | str = "auto",
+    solver: Solver | str | None = None,
+    *,
+    epsilon: float | None = None,
+    time_limit: float | None = None,
+    gap: float = 1e-4,
+    progress: bool = False,
+) -> Result:
+    """Learn a policy for each environment, and the cross policy.
+
+    Args:
+        source: A `Problem`, or a model from `build_model` with any extensions. It is not changed.
+        method: A name, or an object from `pycal.methods` that carries its own settings.
+        solver: For the method's main problem: a name, or an object from `pycal.solvers`.
+        epsilon: In place of the source's own.
+        time_limit: Seconds, after which the best policies so far are returned. So are they after
+            Ctrl-C.
+        gap: The relative gap within which a result is optimal.
+        progress: Whether to show objective, bound and gap on a terminal.
+    """
+    method, instance = find_method(method), Instance(source)
+    job = Job(instance, epsilon, solver, time_limit, gap, describe(method))
+    _run(method, job, None, progress)
+    return _result(job)
+
+
+def solve_for_each(
+    source: Any,
+    epsilons: Sequence[float],
+    method: Method | str,
+    solver: Solver | str | None,
+    time_limit: float | None,
+    gap: float,
+    progress: bool,
+) -> tuple[Problem, dict[float, Result]]:
+    """Solve one model for each ε, with policies handed upward and bounds downward."""
+    method, instance = find_method(method), Instance(source)
+    jobs: list[Job] = []
+    for epsilon in progress_bar(progress, "sweep", iterable=sorted(epsilons)):
+        job = Job(instance, epsilon, solver, time_limit, gap, describe(method))
+        _run(method, job, jobs[-1].best if jobs else None, progress)
+        del job.verifier  # it holds the compiled model, and only the result is needed from here on
+        jobs.append(job)
+        if job.budget.interrupt.is_set():
+            break
+    for smaller, larger in reversed(list(pairwise(jobs))):
+        for bound in () if instance.additions.uses_epsilon else larger.ledger.bounds():
+            smaller.prove(bound)
+    return instance.problem, {job.epsilon: _result(job) for job in jobs}
+
+
+def _run(method: Method, job: Job, start: Solution | None, progress: bool) -> None:
+    with job.watch.running(job.ledger, progress):
+        if start is not None and job.additions.uses_epsilon:
+            job.offer(start)
+        elif start is not None:  # a larger ε allows all that a smaller one did, at the same cost
+            job.ledger.keep(start)
+        job.watch.stop(method.run(job))
+
+
+def _result(job: Job) -> Result:
+    problem, best = job.problem, job.best
+    fields: dict = {"method": job.method, "epsilon": job.epsilon, "evidence": problem.evidence}
+    fields["cross_objective"] = best and job.instance.stack.score(best.centre)
+    fields["_evaluate"] = best and job.instance.evaluator(best, job.epsilon)
+    return conclude(job.ledger, job.watch, (problem.mdps, problem.states, problem.actions), fields)
+
+
+def conclude(ledger: Ledger, watch: Watch, labels: tuple, fields: dict[str, Any]) -> Result:
+    """The result, for the labels of the environments, states and actions, and its other fields."""
+    best, (names, *axes), stopped = ledger.best, labels, watch.stopped
+    for bound in ledger.bounds(contradicted=True):
+        message = (
+            f"the bound {bound.value:.9g} from {bound.source} is false, as feasible policies score "
+            f"{ledger.objective:.9g}, and is discarded. That is a defect in its source"
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=4)
+    if ledger.settled and stopped != "interrupted":
+        stopped = "gap closed" if best else "finished"
+    tables = [] if best is None else [labelled(policy, *axes) for policy in best.policies]
+    return Result(
+        policies=FrozenDict(zip(names, tables, strict=False)),
+        cross_policy=None if best is None else labelled(best.centre, *axes),
+        objective=ledger.objective,
+        lower_bound=ledger.lower_bound,
+        bounds=tuple(ledger.bounds()),
+        status=ledger.status,
+        stopped=stopped,
+        seconds=watch.ended - watch.started,
+        solver_seconds=watch.solver_seconds,
+        solvers=FrozenDict(watch.solvers),
+        size=FrozenDict(watch.size),
+        milestones=tuple(ledger.history(watch.started, watch.ended)),
+        **fields,
+    )

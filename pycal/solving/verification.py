@@ -1,0 +1,112 @@
+"""From proposed policies to feasible ones with their true score. Nothing else makes a score."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pycal.data import Candidate, Solution
+from pycal.data.dynamics import UNVISITED
+from pycal.errors import InputError
+from pycal.evaluation.projection import Leeway, project, within
+from pycal.solvers import Program
+from pycal.solvers.compiler import compile_given
+from pycal.solving.additions import idle_value
+from pycal.solving.instance import Instance
+
+
+class Verifier:
+    """The exact problem at one ε, as the judge of candidates.
+
+    Args:
+        instance: What is to be solved.
+        epsilon: ε.
+        solve: Solves the program in the user's own variables that is left once policies are given.
+    """
+
+    def __init__(self, instance: Instance, epsilon: float, solve: Callable) -> None:
+        self._instance, self._epsilon, self._solve = instance, epsilon, solve
+
+    @cached_property
+    def program(self) -> Program:
+        """The exact model, compiled."""
+        return self.program_given([], np.zeros(0))
+
+    def program_given(self, variables: list[Any], values: np.ndarray) -> Program:
+        """The exact model in its other variables.
+
+        At ε = 0 centrality becomes equations. Those that the others imply are left out, as a
+        solver does badly with equations that depend on each other.
+        """
+        instance, model = self._instance, self._instance.model_at(self._epsilon)
+        implied = [row for coupling in instance.couplings for row in coupling.implied_rows()]
+        program = compile_given(model, variables, values, without=implied)
+        without_value = any(np.isnan(idle_value(each)) for each in instance.additions.bounds)
+        return replace(program, contradiction=True) if without_value else program
+
+    @cached_property
+    def leeway(self) -> Leeway:
+        """How far the built-in centrality rows that are active let policies be from the centre."""
+        instance = self._instance
+        if not instance.additions.changed:
+            return Leeway(self._epsilon, self._epsilon)
+        model, limits = instance.model_at(self._epsilon), np.ones((2, *instance.stack.shape))
+        places = {id(block): i for i, block in enumerate(model.environment.values())}
+        for coupling in instance.couplings:
+            if coupling.cross_policy is model.cross_policy and id(coupling.environment) in places:
+                cells = slice(None), places[id(coupling.environment)], instance.problem.available
+                limits[cells] = np.minimum(limits[cells], coupling.leeway())
+        return Leeway(*limits)
+
+    def verify(self, candidate: Candidate) -> Solution | None:
+        """Make policies exactly feasible, score them from the dynamics, and check the model.
+
+        The centre is projected onto the distributions, and the policies to within ε of it. Solvers'
+        points break rows by up to 10⁻⁶, which dividing by a small y(s) magnifies, so this is done
+        for every candidate.
+
+        Returns:
+            `None` if what the user added then fails.
+        """
+        available, stack = self._instance.problem.available, self._instance.stack
+        if candidate.policies.shape != stack.shape:
+            raise InputError(f"policies must be [environment, state, action], {stack.shape}")
+        centre = project(candidate.centre, 0.0, 1.0 * available)
+        policies = within(candidate.filled(), centre, self.leeway, available)
+        measures = stack.occupations(policies)
+        unvisited = measures.sum(axis=2, keepdims=True) <= UNVISITED
+        if unvisited.any():
+            policies = np.where(unvisited, centre, policies)
+            measures = stack.occupations(policies)
+        if not self._instance.additions:
+            return Solution(policies, centre, objective=float(stack.mismatches(measures).sum()))
+        return self._in_model(Candidate(policies, centre, candidate.values), measures)
+
+    def _in_model(self, candidate: Candidate, measures: np.ndarray) -> Solution | None:
+        """The model's own objective at these measures, with the user's variables at their best."""
+        instance = self._instance
+        if self.program.contradiction:
+            return None
+        try:
+            rest = self.program_given(*instance.determined(measures, candidate.centre))
+        except (ArithmeticError, ValueError, TypeError):  # such as the logarithm of a measure of 0
+            return None
+        if rest.contradiction:
+            return None
+        if candidate.values is not None:
+            rest = rest.starting_at(instance.variables, candidate.values)
+        points = [rest.values()]
+        if rest.variables:
+            solved = self._solve(rest)
+            if solved.stopped == "unbounded":
+                raise InputError("the model's objective is unbounded below")
+            points = points if solved.point is None else [solved.point, *points]
+        points = [np.where(rest.integer, point.round(), point) for point in points]
+        scored = [(value, p) for p in points if (value := rest.objective_at(p)) is not None]
+        if not scored:
+            return None
+        objective, point = min(scored, key=lambda each: each[0])
+        values = rest.read(point, instance.variables)
+        return Solution(candidate.policies, candidate.centre, values, objective=objective)

@@ -1,0 +1,55 @@
+"""Lower bounds from convex relaxations, the cheapest first. `search` has the strongest."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from pycal.data import Bound, Candidate
+from pycal.solvers import Highs, Outcome, Program, compile_model
+from pycal.solving.job import Job
+
+_APART = "each environment alone"
+
+
+def prove_floor(job: Job) -> None:
+    """No mismatch is below 0, if the cost class holds the weights 0."""
+    stack = job.instance.stack
+    ours = job.additions.objective == "mismatch" and not job.additions.changed
+    if ours and not stack.project_weights(np.zeros(len(stack.target))).any():
+        job.prove(Bound(0.0, "the floor"))
+
+
+def solve_apart(job: Job) -> Candidate | None:
+    """Solve without centrality. That is a bound, and the optimum if the policies are close."""
+    job.watch.activity, memory = _APART, job.instance.memory
+    if _APART in memory:
+        bound, candidate = memory[_APART]
+    else:
+        outcome = _solve_convex_part(job, job.program, _APART)
+        if outcome is None or outcome.point is None:
+            return None
+        found = job.recover(job.program, outcome.point)
+        bound, candidate = None, replace(found, centre=job.problem.first.uniform).around_mean()
+        if outcome.bound is not None and not job.additions and not job.budget.spent:
+            bound = Bound(outcome.bound, _APART, up_to_epsilon=math.inf)
+            memory[_APART] = bound, candidate
+    job.prove(bound)
+    job.offer(candidate)
+    return candidate
+
+
+def bound_by_mccormick(job: Job) -> None:
+    """The tight McCormick bound."""
+    job.watch.activity = "McCormick bound"
+    program = compile_model(job.transformed("pycal.mccormick", bounds="tight"))
+    _solve_convex_part(job, program, "pycal.mccormick")
+
+
+def _solve_convex_part(job: Job, program: Program, source: str) -> Outcome | None:
+    relaxed = program.convex_part()
+    if relaxed is None:
+        return None
+    outcome = job.solve(relaxed, Highs(), job.proving(source))
+    job.prove_from(outcome, source)
+    return outcome

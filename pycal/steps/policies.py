@@ -1,0 +1,54 @@
+"""Policies from the experts, and from solvers on the exact model."""
+
+from pycal.data import Candidate, Solution
+from pycal.data.dynamics import UNVISITED, shares
+from pycal.evaluation.projection import project
+from pycal.solvers import Ipopt, Outcome, Program, Solver
+from pycal.solving.job import Job
+
+
+def offer_experts(job: Job) -> Candidate:
+    """Offer the experts' own policies, so that there is an answer however soon the method stops."""
+    policies = shares(job.instance.stack.expert, 0.0, UNVISITED)
+    candidate = Candidate(policies, job.problem.first.uniform).around_mean()
+    job.offer(candidate)
+    return candidate
+
+
+def starting_at(job: Job, program: Program, start: Candidate | None) -> Program:
+    """A program of the exact model, with a start for the solvers that can use one."""
+    instance = job.instance
+    return program.starting_at(instance.variables, instance.values(start)) if start else program
+
+
+def solve_locally(job: Job, solver: Solver, start: Candidate | None) -> Outcome:
+    """Run a solver on the exact model."""
+    job.watch.activity = "local solve"
+    outcome = job.solve(starting_at(job, job.program, start), solver)
+    job.prove_from(outcome, solver.name)
+    if outcome.point is not None:
+        offer_or_repair(job, job.recover(job.program, outcome.point))
+    return outcome
+
+
+def polish(job: Job) -> None:
+    """Run Ipopt from the best solution, with a barrier too low to forget it."""
+    if not job.done and not job.program.integer.any():
+        solve_locally(job, Ipopt.warm(), job.best)
+
+
+def offer_or_repair(job: Job, candidate: Candidate) -> Solution | None:
+    """Offer a candidate. If making it exact breaks a user's constraint, solve at its centre."""
+    return job.offer(candidate) or solve_at_centre(job, candidate)
+
+
+def solve_at_centre(job: Job, start: Candidate) -> Solution | None:
+    """Offer the best policies for a candidate's cross policy. They are LPs, unless extended."""
+    job.watch.activity = "solving at the centre"
+    if job.budget.spent:
+        return None
+    available = job.problem.available
+    centre = project(start.centre, 0.0, 1.0 * available)[available]
+    program = job.verifier.program_given(list(job.model.cross_policy.values()), centre)
+    point = job.solve(starting_at(job, program, start)).point
+    return None if point is None else job.offer(job.recover(program, point))

@@ -1,0 +1,72 @@
+"""Bounds and policies from the branch-and-cut of `pycal.search`."""
+
+import math
+from itertools import count
+
+import numpy as np
+
+from pycal.search import Search
+from pycal.solvers import Highs
+from pycal.solvers.compiler import the_objective
+from pycal.solving.additions import is_linear
+from pycal.solving.job import Job
+from pycal.steps.policies import polish, solve_at_centre
+
+_LIFTED = "pycal.lifted"
+
+# The simplex iterations a row that the root's cuts may take, in a brief search and in a full one.
+_BRIEF_EFFORT, _FULL_EFFORT = 0.4, 2  # tuned for the time and the bounds of benchmarks/quality.py
+_TINY_TERMS, _TINY_NODES = 700, 25  # with so few terms even a brief search has so many nodes
+_OFFER_EVERY, _IF_EXTENDED = 5, 50  # nodes; an extended model takes far longer to check
+
+
+def search_is_exact(job: Job) -> bool:
+    """Whether the built-in centrality is all that keeps the model from being linear or conic."""
+    if job.additions.integers or job.additions.objective == "nonlinear":
+        return False
+    couplings, program = job.instance.couplings, job.program
+    built_in = {id(row) for coupling in couplings for row, _ in coupling.optional_rows}
+    nonconvex = {id(program.rows[row]) for row in np.flatnonzero(program.nonconvex)}
+    usual = bool(couplings) and all(coupling.radius for coupling in couplings)
+    return usual and nonconvex <= built_in and not program.integer.any()
+
+
+def branch_and_cut(job: Job, brief: bool = False) -> None:
+    """Search the lifted model; if `brief`, only its root, or a few nodes of a tiny one."""
+    job.watch.activity = activity = "lifted bound" if brief else "branch-and-cut"
+    search, nodes = _search_for(job, activity), count()
+    if search is None:
+        return
+
+    def visit(point: np.ndarray) -> None:
+        """A node's policies fit its centre, so try them now and then, and when they are exact."""
+        cutoff, number = job.ledger.cutoff(), next(nodes)
+        exact = search.terms.errors(point)[0].sum() <= 1e-4
+        if exact or number % (_IF_EXTENDED if job.additions else _OFFER_EVERY) == 0:
+            candidate = job.recover(search.program, point, _LIFTED)
+            job.offer(candidate)
+            if job.additions:
+                solve_at_centre(job, candidate)
+            if job.best is not None and job.best.objective < cutoff:
+                polish(job)
+            job.watch.activity = activity
+
+    few = _TINY_NODES if len(search.terms.multiplier) <= _TINY_TERMS else 0
+    with job.watch.solving(Highs(), search.program):
+        search.tighten_root(job.ledger.cutoff(), _BRIEF_EFFORT if brief else _FULL_EFFORT)
+        search.run(job.ledger.cutoff, visit, few if brief else math.inf)
+
+
+def _search_for(job: Job, source: str) -> Search | None:
+    """There is none for a model without centrality, or with an objective that stays nonlinear."""
+    memory, additions = job.instance.memory, job.additions
+    if _LIFTED in memory:
+        memory[_LIFTED].reopen(job.epsilon, job.proving(source))
+        return memory[_LIFTED]
+    model = job.transformed(_LIFTED, lean=additions.are_linear)
+    if not job.instance.couplings or not is_linear(the_objective(model).expr):
+        return None
+    search = Search(model, job.proving(source))
+    if additions.are_linear and not additions.uses_epsilon:  # then only |π − π_c| ≤ ε changes
+        memory[_LIFTED] = search
+    return search
