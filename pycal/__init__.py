@@ -11,7 +11,7 @@ from pycal.files.gymnasium import from_gymnasium
 from pycal.files.read import read_problem
 from pycal.files.results import read_result
 from pycal.files.write import write_problem
-from pycal.methods.consensus import solve_sites
+from pycal.methods.consensus.method import solve_sites
 from pycal.methods.infer_cost import infer_cost
 from pycal.solving.solve import solve
 from pycal.studies import choose_epsilon, compare, sweep

@@ -48,15 +48,9 @@ def _solve(options: Any) -> int:
     if options.scheduler and isinstance(method, Consensus):
         method = method.on(options.scheduler)
     solve, source = (pycal.solve_sites, options.site) if options.site else (pycal.solve, None)
-    result = solve(
-        source or read_source(options.source),
-        method,
-        options.solver,
-        epsilon=options.epsilon,
-        time_limit=options.time_limit,
-        gap=options.gap,
-        progress=True,
-    )
+    settings = {name: getattr(options, name) for name in ("epsilon", "time_limit", "gap")}
+    source = source or read_source(options.source)
+    result = solve(source, method, options.solver, progress=True, **settings)
     if options.out is not None:
         result.save(options.out)
     print(result)
@@ -96,16 +90,8 @@ def _export(options: Any) -> int:
 
 def _solvers(_: Any) -> int:
     for solver in installed_solvers():
-        reach = (
-            ""
-            if "nonlinear" not in solver.kinds
-            else " (globally)"
-            if solver.is_global
-            else " (locally)"
-        )
-        kinds = [
-            kind for kind in ("linear", "integer", "conic", "nonlinear") if kind in solver.kinds
-        ]
+        kinds = [k for k in ("linear", "integer", "conic", "nonlinear") if k in solver.kinds]
+        reach = (" (globally)" if solver.is_global else " (locally)") * ("nonlinear" in kinds)
         print(f"{solver.name:<14}{solver.version():<16}{', '.join(kinds)}{reach}")
     return 0
 

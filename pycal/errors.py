@@ -2,6 +2,7 @@
 
 import importlib
 import math
+from collections.abc import Iterable
 from numbers import Integral, Real
 from types import ModuleType
 from typing import Any
@@ -17,6 +18,13 @@ class InputError(ValueError):
     def __init__(self, message: str, part: str | None = None) -> None:
         super().__init__(message)
         self.part = part
+
+
+def unknown(kind: str, name: Any, valid: Iterable[Any]) -> InputError:
+    """The error for a name that is not among the valid ones."""
+    names = [str(each) for each in valid]
+    listed = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
+    return InputError(f"unknown {kind} {name!r}; choose from: {listed}")
 
 
 def number(name: str, value: Any, least: float = 0.0, below: float = math.inf) -> float:

@@ -17,11 +17,9 @@ _MOST_TICKS, _MOST_CELLS = 40, 150
 def tradeoff(table: pd.DataFrame, ax: Any = None) -> Any:
     """The objective and its bound against ε, from `Sweep.table`."""
     ax, table = _axes(ax), table.sort_values("epsilon")
-    epsilon, objective, bound = (
-        table[c].astype(float) for c in ("epsilon", "objective", "lower_bound")
-    )
+    epsilon, objective, bound = table[["epsilon", "objective", "lower_bound"]].to_numpy(float).T
     ax.plot(epsilon, objective, "o-", label="each policy in its own environment")
-    if bound.notna().any():
+    if np.isfinite(bound).any():
         ax.plot(epsilon, bound, ".--", color="C0", label="lower bound")
         ax.fill_between(epsilon, bound, objective, color="C0", alpha=0.15, linewidth=0)
     ax.plot(epsilon, table["cross_objective"], "s-", color="C1", label="cross policy everywhere")
@@ -63,9 +61,7 @@ def arrows(
     """
     moves = _COMPASS if moves is None else moves
     if len(table) != shape[0] * shape[1] or not any(action in moves for action in table):
-        raise InputError(
-            f"the policy needs {shape[0] * shape[1]} states, and actions that are in moves"
-        )
+        raise InputError(f"the policy needs {shape[0] * shape[1]} states, and actions from moves")
     ax, (row, column) = _axes(ax), np.indices(shape).reshape(2, -1)
     for action in (each for each in table if each in moves):
         shown = table[action].to_numpy() > 0.02
@@ -110,10 +106,8 @@ def profiles(
     ratios = costs.div(costs.min(axis=1).clip(1e-9, 1e300), axis=0).clip(lower=1)
     finite = ratios.to_numpy()[np.isfinite(ratios.to_numpy())]
     factors = np.unique([1, *finite, 2 * finite.max(initial=1)])
-    curves = {
-        name: (factors, (own.to_numpy()[:, None] <= factors).mean(axis=0))
-        for name, own in ratios.items()
-    }
+    within = {name: own.to_numpy()[:, None] <= factors for name, own in ratios.items()}
+    curves = {name: (factors, each.mean(axis=0)) for name, each in within.items()}
     _steps(ax, curves)
     ax.set_xscale("log", base=2)
     ax.xaxis.set_major_formatter("{x:g}")
@@ -146,9 +140,8 @@ def _steps(ax: Any, curves: Mapping[Any, tuple[Any, Any]], **style: Any) -> None
 
 def _heat_map(table: pd.DataFrame, ax: Any, label: str, **limits: float) -> Any:
     ax = _axes(ax)
-    image = ax.imshow(
-        table.to_numpy(float), cmap="Blues", aspect="auto", interpolation="nearest", **limits
-    )
+    style = {"cmap": "Blues", "aspect": "auto", "interpolation": "nearest"}
+    image = ax.imshow(table.to_numpy(float), **style, **limits)
     ax.figure.colorbar(image, ax=ax, label=label)
     for axis, labels in ((ax.yaxis, table.index), (ax.xaxis, table.columns)):
         places = range(0, len(labels), -(-len(labels) // _MOST_TICKS))

@@ -1,19 +1,11 @@
 """Names for the parts that users can add to: cost classes, solvers and methods."""
 
-from collections.abc import Iterable
 from typing import Any, Generic, TypeVar
 
-from pycal.errors import InputError
+from pycal.errors import unknown
 
 T = TypeVar("T")
 C = TypeVar("C", bound=type)
-
-
-def unknown(kind: str, name: Any, valid: Iterable[Any]) -> InputError:
-    """The error for a name that is not among the valid ones."""
-    names = [str(each) for each in valid]
-    listed = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
-    return InputError(f"unknown {kind} {name!r}; choose from: {listed}")
 
 
 class Registry(Generic[T]):

@@ -76,10 +76,11 @@ def inflow_matrix(dynamics: Dynamics) -> sp.csr_array:
     return sp.csr_array(dynamics.discount * moves.T)
 
 
-def numbered(rows: Iterable[Any]) -> Any:
-    """A `Constraint` whose rows are indexed 0, 1, 2, …"""
-    by_number = dict(enumerate(rows))
-    return pyo.Constraint(range(len(by_number)), rule=by_number)
+def state_lp(model: Any, cost: Iterable[float], matrix: sp.sparray, variables: list[Any]) -> None:
+    """Give a model the `objective` cost · variables, and the `rows` matrix · variables ≥ 0."""
+    rows = {number: row >= 0 for number, row in enumerate(linear_rows(matrix, variables))}
+    model.rows = pyo.Constraint(range(len(rows)), rule=rows)
+    model.objective = pyo.Objective(expr=linear(cost, variables))
 
 
 def set_values(variables: Iterable[Any], values: Iterable[float]) -> None:

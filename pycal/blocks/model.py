@@ -27,10 +27,12 @@ class Assembly(Part):
         problem: What it was built from.
         tracked: The variables whose values a solve hands from step to step. A solve sets this on
             its private copy, and clones of that then list their own in the same order.
+        transformation: What a solve applied to such a clone, which knows the way back.
     """
 
     problem: Problem
     tracked: list[Any] = field(default_factory=list)
+    transformation: Any = None
 
 
 @without_gc
@@ -96,6 +98,4 @@ def problem_of(source: Any) -> Problem:
     found = parts_of(source, Assembly) if isinstance(source, BlockData) else []
     if found and found[0].block is source:
         return found[0].problem
-    raise InputError(
-        f"expected a pycal.Problem or a model from build_model; got {type(source).__name__}"
-    )
+    raise InputError(f"expected a Problem or a model from build_model; got {type(source).__name__}")

@@ -74,20 +74,13 @@ class Demonstrations(Shared):
 
     def take(self, rows: np.ndarray) -> "Demonstrations":
         """Some of the steps."""
-        return Demonstrations(
-            self.episode.take(rows),
-            self.step[rows],
-            self.state.take(rows),
-            self.action.take(rows),
-            self.next_state.take(rows),
-            self.terminated[rows],
-        )
+        parts = (c.take(rows) if isinstance(c, Coded) else c[rows] for c in vars(self).values())
+        return Demonstrations(*parts)  # type: ignore[arg-type]
 
     def table(self) -> pd.DataFrame:
         """The steps as a table that `Environment` accepts."""
-        return pd.DataFrame(
-            {name: c.cells() if isinstance(c, Coded) else c for name, c in vars(self).items()}
-        )
+        cells = {name: c.cells() if isinstance(c, Coded) else c for name, c in vars(self).items()}
+        return pd.DataFrame(cells)
 
     def refuse(self, bad: np.ndarray, cause: str, column: Coded | None = None) -> None:
         """Raise for the first step marked `bad`. Its cell of `column` replaces the braces."""
@@ -134,9 +127,8 @@ def as_demonstrations(given: Any) -> Demonstrations:
     if backward.any() or (episode.codes[1:] < episode.codes[:-1]).any():
         times, moments = pd.factorize(logs.step, sort=True)
         logs = logs.take(np.argsort(episode.codes.astype(np.int64) * len(moments) + times))
-    logs.refuse(
-        ~logs.first & np.append(False, logs.step[1:] == logs.step[:-1]), "this step is repeated"
-    )
+    repeated = np.append(False, logs.step[1:] == logs.step[:-1])
+    logs.refuse(repeated & ~logs.first, "this step is repeated")
     logs.refuse(logs.terminated & ~logs.last, "it is marked terminated, but the episode goes on")
     return logs
 

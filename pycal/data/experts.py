@@ -72,9 +72,8 @@ def fit_to(steps: Steps, dynamics: Dynamics) -> Steps:
     A last step that can terminate, and cannot go on to its logged next state, has terminated.
     """
     logs = steps.logs
-    logs.refuse(
-        ~dynamics.available.ravel()[steps.pair], "the action {} is unavailable there", logs.action
-    )
+    unavailable = ~dynamics.available.ravel()[steps.pair]
+    logs.refuse(unavailable, "the action {} is unavailable there", logs.action)
     can_end = dynamics.terminated.ravel()[steps.pair] > 0
     cause = "it is marked terminated, but in the transitions this pair never terminates"
     logs.refuse(logs.terminated & ~can_end, cause)

@@ -70,9 +70,8 @@ def count_dynamics(all_steps: Sequence[Steps], live: np.ndarray, width: int) -> 
         after, ended = _next_states(steps, width), steps.logs.terminated
         counted = ended | ((after >= 0) & live[np.maximum(after, 0)])
         place = final.within(endings)
-        after[ended] = size + np.where(
-            place < 0, endings.index(END) if END in endings else 0, place
-        )
+        unnamed = endings.index(END) if END in endings else 0
+        after[ended] = size + np.where(place < 0, unnamed, place)
         tallies.append(_tally(steps.pair[counted], after[counted], shape))
         outcomes.append((counted, after == MISSING))
     pooled = sum(tallies[1:], tallies[0])
@@ -92,9 +91,8 @@ def count_dynamics(all_steps: Sequence[Steps], live: np.ndarray, width: int) -> 
         }
         if not kept.all():
             steps = Steps(steps.logs.take(kept), steps.pair[kept], steps.next_state[kept])
-        estimates.append(
-            Counted(shares[:, :size], Endings(endings, shares[:, size:]), steps, notes)
-        )
+        ends = Endings(endings, shares[:, size:])
+        estimates.append(Counted(shares[:, :size], ends, steps, notes))
     return estimates
 
 

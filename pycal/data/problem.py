@@ -14,8 +14,7 @@ from pycal.data.experts import ESTIMATORS
 from pycal.data.frozen import FrozenDict, Shared, assign
 from pycal.data.labels import Labels, checked_labels
 from pycal.data.mdp import Evidence, Mdp
-from pycal.errors import InputError, number
-from pycal.registry import unknown
+from pycal.errors import InputError, number, unknown
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)

@@ -149,8 +149,6 @@ class Result:
         if self.evidence:
             page += self._evidence().to_html(max_rows=20)
         if self.cross_policy is not None:
-            table = self.cross_policy.to_html(
-                max_rows=12, max_cols=12, float_format="{:.3f}".format
-            )
+            table = self.cross_policy.round(3).to_html(max_rows=12, max_cols=12)
             page += f"<p>Cross policy</p>{table}"
         return page

@@ -1,6 +1,5 @@
 """The values that the steps of a solve hand to each other."""
 
-import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -64,4 +63,4 @@ class Bound:
 
     value: float
     source: str
-    up_to_epsilon: float = math.inf
+    up_to_epsilon: float

@@ -47,9 +47,7 @@ def descend(
     def visit(point: np.ndarray) -> Iterate:
         flow, measures = stack.flow(region.policies(point))
         residual = stack.residual(measures)
-        return Iterate(
-            point, stack.worst_cases(residual).sum(), residual, flow, measures.sum(axis=2)
-        )
+        return Iterate(point, stack.mismatch(residual), residual, flow, measures.sum(axis=2))
 
     def smoothed(iterate: Iterate) -> tuple[float, np.ndarray]:
         weights = stack.project_weights(anchor + iterate.residual / smoothing)

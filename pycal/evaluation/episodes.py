@@ -8,9 +8,8 @@ import pandas as pd
 import scipy.sparse as sp
 
 from pycal.data import Problem
-from pycal.errors import InputError, count
+from pycal.errors import InputError, count, unknown
 from pycal.evaluation.scores import read_policy
-from pycal.registry import unknown
 
 MAX_STEPS = 50_000_000
 
@@ -69,10 +68,8 @@ def simulate(
             break
     columns = np.concatenate(rows, axis=1)
     episode, time, state, action, after = columns[:, columns[0].argsort(kind="stable")]
-    places, actions = (
-        np.fromiter(labels, dtype=object)
-        for labels in ((*mdp.states, *mdp.endings.labels), mdp.actions)
-    )
+    places = np.fromiter((*mdp.states, *mdp.endings.labels), dtype=object)
+    actions = np.fromiter(mdp.actions, dtype=object)
     table = {"episode": episode, "step": time, "state": places[state], "action": actions[action]}
     table |= {"next_state": places[after], "terminated": after >= size}
     return pd.DataFrame(table).infer_objects()

@@ -1,6 +1,9 @@
-"""The convex sets in which descent moves. Each splits by state."""
+"""The convex sets in which descent moves. Each splits by state.
 
-from typing import Protocol
+A point is an array `[layer, state, action]`, and `policies` says what the environments follow
+there. `move` takes any point, the action values `[environment, state, action]`, each environment's
+share of a state's visits, and a step length for each state. It returns the next feasible point.
+"""
 
 import numpy as np
 
@@ -9,25 +12,6 @@ from pycal.evaluation.projection import Leeway, project, within
 # Both were tuned on the problems of benchmarks/large.py.
 _DUAL_STEPS = 8  # of the ascent that places the centre, in each move
 _CENTRE_WEIGHT = 0.3  # what moving the centre costs in the projection, where all policies cost 1
-
-
-class Region(Protocol):
-    """A set of points, each an array `[layer, state, action]`."""
-
-    def policies(self, point: np.ndarray) -> np.ndarray:
-        """What the environments follow at this point."""
-
-    def move(
-        self, point: np.ndarray, values: np.ndarray, share: np.ndarray, step: np.ndarray
-    ) -> np.ndarray:
-        """The feasible point after a step against the action values.
-
-        Args:
-            point: It need not be feasible.
-            values: Q `[environment, state, action]`.
-            share: Each environment's share of a state's visits.
-            step: The step's length in each state.
-        """
 
 
 class OnePolicy:
@@ -84,6 +68,9 @@ class AroundCentre:
         leeway = Leeway(self.epsilon, self.epsilon)
         policies = within(layers[:, :-1].transpose(1, 2, 0), centre, leeway, self.available)
         return np.concatenate([policies, centre[None]])
+
+
+Region = OnePolicy | AroundCentre
 
 
 def _onto_simplex(columns: np.ndarray, level: np.ndarray | None) -> np.ndarray:

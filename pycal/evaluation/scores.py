@@ -13,8 +13,7 @@ from pycal.data import Dynamics, Problem, Result
 from pycal.data.derive import blaming
 from pycal.data.dynamics import checked_policy
 from pycal.data.labels import aligned, as_index, positions
-from pycal.errors import InputError, count
-from pycal.registry import unknown
+from pycal.errors import InputError, count, unknown
 
 CROSS_POLICY = "cross policy"
 MAX_CAP = 100_000
@@ -49,14 +48,12 @@ class Evaluation:
         return {title: table for title, table in tables.items() if table is not None}
 
     def __repr__(self) -> str:
-        return "\n\n".join(
-            f"{title}\n{t.round(4).to_string()}" for title, t in self.tables().items()
-        )
+        tables = self.tables().items()
+        return "\n\n".join(f"{title}\n{table.round(4).to_string()}" for title, table in tables)
 
     def _repr_html_(self) -> str:
-        return "".join(
-            f"<p>{title}</p>{t.round(4).to_html()}" for title, t in self.tables().items()
-        )
+        tables = self.tables().items()
+        return "".join(f"<p>{title}</p>{table.round(4).to_html()}" for title, table in tables)
 
 
 def evaluate(
@@ -97,13 +94,9 @@ def evaluate(
                 scores[2:, i, j] = _journey(mdp, policy, goals, cap) if goals else 0
     axes = as_index(named, "policy"), as_index(problem.mdps, "environment")
     mismatch, paid, steps, arrival = (pd.DataFrame(each, *axes) for each in scores)
-    return Evaluation(
-        mismatch,
-        (mismatch @ beta).rename("weighted"),
-        None if cost is None else paid,
-        steps if goals else None,
-        arrival if goals else None,
-    )
+    journeys = (steps, arrival) if goals else (None, None)
+    weighted = (mismatch @ beta).rename("weighted")
+    return Evaluation(mismatch, weighted, None if cost is None else paid, *journeys)
 
 
 def read_policy(dynamics: Dynamics, given: Any) -> np.ndarray:
@@ -130,9 +123,8 @@ def _named(policies: Any) -> Mapping[Hashable, Any]:
 def _weights(given: Any, names: tuple) -> np.ndarray:
     if given is None:
         return np.full(len(names), 1 / len(names))
-    beta = aligned(
-        pd.Series(given) if isinstance(given, dict) else given, "weights", environment=names
-    )
+    given = pd.Series(given) if isinstance(given, dict) else given
+    beta = aligned(given, "weights", environment=names)
     if not ((beta >= 0).all() and 0 < beta.sum() < np.inf):
         raise InputError("weights must be finite, at least 0, and not all 0")
     return beta / beta.sum()

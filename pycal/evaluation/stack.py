@@ -42,17 +42,13 @@ class Stack:
         """Ψᵀ(μ − E) of all environments, one after another."""
         return self._totals @ measures.ravel() - self.target
 
-    def worst_cases(self, residual: np.ndarray) -> np.ndarray:
-        """Each environment's mismatch, from `residual`."""
-        return np.array([self.cost.worst_case(residual[part]) for part in self.parts])
-
-    def mismatches(self, measures: np.ndarray) -> np.ndarray:
-        """Each environment's mismatch."""
-        return self.worst_cases(self.residual(measures))
+    def mismatch(self, residual: np.ndarray) -> float:
+        """The mismatch summed over environments."""
+        return sum(self.cost.worst_case(residual[part]) for part in self.parts)
 
     def score(self, policies: np.ndarray) -> float:
-        """The mismatch summed over environments."""
-        return float(self.mismatches(self.occupations(policies)).sum())
+        """The same, from policies."""
+        return self.mismatch(self.residual(self.occupations(policies)))
 
     def project_weights(self, weights: np.ndarray) -> np.ndarray:
         """The nearest weights that are in the cost class for each environment."""

@@ -24,9 +24,8 @@ def tight_bounds(dynamics: Dynamics) -> tuple[np.ndarray, np.ndarray]:
     if sweeps < 20:
         return dynamics.initial, np.full(states, mass)
     # An unavailable action stands in for an available one, which changes no minimum or maximum.
-    choice = np.where(
-        dynamics.available.T, np.arange(actions)[:, None], dynamics.available.argmax(axis=1)
-    )
+    stand_in = dynamics.available.argmax(axis=1)
+    choice = np.where(dynamics.available.T, np.arange(actions)[:, None], stand_in)
     moves = dynamics.discount * dynamics.transitions[(np.arange(states) * actions + choice).ravel()]
     reward, bounds = np.eye(states), []
     for best, values in ((np.min, 0 * reward), (np.max, np.full_like(reward, mass))):

@@ -13,9 +13,8 @@ from pycal.data import Endings, Environment, Problem, demonstrations
 from pycal.data.derive import blaming, check_size
 from pycal.data.dynamics import END
 from pycal.data.labels import Labels, plain, resembles
-from pycal.errors import InputError
+from pycal.errors import InputError, unknown
 from pycal.files.table import Table, read_csv
-from pycal.registry import unknown
 
 FORMAT_VERSION = 1
 TABLES = ("transitions", "initial", "expert", "demonstrations", "features")

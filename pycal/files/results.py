@@ -22,7 +22,6 @@ from pycal.files.folder import check_writable, replacing
 from pycal.files.table import Table, read_csv, write_csv
 
 FORMAT_VERSION = 2
-_ADDED_IN_VERSION_2: dict[str, Any] = {"bounds": []}
 _FILES = ("policies.csv", "cross_policy.csv", "summary.json")
 _FOUND = ("optimal", "feasible")
 _COLUMNS = ("state", "action", "probability")
@@ -71,11 +70,9 @@ def write_result(result: Result, folder: str | PathLike) -> None:
     }
     with replacing(Path(folder), _FILES) as scratch:
         if cross is not None:
-            own = [
-                _long(policy).assign(environment=str(name))[["environment", *_COLUMNS]]
-                for name, policy in result.policies.items()
-            ]
-            write_csv(pd.concat(own), scratch / "policies.csv")
+            own = {str(name): _long(policy) for name, policy in result.policies.items()}
+            policies = pd.concat(own, names=["environment"]).reset_index(0)
+            write_csv(policies, scratch / "policies.csv")
             write_csv(_long(cross), scratch / "cross_policy.csv")
         text = json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False)
         (scratch / "summary.json").write_text(text + "\n", encoding="utf-8")
@@ -88,6 +85,9 @@ def read_result(folder: str | PathLike) -> Result:
 
     def typed(kind: str, labels: Any) -> tuple[Hashable, ...]:
         return tuple(map(int if kind in summary["integer_labels"] else str, labels))
+
+    def by_environment(values: dict[str, Any]) -> FrozenDict:
+        return FrozenDict(zip(typed("environment", values), values.values(), strict=True))
 
     try:
         for name in ("objective", "lower_bound", "cross_objective", "epsilon"):
@@ -107,7 +107,7 @@ def read_result(folder: str | PathLike) -> Result:
             for name, each in summary["evidence"].items()
         }
         return Result(
-            FrozenDict(zip(typed("environment", policies), policies.values(), strict=True)),
+            by_environment(policies),
             cross,
             **{name: summary[name] for name in _SCALARS},
             bounds=tuple(
@@ -117,9 +117,7 @@ def read_result(folder: str | PathLike) -> Result:
             solvers=FrozenDict(summary["solvers"]),
             size=FrozenDict(summary["size"]),
             milestones=tuple(Milestone(**each) for each in summary["history"]),
-            evidence=FrozenDict(
-                zip(typed("environment", evidence), evidence.values(), strict=True)
-            ),
+            evidence=by_environment(evidence),
         )
     except (KeyError, TypeError, ValueError) as error:
         cause = f"summary.json has no {error}" if isinstance(error, KeyError) else error
@@ -134,16 +132,12 @@ def _read_summary(folder: Path) -> dict[str, Any]:
         raise InputError(f"{folder} is not a result: no readable summary.json ({error})") from error
     if version > FORMAT_VERSION:
         raise InputError(f"{folder} has format version {version}; upgrade pycal to read it")
-    return _ADDED_IN_VERSION_2 | summary if version == 1 else summary
+    return {"bounds": []} | summary if version == 1 else summary
 
 
 def _long(policy: pd.DataFrame) -> pd.DataFrame:
     states, actions = (np.array([*map(str, axis)], dtype=object) for axis in policy.axes)
-    cells = (
-        np.repeat(states, len(actions)),
-        np.tile(actions, len(states)),
-        policy.to_numpy().ravel(),
-    )
+    cells = states.repeat(len(actions)), np.tile(actions, len(states)), np.ravel(policy)
     return pd.DataFrame(dict(zip(_COLUMNS, cells, strict=True)))
 
 

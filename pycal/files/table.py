@@ -118,9 +118,7 @@ def read_csv(
     """Read the named columns, wherever the header stands and whatever separates the cells."""
     try:
         if path.stat().st_size > MAX_BYTES:
-            raise InputError(
-                f"it is past the limit of {MAX_BYTES // 10**9} GB; keep fewer rows or columns"
-            )
+            raise InputError(f"it is past the limit of {MAX_BYTES // 10**9} GB; keep fewer rows")
         line, separator, headings = _find_header(path, required)
         columns = find_columns(headings, required, optional)
         with path.open("rb") as file:  # given a path, pandas reads categories twice as slowly

@@ -37,9 +37,7 @@ def write_problem(problem: Problem, folder: str | PathLike) -> None:
             tables[role].append(rows)
     keys = ("discount", "epsilon", "cost_class", "estimator")
     settings = {"format_version": FORMAT_VERSION} | {key: getattr(problem, key) for key in keys}
-    lines = [
-        f"{key} = {json.dumps(value)}\n" for key, value in settings.items() if value is not None
-    ]
+    lines = [f"{key} = {json.dumps(each)}\n" for key, each in settings.items() if each is not None]
     with replacing(folder, FILES) as scratch:
         for role, parts in tables.items():
             write_csv(pd.concat(parts), scratch / f"{role}.csv")
@@ -70,9 +68,8 @@ def _tables(environment: Environment, mdp: Mdp, with_initial: bool) -> dict[str,
         ).iloc[np.argsort(pairs, kind="stable")]
     if with_initial:
         starts = np.flatnonzero(mdp.initial)
-        tables["initial"] = pd.DataFrame(
-            {"state": states[starts], "probability": mdp.initial[starts]}
-        )
+        start = {"state": states[starts], "probability": mdp.initial[starts]}
+        tables["initial"] = pd.DataFrame(start)
     if environment.demonstrations is None:
         seen = np.flatnonzero(mdp.expert)
         tables["expert"] = by_pair(seen, occupation=mdp.expert.ravel()[seen])

@@ -1,7 +1,7 @@
 """The methods, one family a file. Each is an object that carries its settings."""
 
 from pycal.methods.auto import Auto
-from pycal.methods.consensus import Consensus
+from pycal.methods.consensus.method import Consensus
 from pycal.methods.first_order import FirstOrder
 from pycal.methods.global_ import Global
 from pycal.methods.inner import Inner

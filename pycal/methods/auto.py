@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pycal.blocks.model import nonzeros
+from pycal.methods.first_order import descend_from_experts
 from pycal.solvers import Ipopt, Scip, Solver
 from pycal.solving.job import Job
 from pycal.solving.method import METHODS
@@ -34,13 +35,10 @@ class Auto:
         problem, additions = job.problem, job.additions
         pairs = int(problem.available.sum()) * len(problem.mdps)
         large = pairs > MOST_PAIRS or nonzeros(problem) > MOST_NONZEROS
-        usual_aim = additions.objective == "mismatch" and not additions.changed
-        if large and usual_aim and job.solver is None:
-            bounds.prove_floor(job)
-            experts = policies.offer_experts(job)
-            found, reason = descent.improve_by_descent(job, job.best or experts)
+        descent_applies = additions.objective == "mismatch" and not additions.changed
+        if large and descent_applies and job.solver is None:
+            found, reason = descend_from_experts(job)
             if found or job.done:
-                centre.recentre(job)
                 return reason
 
         reason = find_policies(job, job.solver)
@@ -51,8 +49,10 @@ class Auto:
         elif not job.done and not large:
             bounds.bound_by_mccormick(job)
         if job.best is None and not job.done:
-            reason = _search_for_any(job)
-        return None if centre.recentre(job, unless=centred) else reason
+            any_point = Scip({"limits/solutions": 1})
+            reason = policies.solve_exact(job, any_point, None, _SECONDS_TO_SEARCH).reason
+        centre.recentre(job, unless=centred)
+        return reason if job.best is None else None
 
 
 def find_policies(job: Job, solver: Solver | None) -> str | None:
@@ -70,14 +70,13 @@ def find_policies(job: Job, solver: Solver | None) -> str | None:
     start, integer = job.best or guess, job.program.integer
     if integer.any() and "integer" not in solver.kinds:
         # The continuous relaxation chooses a centre, and the exact model there the rest.
-        relaxed = replace(
-            policies.starting_at(job, job.program, start), integer=np.zeros_like(integer)
-        )
+        program = policies.starting_at(job, job.program, start)
+        relaxed = replace(program, integer=np.zeros_like(integer))
         outcome = job.solve(relaxed, solver)
         if outcome.point is not None:
             policies.solve_at_centre(job, job.recover(relaxed, outcome.point))
     else:
-        outcome = policies.solve_locally(job, solver, start)
+        outcome = policies.solve_exact(job, solver, start)
     if not job.additions.changed:
         # Ipopt's barrier forgets its start, so descent is what reaches a second local optimum.
         before = job.best
@@ -86,15 +85,4 @@ def find_policies(job: Job, solver: Solver | None) -> str | None:
             policies.polish(job)
     if job.best is not None and not job.done:
         policies.solve_at_centre(job, job.best)
-    return outcome.reason
-
-
-def _search_for_any(job: Job) -> str | None:
-    """Let SCIP look briefly for any feasible point, or prove that there is none."""
-    job.watch.activity = "searching for feasible policies"
-    budget = job.budget.at_most(_SECONDS_TO_SEARCH)
-    outcome = job.solve(job.program, Scip({"limits/solutions": 1}), budget)
-    job.prove_from(outcome, Scip.name)
-    if outcome.point is not None:
-        policies.offer_or_repair(job, job.recover(job.program, outcome.point))
     return outcome.reason

@@ -25,9 +25,13 @@ class FirstOrder:
         job.require_plain(self.name)
         if job.solver is not None:
             raise InputError(f"{self.name} uses no solver; leave the solver out")
-        tolerance = number("tolerance", self.tolerance)
-        bounds.prove_floor(job)
-        experts = policies.offer_experts(job)
-        _, reason = descent.improve_by_descent(job, job.best or experts, tolerance)
-        centre.recentre(job)
-        return reason
+        return descend_from_experts(job, number("tolerance", self.tolerance))[1]
+
+
+def descend_from_experts(job: Job, tolerance: float = descent.TOLERANCE) -> tuple[bool, str | None]:
+    """The steps of this method. It returns whether the policies were accepted, and why it ended."""
+    bounds.prove_floor(job)
+    experts = policies.offer_experts(job)
+    found, reason = descent.improve_by_descent(job, job.best or experts, tolerance)
+    centre.recentre(job)
+    return found is not None, reason

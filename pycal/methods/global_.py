@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pycal.blocks.parts import parts_of
-from pycal.errors import InputError
+from pycal.errors import InputError, unknown
 from pycal.methods.auto import find_policies
-from pycal.registry import unknown
 from pycal.solvers import Program, Scip, Solver, compile_model
 from pycal.solving.job import Job
 from pycal.solving.method import METHODS
@@ -45,9 +44,7 @@ class Global:
         find_policies(job, None)
         centred = centre.recentre(job)
         if self.formulation == "paper":
-            reason = _hand_over(
-                job, policies.starting_at(job, job.program, job.best), job.solver or Scip()
-            )
+            reason = _hand_over(job, job.program, job.solver or Scip())
         else:
             reason = _search_lifted(job)
         centre.recentre(job, unless=centred)
@@ -63,7 +60,7 @@ def _search_lifted(job: Job) -> str | None:
         search.branch_and_cut(job, brief=True)
     if tiny and job.solver is None:
         seconds = min(job.budget.seconds / 2, _SECONDS_IF_TINY)
-        _hand_over(job, policies.starting_at(job, job.program, job.best), Scip(), seconds)
+        _hand_over(job, job.program, Scip(), seconds)
     if job.done:
         return None
     if own:
@@ -85,6 +82,7 @@ def _hand_over(job: Job, program: Program, solver: Solver, seconds: float = np.i
         job.offer(job.recover(program, point))
 
     budget = replace(job.proving(solver.name), cutoff=job.ledger.cutoff(), on_point=on_point)
+    program = policies.starting_at(job, program, job.best)
     outcome = job.solve(program, solver, budget.at_most(seconds))
     job.prove_from(outcome, solver.name)
     if outcome.point is not None:

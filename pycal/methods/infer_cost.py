@@ -15,7 +15,7 @@ from pycal.data.frozen import FrozenDict
 from pycal.data.labels import as_index
 from pycal.errors import InputError
 from pycal.evaluation.planning import optimal_policy
-from pycal.solvers import Budget, Highs, Outcome, compile_model
+from pycal.solvers import Budget, Outcome, compile_model
 from pycal.solvers.program import Rows
 from pycal.solvers.warm_lp import WarmLp
 
@@ -109,12 +109,8 @@ def _dual_problem(mdp: Mdp) -> WarmLp:
     own_state = sp.eye_array(len(model.state_value), format="csr")[algebra.pair_states(mdp)]
     bellman = algebra.inflow_matrix(mdp).T - own_state
     matrix = sp.hstack([mdp.features[np.flatnonzero(mdp.available)] / mdp.unit, bellman])
-    rows = (row >= 0 for row in algebra.linear_rows(matrix, variables))
-    model.bellman = algebra.numbered(rows)
-    model.objective = pyo.Objective(
-        expr=algebra.linear([*mdp.target / mdp.unit, *-mdp.initial[live]], variables)
-    )
-    return Highs().load(compile_model(model, first=model.weight.values()), Budget())
+    algebra.state_lp(model, [*mdp.target / mdp.unit, *-mdp.initial[live]], matrix, variables)
+    return WarmLp(compile_model(model, first=model.weight.values()), Budget(), {})
 
 
 def _point(outcome: Outcome) -> np.ndarray:

@@ -19,6 +19,6 @@ class Inner:
         program = compile_model(job.transformed("pycal.inner"))
         outcome = job.solve(program, job.solver or Highs())
         if outcome.point is not None and outcome.objective is not None:
-            job.offer(job.recover(program, outcome.point, "pycal.inner"))
+            job.offer(job.recover(program, outcome.point))
         infeasible = outcome.stopped == "infeasible"
         return "the inner approximation is infeasible" if infeasible else outcome.reason

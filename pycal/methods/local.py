@@ -17,7 +17,7 @@ class Local:
 
     def run(self, job: Job) -> str | None:
         experts = policies.offer_experts(job)
-        outcome = policies.solve_locally(job, job.solver or Ipopt(), job.best or experts)
+        outcome = policies.solve_exact(job, job.solver or Ipopt(), job.best or experts)
         if job.best is None and not job.done:
             bounds.bound_by_mccormick(job)
         centre.recentre(job)

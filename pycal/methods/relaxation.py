@@ -5,8 +5,7 @@ from typing import Any
 
 from pycal.blocks.centrality import Coupling
 from pycal.blocks.parts import parts_of
-from pycal.errors import InputError
-from pycal.registry import unknown
+from pycal.errors import InputError, unknown
 from pycal.solvers import Highs, compile_model
 from pycal.solving.job import Job
 from pycal.solving.method import METHODS
@@ -63,7 +62,7 @@ def _relax_and_project(job: Job, choice: str, transformation: str, **options: An
     outcome = job.solve(program, job.solver or Highs(), job.proving(transformation))
     job.prove_from(outcome, transformation)
     if outcome.point is not None:
-        relaxed = job.recover(program, outcome.point, transformation)
+        relaxed = job.recover(program, outcome.point)
         candidate = relaxed.around_mean() if choice == "mean" else relaxed
         if policies.offer_or_repair(job, candidate) is None and choice == "mean":
             policies.solve_at_centre(job, relaxed)

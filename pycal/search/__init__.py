@@ -4,7 +4,3 @@ A general solver tightens the envelope of each product μ = y π as it branches.
 tightens those of every factor of y, and bounds the factors by pushing the policies' box through
 the flow rows, which is where its strength comes from.
 """
-
-from pycal.search.tree import Search
-
-__all__ = ["Search"]

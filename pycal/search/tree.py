@@ -118,6 +118,7 @@ class Search:
     def _child(self, node: Node, column: int, side: int, cutoff: float) -> Node:
         assert node.point is not None
         box, limits = node.box.copy(), node.box[:, column]
+        # Between the LP's value and the middle, as tuned on benchmarks/gaps.py.
         box[side, column] = 0.3 * node.point[column].clip(*limits) + 0.7 * limits.mean()
         if not self._nodes.propagate(box):
             return replace(node, bound=math.inf)

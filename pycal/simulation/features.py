@@ -53,9 +53,7 @@ class PairFeatures:
             matrix = sp.block_diag([matrix, np.eye(table.width, 1)], format="csr")
         mass = matrix.sum(axis=0)
         if not ((matrix.data >= 0).all() and ((mass > 0) & (mass < np.inf)).all()):
-            raise InputError(
-                "each feature of the measure must be finite, at least 0, and not all 0"
-            )
+            raise InputError("a feature of the measure must be finite, at least 0, and not all 0")
         if matrix[~available].sum():
             raise InputError("a feature of the measure has mass on an unavailable pair")
         self.matrix = sp.csr_array(matrix @ sp.diags_array(1 / mass))
@@ -71,9 +69,8 @@ class PairFeatures:
         group, _ = pd.factorize(pd.Series(list(groups)), use_na_sentinel=False)
         column, _ = pd.factorize(group[state] * len(mdp.actions) + action)
         cells = np.flatnonzero(mdp.available), column
-        return cls(
-            task, sp.csr_array((np.ones(len(state)), cells), (mdp.available.size, column.max() + 1))
-        )
+        shape = mdp.available.size, column.max() + 1
+        return cls(task, sp.csr_array((np.ones(len(state)), cells), shape))
 
     def sample(self, which: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         return np.divmod(self._sampler.draw(which, rng), self._table.width)
@@ -154,9 +151,7 @@ class Aggregation:
         groups = checked_batch("group_of", self._group_of(states), len(states))
         whole = groups.ndim == 1 and groups.dtype.kind in "iub"
         if not whole or groups.min() < 0 or groups.max() >= self.size:
-            raise InputError(
-                f"group_of must return a whole number from 0 to {self.size - 1} for each state"
-            )
+            raise InputError(f"group_of must give each state a whole number, 0 to {self.size - 1}")
         layout = np.ones(len(groups)), groups.astype(int), np.arange(len(groups) + 1)
         return sp.csr_array(layout, shape=(len(groups), self.size))
 

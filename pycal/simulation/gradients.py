@@ -75,6 +75,5 @@ class Oracle:
 
     def _features(self, states: np.ndarray) -> Any:
         assert self._value is not None
-        return checked_feature_batch(
-            "the value features", self._value(states), len(states), self._width
-        )
+        features = self._value(states)
+        return checked_feature_batch("the value features", features, len(states), self._width)

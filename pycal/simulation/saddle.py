@@ -80,23 +80,20 @@ class SaddleProblem:
         variables = [*model.costs.weight.values(), *model.flows.weight.values(), model.least]
         size = self.occupation.size
         matrix = sp.hstack([self._costs, -self._radius * self._flows, -np.ones((size, 1))])
-        rows = (row >= 0 for row in algebra.linear_rows(matrix, variables))
-        model.features = algebra.numbered(rows)
         COST_CLASSES.resolve("simplex").constrain(model.costs)
         self._region.constrain(model.flows)
-        gains = [*self.task.expert, *-self._radius * self._starts, -1]
-        model.objective = pyo.Objective(expr=algebra.linear(gains, variables))
+        cost = [*self.task.expert, *-self._radius * self._starts, -1]
+        algebra.state_lp(model, cost, matrix, variables)
 
         program = compile_model(model, first=variables)
         outcome = Highs().solve(program)
         if outcome.stopped != "optimal" or outcome.point is None or outcome.duals is None:
             raise RuntimeError(f"HiGHS did not solve the saddle-point problem: {outcome.stopped}")
         duals = dict(zip(map(id, program.rows), outcome.duals, strict=False))
-        theta = np.array([duals.get(id(row), 0) for row in model.features.values()]).clip(0)
+        theta = np.array([duals.get(id(row), 0) for row in model.rows.values()]).clip(0)
         weights, values = np.split(outcome.point[: len(variables) - 1], [self._costs.shape[1]])
-        point = Point(
-            theta / theta.sum(), self._radius * self._region.project(values), weights.clip(0)
-        )
+        values = self._radius * self._region.project(values)
+        point = Point(theta / theta.sum(), values, weights.clip(0))
         value = float(self.task.unnormalised(self._lower(point)))
         return SaddlePoint(point, value, self.occupation.policy(point.theta))
 

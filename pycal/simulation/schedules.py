@@ -50,10 +50,8 @@ class Paper:
         theta, weights = np.log(point.theta), np.log(point.weights)
         for _ in range(self.iterations):
             theta = theta - step * oracle.theta_gradient(point, 1, 2 * beta / (1 - discount))
-            flow_error, excess = (
-                oracle.dual_gradients(point, 1)[0],
-                oracle.dual_gradients(point, 1)[1],
-            )
+            flow_error, _ = oracle.dual_gradients(point, 1)
+            _, excess = oracle.dual_gradients(point, 1)  # from a draw of its own
             yield Step(point, 1.0, flow_error, excess)
             values = point.values + step * beta**2 / width * flow_error
             values /= max(1.0, float(np.linalg.norm(values)) * math.sqrt(width) / beta)

@@ -27,10 +27,8 @@ class TableSimulator:
             ends = sp.csr_array(mdp.terminated.reshape(-1, 1))
             blocks = [[mdp.transitions, ends], [None, sp.csr_array(stay)]]
             self.transitions = sp.block_array(blocks, format="csr")
-            self.available, self.start = (
-                np.vstack([mdp.available, stay.T > 0]),
-                np.append(mdp.initial, 0),
-            )
+            self.available = np.vstack([mdp.available, stay.T > 0])
+            self.start = np.append(mdp.initial, 0)
             free = sp.csr_array((self.width, self.costs.shape[1]))
             self.costs = sp.vstack([self.costs, free], format="csr")
         self._moves, self._starts = RowSampler(self.transitions), RowSampler(self.start[None])

@@ -109,9 +109,8 @@ class Task:
             except (TypeError, ValueError):
                 fits = False
             if not fits:
-                raise InputError(
-                    f"episode {place} must be (states, actions), with as many states or one more"
-                )
+                form = "(states, actions), with as many states or one more"
+                raise InputError(f"episode {place} must be {form}")
             weights = (1 - self.discount) * self.discount ** np.arange(len(actions))
             totals.append(weights @ self.costs(states[: len(actions)], actions))
             tails.append(0.0 if any(ended) else self.discount ** len(actions))

@@ -121,9 +121,7 @@ class Solver(ABC):
             return Outcome("infeasible")
         if not program.variables:
             return Outcome("optimal", np.zeros(0), program.offset, program.offset)
-        if budget.spent:
-            return Outcome(budget.spent)
-        outcome = self.run(program, budget)
+        outcome = Outcome(budget.spent) if budget.spent else self.run(program, budget)
         if outcome.point is None or not np.isfinite(outcome.point).all():
             return replace(outcome, point=None)
         return replace(outcome, objective=program.objective_at(outcome.point))

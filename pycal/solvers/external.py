@@ -9,8 +9,7 @@ import pyomo.environ as pyo
 from pyomo.common.log import LoggingIntercept
 
 from pycal.blocks.algebra import present_values, set_values
-from pycal.errors import InputError
-from pycal.registry import unknown
+from pycal.errors import InputError, unknown
 from pycal.solvers.base import SOLVERS, Budget, Outcome, Solver
 from pycal.solvers.program import Program
 
@@ -93,9 +92,7 @@ def find_solver(choice: Solver | str) -> Solver:
     if found is None and choice == "ipopt":
         return SOLVERS.resolve("pycal.ipopt")
     if found is None:
-        raise unknown(
-            "or not installed solver", choice, [solver.name for solver in installed_solvers()]
-        )
+        raise unknown("or not installed solver", choice, [s.name for s in installed_solvers()])
     return found
 
 

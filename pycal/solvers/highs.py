@@ -23,10 +23,7 @@ class Highs(Solver):
     def version(self) -> str:
         return quiet_highs().version()
 
-    def load(self, program: Program, budget: Budget) -> WarmLp:
-        """The program's linear rows, with the algorithm that suits their size."""
-        large = program.matrix.nnz > _INTERIOR_POINT_FROM and not program.integer.any()
-        return WarmLp(program, budget, ({"solver": "ipx"} if large else {}) | self.options)
-
     def run(self, program: Program, budget: Budget) -> Outcome:
-        return self.load(program, budget).run_with_cones()
+        large = program.matrix.nnz > _INTERIOR_POINT_FROM and not program.integer.any()
+        options = ({"solver": "ipx"} if large else {}) | self.options
+        return WarmLp(program, budget, options).run_with_cones()

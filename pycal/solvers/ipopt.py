@@ -45,10 +45,8 @@ class Ipopt(Solver):
         import casadi
 
         x = casadi.MX.sym("x", len(program.variables))
-        rows, unit = (
-            _rows(casadi, program, x),
-            1.0 if program.nonlinear[0] else magnitude(program.cost),
-        )
+        rows = _rows(casadi, program, x)
+        unit = 1.0 if program.nonlinear[0] else magnitude(program.cost)
         watchman = _watchman(casadi, budget)
         settings = {
             "ipopt": _DEFAULTS | self.options,
@@ -77,9 +75,8 @@ class Ipopt(Solver):
             return Outcome("locally optimal", point, duals=duals)
         sides, columns = (program.row_lower, program.row_upper), (program.lower, program.upper)
         bound = dual_bound(program.cost, program.matrix, sides, columns, duals, point)
-        return Outcome(
-            "optimal", point, None, None if bound is None else bound + program.offset, duals
-        )
+        bound = None if bound is None else bound + program.offset
+        return Outcome("optimal", point, None, bound, duals)
 
 
 def _rows(casadi: Any, program: Program, x: Any) -> Any:
@@ -98,9 +95,8 @@ def _rows(casadi: Any, program: Program, x: Any) -> Any:
         return x[columns.tolist()]
 
     total, cones = times(program.matrix, x), program.cones
-    row, left, right, weight = (
-        p[~np.isin(program.products.row, cones.row)] for p in program.products
-    )
+    others = ~np.isin(program.products.row, cones.row)
+    row, left, right, weight = (part[others] for part in program.products)
     if len(row):
         total += gathered(row, weight, at(left) * at(right))
     if len(cones.row):

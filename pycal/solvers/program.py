@@ -161,10 +161,8 @@ class Program:
     def objective_at(self, point: np.ndarray) -> float | None:
         """The objective, if the point is feasible."""
         values = self.activity(point)
-        excesses = (
-            *(self.row_lower - values, values - self.row_upper),
-            *(self.lower - point, point - self.upper, np.abs(point - point.round())[self.integer]),
-        )
+        excesses = [self.row_lower - values, values - self.row_upper, self.lower - point]
+        excesses += point - self.upper, np.abs(point - point.round())[self.integer]
         feasible = not self.contradiction and (np.concatenate(excesses) <= FEASIBLE).all()
         return float(values[0]) if feasible else None
 

@@ -36,9 +36,8 @@ class _Loader(solution_loader.SolutionLoader):
     def get_vars(self, vars_to_load: Sequence | None = None) -> Any:
         if self._outcome.objective is None or self._outcome.point is None:
             raise util.NoSolutionError()
-        values = ComponentMap(
-            zip(self._program.variables, self._outcome.point.tolist(), strict=True)
-        )
+        point = self._outcome.point.tolist()
+        values = ComponentMap(zip(self._program.variables, point, strict=True))
         wanted = values if vars_to_load is None else vars_to_load
         return ComponentMap((each, values.get(each, each.value)) for each in wanted)
 
@@ -46,9 +45,8 @@ class _Loader(solution_loader.SolutionLoader):
         if self._outcome.duals is None:
             raise util.NoDualsError()
         objective, *rows = self._program.rows
-        duals = dict(
-            zip(rows, (int(objective.sense) * self._outcome.duals[1:]).tolist(), strict=True)
-        )
+        signed = int(objective.sense) * self._outcome.duals[1:]
+        duals = dict(zip(rows, signed.tolist(), strict=True))
         every = self._pyomo_model.component_data_objects(pyo.Constraint, active=True)
         return {row: duals.get(row, 0.0) for row in cons_to_load or every}
 

@@ -70,9 +70,8 @@ class Scip(Solver):
                 scip.interruptSolve()
 
         events = pyscipopt.SCIP_EVENTTYPE
-        scip.attachEventHandlerCallback(
-            report, [events.BESTSOLFOUND, events.DUALBOUNDIMPROVED, events.NODEFOCUSED]
-        )
+        watched = [events.BESTSOLFOUND, events.DUALBOUNDIMPROVED, events.NODEFOCUSED]
+        scip.attachEventHandlerCallback(report, watched)
         # Half of the gap is kept for the step that makes SCIP's policies exactly feasible.
         limits = {"limits/time": min(budget.seconds, 1e20), "limits/gap": budget.gap / 2}
         try:

@@ -11,9 +11,8 @@ def tangents(cones: Cones, slope: np.ndarray, width: int) -> Rows:
     count = len(slope)
     cells = np.tile(np.arange(count), 3), np.concatenate([cones.second, cones.side, cones.first])
     values = np.concatenate([np.ones(count), -2 * slope, slope**2])
-    return Rows(
-        sp.csr_array((values, cells), (count, width)), np.zeros(count), np.full(count, np.inf)
-    )
+    matrix = sp.csr_array((values, cells), (count, width))
+    return Rows(matrix, np.zeros(count), np.full(count, np.inf))
 
 
 def violated_tangents(cones: Cones, point: np.ndarray, tolerance: float = 2e-9) -> Rows:

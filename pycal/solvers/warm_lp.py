@@ -1,7 +1,5 @@
 """An LP that stays loaded in HiGHS, to be changed and solved again."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -89,11 +87,9 @@ class WarmLp:
         old = self.rows.matrix  # a search does this thousands of times, and sp.vstack is slow
         ends = np.append(old.indptr, old.nnz + matrix.indptr[1:])
         layout = np.append(old.data, matrix.data), np.append(old.indices, matrix.indices), ends
-        self.rows = Rows(
-            sp.csr_array(layout, shape=(len(ends) - 1, matrix.shape[1])),
-            np.append(self.rows.lower, lower),
-            np.append(self.rows.upper, upper),
-        )
+        joined = sp.csr_array(layout, shape=(len(ends) - 1, matrix.shape[1]))
+        sides = np.append(self.rows.lower, lower), np.append(self.rows.upper, upper)
+        self.rows = Rows(joined, *sides)
 
     def set_bounds(self, box: np.ndarray) -> None:
         """Change the bounds `[lower or upper, column]` of the first columns."""
@@ -168,19 +164,15 @@ class WarmLp:
         return dual_bound(cost, matrix, (lower, upper), (self.lower, self.upper), duals, point)
 
     def run_with_cones(self) -> Outcome:
-        """Solve with the program's cones too."""
-        return self.run_with_cuts(partial(violated_tangents, self.program.cones), _CONE_ROUNDS)
-
-    def run_with_cuts(self, separate: Callable[[np.ndarray], Rows], rounds: int) -> Outcome:
-        """Add the rows that `separate` finds violated, until it finds none."""
+        """Solve with the program's cones too, by adding tangents until none is violated."""
         outcome = self.run()
         self.set(solver="choose")  # the simplex method, from the basis
-        for _ in range(rounds):
+        for _ in range(_CONE_ROUNDS):
             if outcome.stopped != "optimal" or outcome.point is None:
                 return outcome
             if outcome.bound is not None:
                 self.budget.on_bound(outcome.bound)
-            cuts = separate(outcome.point)
+            cuts = violated_tangents(self.program.cones, outcome.point)
             if not len(cuts.lower):
                 return outcome
             self.add(cuts)

@@ -21,11 +21,11 @@ from pycal.solvers.compiler import the_objective
 
 @dataclass(frozen=True, eq=False)
 class Additions:
-    """All the ways in which a model differs from `build_model(problem)`. With none, it is false.
+    """All the ways in which a model differs from `build_model(problem)`. It is falsy if none.
 
     Attributes:
-        bounds: Built-in variables that were fixed or given other bounds, and any other variable
-            that may have no value to take.
+        bounds: Built-in variables that were fixed or given other bounds, and the user's variables
+            whose bounds leave them no value.
         integers: The variables that are not continuous.
         linear_rows: The user's linear constraints, unless they are idle.
         nonlinear_rows: The user's other constraints.
@@ -45,7 +45,7 @@ class Additions:
     idle_rows: tuple[Any, ...] = ()
 
     @property
-    def are_linear(self) -> bool:
+    def need_no_products(self) -> bool:
         """Whether the built-in centrality is whole, and nothing else uses its products."""
         return not (self.changed or self.nonlinear_rows or self.objective == "nonlinear")
 
@@ -76,15 +76,18 @@ def read_additions(model: Any, variables: list[Any]) -> Additions:
         return any(p is model.epsilon for e in expressions for p in identify_mutable_parameters(e))
 
     def is_restricted(variable: Any) -> bool:
+        if mention_epsilon(variable.lower, variable.upper):
+            return True
         if id(variable) in original:
             return variable.fixed or variable.bounds != original[id(variable)]
         return math.isnan(idle_value(variable))
 
-    moving = {id(each) for each in variables if mention_epsilon(each.lower, each.upper)}
-    uses_epsilon = bool(moving) or mention_epsilon(objective, *(row.expr for row in own))
-    idle = {id(row): row for row in own if not uses_epsilon and _is_idle(row)}
+    limits = (limit for each in variables for limit in (each.lower, each.upper))
+    uses_epsilon = mention_epsilon(objective, *(row.expr for row in own), *limits)
+    declared = {id(row) for part in parts_of(model, Part) for row, _ in part.rows}
+    idle = {id(r): r for r in own if not uses_epsilon and id(r) not in declared and _is_idle(r)}
     return Additions(
-        bounds=tuple(each for each in variables if id(each) in moving or is_restricted(each)),
+        bounds=tuple(filter(is_restricted, variables)),
         integers=tuple(each for each in variables if not each.is_continuous()),
         linear_rows=tuple(row for row in own if id(row) not in idle and is_linear(row.body)),
         nonlinear_rows=tuple(row for row in own if not is_linear(row.body)),
@@ -108,7 +111,7 @@ def idle_value(variable: Any) -> float:
 
 def is_linear(expression: Any) -> bool:
     """Whether an expression is linear in the variables that are not fixed."""
-    return generate_standard_repn(expression, quadratic=False).is_linear()
+    return generate_standard_repn(expression, compute_values=False, quadratic=False).is_linear()
 
 
 def _is_idle(row: Any) -> bool:

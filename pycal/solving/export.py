@@ -8,9 +8,8 @@ from typing import Any
 
 from pyomo.opt import ProblemFormat
 
-from pycal.errors import InputError
+from pycal.errors import InputError, unknown
 from pycal.files.folder import replacing
-from pycal.registry import unknown
 from pycal.solvers.compiler import compile_model
 from pycal.solving.instance import Instance
 from pycal.solving.job import Job

@@ -44,7 +44,7 @@ class Instance:
             if the_objective(source).sense != pyo.minimize:
                 raise InputError("pycal minimises; minimise the negative of your objective")
             self.stated_epsilon = pyo.value(source.epsilon, exception=False)
-            self.additions = read_additions(self.model_at(0), self.variables)
+            self.additions = read_additions(self._model, self.variables)
             for row in self.additions.idle_rows:
                 row.deactivate()
 
@@ -56,7 +56,7 @@ class Instance:
     @cached_property
     def _model(self) -> Any:
         model = build_model(self.problem) if self._source is None else self._source.clone()
-        tracked_variables(model)[:] = model.component_data_objects(pyo.Var)
+        parts_of(model, Assembly)[0].tracked = list(model.component_data_objects(pyo.Var))
         return model
 
     def model_at(self, epsilon: float) -> Any:
@@ -67,7 +67,7 @@ class Instance:
     @property
     def variables(self) -> list[Any]:
         """Those of the private copy, in the order of `Candidate.values`."""
-        return tracked_variables(self._model)
+        return parts_of(self._model, Assembly)[0].tracked
 
     @cached_property
     def couplings(self) -> list[Coupling]:
@@ -121,8 +121,3 @@ class Instance:
             return float(pyo.value(replace_expressions(body, numbers)))
 
         return evaluate
-
-
-def tracked_variables(model: Any) -> list[Any]:
-    """`Instance.variables` of the private copy, or their counterparts in a clone of it."""
-    return parts_of(model, Assembly)[0].tracked

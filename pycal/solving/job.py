@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from pycal.blocks.algebra import present_values, without_gc
+from pycal.blocks.model import Assembly
+from pycal.blocks.parts import parts_of
 from pycal.data import Bound, Candidate, Solution
 from pycal.errors import InputError, number
 from pycal.solvers import Budget, Outcome, Program, Solver, find_solver
-from pycal.solving.instance import Instance, tracked_variables
+from pycal.solving.instance import Instance
 from pycal.solving.ledger import Ledger
 from pycal.solving.verification import Verifier
 from pycal.solving.watch import Watch
@@ -61,7 +63,7 @@ class Job:
 
     @property
     def model(self) -> Any:
-        """A private copy of the exact model. Leave it be; `transformed` gives one to change."""
+        """A private copy of the exact model. Do not change it, but a `transformed` one."""
         return self.instance.model_at(self.epsilon)
 
     @property
@@ -72,7 +74,10 @@ class Job:
     @without_gc
     def transformed(self, name: str, **options: Any) -> Any:
         """A clone of the exact model, after the registered transformation of that name."""
-        return transformation(name).create_using(self.model, **options)
+        chosen = transformation(name)
+        model = chosen.create_using(self.model, **options)
+        parts_of(model, Assembly)[0].transformation = chosen
+        return model
 
     def require_plain(self, method: str) -> None:
         """Refuse a model that adds anything, for a method that works from the problem alone."""
@@ -96,9 +101,9 @@ class Job:
             program.load(outcome.point)
         return outcome
 
-    def recover(self, program: Program, point: np.ndarray, name: str | None = None) -> Candidate:
-        """The policies at a point of the exact model, or of it after the named transformation."""
-        return _candidate(program.model, lambda variables: program.read(point, variables), name)
+    def recover(self, program: Program, point: np.ndarray) -> Candidate:
+        """The policies at a point of the exact model, or of a `transformed` one."""
+        return _candidate(program.model, lambda variables: program.read(point, variables))
 
     def offer(self, policies: Any, centre: Any = None, values: Any = None) -> Solution | None:
         """Make policies exactly feasible, score them, and keep them if they are the best so far.
@@ -123,7 +128,7 @@ class Job:
 
     def offer_model(self, model: Any) -> Solution | None:
         """Offer the policies that the variables of a `transformed` model hold."""
-        return self.offer(_candidate(model, present_values, None))
+        return self.offer(_candidate(model, present_values))
 
     def prove(self, bound: float | Bound | None, source: str | None = None) -> None:
         """Record a lower bound on the exact problem. A number is taken to hold up to this ε.
@@ -150,11 +155,11 @@ class Job:
         return self.solve(program, budget=budget)
 
 
-def _candidate(model: Any, read: Reader, name: str | None) -> Candidate:
-    way_back = None if name is None else transformation(name)
-    if not isinstance(way_back, Reformulation):
-        way_back = Reformulation()
-    return replace(way_back.recover(model, read), values=read(tracked_variables(model)))
+def _candidate(model: Any, read: Reader) -> Candidate:
+    assembly = parts_of(model, Assembly)[0]
+    applied = assembly.transformation
+    way_back = applied if isinstance(applied, Reformulation) else Reformulation()
+    return replace(way_back.recover(model, read), values=read(assembly.tracked))
 
 
 def required_epsilon(epsilon: float | None) -> float:

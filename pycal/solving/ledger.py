@@ -34,13 +34,13 @@ class Ledger:
         if solution.objective < self._objective:
             self._objectives.append((time.monotonic(), solution.objective))
             self.best = solution
-            if self.bound is not None and self._contradicts(self.bound):
-                self.bound = next(iter(self.bounds()), None)
+            self.bound = next(iter(self.bounds()), None)
 
     def exchange(self, solution: Solution) -> None:
         """Put an equally good solution in the place of the best. Rounding changes no score."""
         same = abs(solution.objective - self._objective) <= _ROUNDING * max(1, abs(self._objective))
         self.best = replace(solution, objective=self._objective) if same else solution
+        self.bound = next(iter(self.bounds()), None)
 
     def prove(self, bound: Bound) -> None:
         """Record a bound that holds at this ε."""
@@ -51,18 +51,13 @@ class Ledger:
                 self.bound = bound
 
     def bounds(self, contradicted: bool = False) -> list[Bound]:
-        """Each source's best bound that stands, or that does not, as given; the best first."""
+        """Each source's best valid bound, the best first; or the `contradicted` ones instead."""
         chosen = (each for _, each in self._bounds if self._contradicts(each) == contradicted)
         best: dict[str, Bound] = {}
         for bound in chosen:
             if bound.value > best.setdefault(bound.source, bound).value:
                 best[bound.source] = bound
         return sorted(best.values(), key=lambda bound: -bound.value)
-
-    @property
-    def objective(self) -> float | None:
-        """That of the best solution."""
-        return None if self.best is None else self.best.objective
 
     @property
     def lower_bound(self) -> float | None:
@@ -85,7 +80,7 @@ class Ledger:
         return self.status in ("optimal", "infeasible")
 
     def cutoff(self) -> float:
-        """A bound of this much closes the gap."""
+        """A bound of this much closes the gap, with a hundredth to spare for rounding."""
         if self.best is None:
             return math.inf
         return self._objective - 0.99 * max(self.gap * abs(self._objective), 1e-6)
@@ -102,6 +97,11 @@ class Ledger:
                 yield Milestone(at - started, *figures)
             known = now
         yield Milestone(ended - started, self.objective, self.lower_bound)
+
+    @property
+    def objective(self) -> float | None:
+        """That of the best solution."""
+        return None if self.best is None else self.best.objective
 
     @property
     def _objective(self) -> float:

@@ -1,10 +1,11 @@
 """What a method is."""
 
+import ast
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, Protocol
 
-from pycal.errors import InputError
-from pycal.registry import Registry, unknown
+from pycal.errors import InputError, unknown
+from pycal.registry import Registry
 from pycal.solving.job import Job
 
 
@@ -35,9 +36,7 @@ def find_method(choice: Method | str) -> Method:
     for setting in settings:
         key, equals, text = str(setting).partition("=")
         if not equals or not valid:
-            raise InputError(
-                f"{choice!r}: a method's settings, if it has any, follow as :key=value"
-            )
+            raise InputError(f"{choice!r}: a method's settings, if any, follow as :key=value")
         if key not in valid:
             raise unknown(f"setting of {name}", key, valid)
         changes[key] = _literal(text)
@@ -55,9 +54,7 @@ def describe(method: Any) -> str:
 
 
 def _literal(text: str) -> Any:
-    for kind in (int, float):
-        try:
-            return kind(text)
-        except ValueError:
-            continue
-    return text
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text

@@ -15,9 +15,8 @@ def outside_plugins() -> list[tuple[str, str, type]]:
     """The kind, name and class of everything registered by neither pycal nor Pyomo."""
     factory = pyo.TransformationFactory
     found = [("transformation", name, factory.get_class(name)) for name in factory]
-    found += [
-        (kind, n, cls) for kind, each in _REGISTRIES.items() for n, cls in each.classes.items()
-    ]
+    for kind, registry in _REGISTRIES.items():
+        found += [(kind, name, cls) for name, cls in registry.classes.items()]
     return [each for each in found if each[2].__module__.split(".")[0] not in ("pycal", "pyomo")]
 
 

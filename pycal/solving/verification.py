@@ -81,19 +81,17 @@ class Verifier:
             policies = np.where(unvisited, centre, policies)
             measures = stack.occupations(policies)
         if not self._instance.additions:
-            return Solution(policies, centre, objective=float(stack.mismatches(measures).sum()))
+            return Solution(policies, centre, objective=stack.mismatch(stack.residual(measures)))
         return self._in_model(Candidate(policies, centre, candidate.values), measures)
 
     def _in_model(self, candidate: Candidate, measures: np.ndarray) -> Solution | None:
         """The model's own objective at these measures, with the user's variables at their best."""
-        instance = self._instance
-        if self.program.contradiction:
-            return None
+        instance, whole = self._instance, self.program
         try:
             rest = self.program_given(*instance.determined(measures, candidate.centre))
         except (ArithmeticError, ValueError, TypeError):  # such as the logarithm of a measure of 0
             return None
-        if rest.contradiction:
+        if whole.contradiction or rest.contradiction:
             return None
         if candidate.values is not None:
             rest = rest.starting_at(instance.variables, candidate.values)

@@ -17,24 +17,20 @@ def prove_floor(job: Job) -> None:
     stack = job.instance.stack
     ours = job.additions.objective == "mismatch" and not job.additions.changed
     if ours and not stack.project_weights(np.zeros(len(stack.target))).any():
-        job.prove(Bound(0.0, "the floor"))
+        job.prove(Bound(0.0, "the floor", up_to_epsilon=math.inf))
 
 
 def solve_apart(job: Job) -> Candidate | None:
     """Solve without centrality. That is a bound, and the optimum if the policies are close."""
     job.watch.activity, memory = _APART, job.instance.memory
-    if _APART in memory:
-        bound, candidate = memory[_APART]
-    else:
-        outcome = _solve_convex_part(job, job.program, _APART)
-        if outcome is None or outcome.point is None:
-            return None
-        found = job.recover(job.program, outcome.point)
-        bound, candidate = None, replace(found, centre=job.problem.first.uniform).around_mean()
-        if outcome.bound is not None and not job.additions and not job.budget.spent:
-            bound = Bound(outcome.bound, _APART, up_to_epsilon=math.inf)
-            memory[_APART] = bound, candidate
-    job.prove(bound)
+    program, outcome = memory.get(_APART) or (job.program, _solve_convex(job, job.program, _APART))
+    if outcome is None or outcome.point is None:
+        return None
+    if outcome.bound is not None and not job.additions and not job.budget.spent:
+        memory[_APART] = program, outcome
+        job.prove(Bound(outcome.bound, _APART, up_to_epsilon=math.inf))
+    found = job.recover(program, outcome.point)
+    candidate = replace(found, centre=job.problem.first.uniform).around_mean()
     job.offer(candidate)
     return candidate
 
@@ -43,10 +39,10 @@ def bound_by_mccormick(job: Job) -> None:
     """The tight McCormick bound."""
     job.watch.activity = "McCormick bound"
     program = compile_model(job.transformed("pycal.mccormick", bounds="tight"))
-    _solve_convex_part(job, program, "pycal.mccormick")
+    _solve_convex(job, program, "pycal.mccormick")
 
 
-def _solve_convex_part(job: Job, program: Program, source: str) -> Outcome | None:
+def _solve_convex(job: Job, program: Program, source: str) -> Outcome | None:
     relaxed = program.convex_part()
     if relaxed is None:
         return None

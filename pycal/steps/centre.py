@@ -14,6 +14,8 @@ import pyomo.environ as pyo
 from pycal.blocks import add_centrality, add_mismatch, add_occupation
 from pycal.blocks.algebra import set_values
 from pycal.blocks.centrality import share_bounds
+from pycal.blocks.model import Assembly
+from pycal.blocks.parts import parts_of
 from pycal.data import Solution
 from pycal.data.dynamics import UNVISITED, shares
 from pycal.evaluation.descent import descend
@@ -21,7 +23,6 @@ from pycal.evaluation.projection import fitting_centres, project
 from pycal.evaluation.regions import OnePolicy
 from pycal.solvers import Budget, Ipopt, compile_model
 from pycal.solvers.compiler import the_objective
-from pycal.solving.instance import tracked_variables
 from pycal.solving.job import Job
 
 _WORK = 1_500_000  # iterations × pairs, which is about a second on the windy benchmarks
@@ -82,10 +83,11 @@ def _recentre_in_model(
 ) -> None:
     """The same search by Ipopt, within the user's constraints and with the measures fixed."""
     model = job.model.clone()
-    set_values(tracked_variables(model), job.instance.values(best))
+    variables = parts_of(model, Assembly)[0].tracked
+    set_values(variables, job.instance.values(best))
     for variable, lower, upper in zip(model.cross_policy.values(), *box, strict=True):
         variable.bounds = (float(lower), float(upper))
-    held = [v for v in tracked_variables(model) if not v.is_continuous() and v.value is not None]
+    held = [v for v in variables if not v.is_continuous() and v.value is not None]
     for block in model.environment.values():
         held += [*block.occupation.values(), *block.visits.values()]
     for variable in held:

@@ -1,5 +1,7 @@
 """Policies from the experts, and from solvers on the exact model."""
 
+from math import inf
+
 from pycal.data import Candidate, Solution
 from pycal.data.dynamics import UNVISITED, shares
 from pycal.evaluation.projection import project
@@ -21,10 +23,10 @@ def starting_at(job: Job, program: Program, start: Candidate | None) -> Program:
     return program.starting_at(instance.variables, instance.values(start)) if start else program
 
 
-def solve_locally(job: Job, solver: Solver, start: Candidate | None) -> Outcome:
-    """Run a solver on the exact model."""
-    job.watch.activity = "local solve"
-    outcome = job.solve(starting_at(job, job.program, start), solver)
+def solve_exact(job: Job, solver: Solver, start: Candidate | None, seconds: float = inf) -> Outcome:
+    """Run a solver, local or global, on the exact model."""
+    job.watch.activity = solver.name
+    outcome = job.solve(starting_at(job, job.program, start), solver, job.budget.at_most(seconds))
     job.prove_from(outcome, solver.name)
     if outcome.point is not None:
         offer_or_repair(job, job.recover(job.program, outcome.point))
@@ -34,7 +36,7 @@ def solve_locally(job: Job, solver: Solver, start: Candidate | None) -> Outcome:
 def polish(job: Job) -> None:
     """Run Ipopt from the best solution, with a barrier too low to forget it."""
     if not job.done and not job.program.integer.any():
-        solve_locally(job, Ipopt.warm(), job.best)
+        solve_exact(job, Ipopt.warm(), job.best)
 
 
 def offer_or_repair(job: Job, candidate: Candidate) -> Solution | None:

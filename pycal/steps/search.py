@@ -5,7 +5,7 @@ from itertools import count
 
 import numpy as np
 
-from pycal.search import Search
+from pycal.search.tree import Search
 from pycal.solvers import Highs
 from pycal.solvers.compiler import the_objective
 from pycal.solving.additions import is_linear
@@ -16,8 +16,8 @@ _LIFTED = "pycal.lifted"
 
 # The simplex iterations a row that the root's cuts may take, in a brief search and in a full one.
 _BRIEF_EFFORT, _FULL_EFFORT = 0.4, 2  # tuned for the time and the bounds of benchmarks/quality.py
-_TINY_TERMS, _TINY_NODES = 700, 25  # with so few terms even a brief search has so many nodes
-_OFFER_EVERY, _IF_EXTENDED = 5, 50  # nodes; an extended model takes far longer to check
+_TINY_TERMS, _TINY_NODES = 700, 25  # up to 700 products, even a brief search visits 25 nodes
+_OFFER_EVERY, _OFFER_EVERY_IF_EXTENDED = 5, 50  # nodes; an extended model is slow to verify
 
 
 def search_is_exact(job: Job) -> bool:
@@ -27,8 +27,8 @@ def search_is_exact(job: Job) -> bool:
     couplings, program = job.instance.couplings, job.program
     built_in = {id(row) for coupling in couplings for row, _ in coupling.optional_rows}
     nonconvex = {id(program.rows[row]) for row in np.flatnonzero(program.nonconvex)}
-    usual = bool(couplings) and all(coupling.radius for coupling in couplings)
-    return usual and nonconvex <= built_in and not program.integer.any()
+    all_built_in = bool(couplings) and all(coupling.radius for coupling in couplings)
+    return all_built_in and nonconvex <= built_in and not program.integer.any()
 
 
 def branch_and_cut(job: Job, brief: bool = False) -> None:
@@ -42,8 +42,8 @@ def branch_and_cut(job: Job, brief: bool = False) -> None:
         """A node's policies fit its centre, so try them now and then, and when they are exact."""
         cutoff, number = job.ledger.cutoff(), next(nodes)
         exact = search.terms.errors(point)[0].sum() <= 1e-4
-        if exact or number % (_IF_EXTENDED if job.additions else _OFFER_EVERY) == 0:
-            candidate = job.recover(search.program, point, _LIFTED)
+        if exact or number % (_OFFER_EVERY_IF_EXTENDED if job.additions else _OFFER_EVERY) == 0:
+            candidate = job.recover(search.program, point)
             job.offer(candidate)
             if job.additions:
                 solve_at_centre(job, candidate)
@@ -63,10 +63,10 @@ def _search_for(job: Job, source: str) -> Search | None:
     if _LIFTED in memory:
         memory[_LIFTED].reopen(job.epsilon, job.proving(source))
         return memory[_LIFTED]
-    model = job.transformed(_LIFTED, lean=additions.are_linear)
+    model = job.transformed(_LIFTED, lean=additions.need_no_products)
     if not job.instance.couplings or not is_linear(the_objective(model).expr):
         return None
     search = Search(model, job.proving(source))
-    if additions.are_linear and not additions.uses_epsilon:  # then only |π − π_c| ≤ ε changes
+    if not additions:  # then only the sides of |π − π_c| ≤ ε change with ε
         memory[_LIFTED] = search
     return search

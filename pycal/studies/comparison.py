@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
-from itertools import product
+from itertools import compress, product
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -102,14 +102,12 @@ def compare(
     for key in progress_bar(progress, "runs", iterable=[key for key in keys if key not in done]):
         problem, epsilon, method, solver = key
         saved = f"results/{len(state['rows']) + 1}"
-        run = Run(
-            named[problem], epsilon, by_name[method], engines[solver], time_limit, folder / saved
-        )
+        way = by_name[method], engines[solver]
+        run = Run(named[problem], epsilon, *way, time_limit, folder / saved)
         row = dict(zip(_KEY, key, strict=True)) | run_apart(run, time_limit + grace)
         row["versions"] = "; ".join(filter(None, [ours, row.get("versions")]))
-        state["rows"].append(
-            row | {"time_limit": time_limit, "result": saved if "stopped" in row else ""}
-        )
+        row |= {"time_limit": time_limit, "result": saved if "stopped" in row else ""}
+        state["rows"].append(row)
         with replacing(folder, ["runs.csv", "study.json"]) as scratch:
             write_csv(_table(state["rows"]), scratch / "runs.csv")
             (scratch / "study.json").write_text(json.dumps(state, indent=1), encoding="utf-8")
@@ -131,10 +129,8 @@ def _named_sources(sources: Any) -> dict[str, Any]:
             raise InputError("give paths, or a mapping from names to problems")
         names = [Path(path).resolve().name for path in paths]
         sources = dict(zip(names if len(set(names)) == len(names) else paths, paths, strict=True))
-    return {
-        str(name): Path(each).absolute() if isinstance(each, str | PathLike) else each
-        for name, each in sources.items()
-    }
+    located = (Path(s).absolute() if isinstance(s, str | PathLike) else s for s in sources.values())
+    return dict(zip(map(str, sources), located, strict=True))
 
 
 def _fingerprint(source: Any) -> str:
@@ -155,23 +151,19 @@ def _resume(folder: Path, problems: dict[str, str], time_limit: float) -> dict[s
         return {"time_limit": time_limit, "problems": problems, "rows": []}
     try:
         state = json.loads((folder / "study.json").read_text(encoding="utf-8"))
-        changed = [
-            n for n, mark in problems.items() if state["problems"].setdefault(n, mark) != mark
-        ]
+        known = state["problems"]
+        changed = [name for name, mark in problems.items() if known.setdefault(name, mark) != mark]
         changed += ["the time limit"] if state["time_limit"] != time_limit else []
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder} has no readable study.json; choose another folder") from error
     if changed:
-        raise InputError(
-            f"{changed[0]} has changed since the study in {folder}; choose another folder"
-        )
+        raise InputError(f"{changed[0]} has changed since the study in {folder}; use a new folder")
     return state
 
 
 def _table(rows: list[dict[str, Any]]) -> pd.DataFrame:
-    kinds = dict.fromkeys((*_SCORES, "cross_objective", *_COSTS), "float") | dict.fromkeys(
-        _SIZE, "Int64"
-    )
+    kinds = dict.fromkeys((*_SCORES, "cross_objective", *_COSTS), "float")
+    kinds |= dict.fromkeys(_SIZE, "Int64")
     blank = {"stopped": "", "message": ""}
     return pd.DataFrame([blank | row for row in rows], columns=_COLUMNS).astype(kinds)
 
@@ -208,6 +200,4 @@ def _report(study: Study) -> str:
         Section("Gap over time", "For the runs that proved a bound.", pictures=curves),
     ]
     wanted = True, failed.any(), runs["objective"].notna().any(), curves
-    return render(
-        "pycal: a solver study", [s for s, shown in zip(sections, wanted, strict=True) if shown]
-    )
+    return render("pycal: a solver study", list(compress(sections, wanted)))

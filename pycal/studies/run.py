@@ -47,11 +47,8 @@ def run_apart(run: Run, patience: float) -> dict[str, Any]:
                     command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, timeout=patience
                 ).returncode
             except subprocess.TimeoutExpired:
-                return {
-                    "status": "hung",
-                    "message": f"ended after {patience:g} s",
-                    "seconds": patience,
-                }
+                message = f"ended after {patience:g} s"
+                return {"status": "hung", "message": message, "seconds": patience}
         if (folder / "row").exists():
             return json.loads((folder / "row").read_text())
         last = (folder / "log").read_text(errors="replace").strip().rpartition("\n")[2]

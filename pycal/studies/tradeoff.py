@@ -42,9 +42,8 @@ class Sweep:
         results = self.results.values()
         rows = [[getattr(result, name) for name in _FIGURES] for result in results]
         table = pd.DataFrame(rows, columns=_FIGURES, dtype=float)
-        return table.assign(
-            status=[r.status for r in results], stopped=[r.stopped for r in results]
-        )
+        table["status"] = [result.status for result in results]
+        return table.assign(stopped=[result.stopped for result in results])
 
     def save(self, folder: str | PathLike) -> None:
         """Write `sweep.csv`, `scores.csv` and `report.html`."""

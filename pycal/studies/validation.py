@@ -9,10 +9,9 @@ import pandas as pd
 
 from pycal.data import Environment, Problem, Result
 from pycal.data.dynamics import shares
-from pycal.errors import InputError, count
+from pycal.errors import InputError, count, unknown
 from pycal.methods import Method
 from pycal.progress import progress_bar
-from pycal.registry import unknown
 from pycal.solving.solve import solve_for_each
 from pycal.studies.report import table_html, table_text
 from pycal.studies.tradeoff import checked_epsilons
@@ -118,22 +117,16 @@ def _by_episode(problem: Problem, folds: int, rng: np.random.Generator) -> Itera
     }
     if not logs:
         raise InputError("holding out episodes needs demonstrations, with two or more episodes")
-    dealt = {
-        name: rng.permutation(each.first.sum())[each.first.cumsum() - 1] % folds
-        for name, each in logs.items()
-    }
+    episodes = {name: each.first.cumsum() - 1 for name, each in logs.items()}
+    dealt = {name: rng.permutation(each[-1] + 1)[each] % folds for name, each in episodes.items()}
     for fold in range(folds):
         training, held_out = dict(problem.environments), {}
         for name, steps in logs.items():
             if (held := dealt[name] == fold).any():
                 mdp = problem.mdps[name]
                 training[name] = replace(training[name], demonstrations=steps.take(~held))
-                held_out[name] = Environment(
-                    mdp.transitions,
-                    mdp.initial,
-                    demonstrations=steps.take(held),
-                    terminated=mdp.endings,
-                )
+                given = {"terminated": mdp.endings, "demonstrations": steps.take(held)}
+                held_out[name] = Environment(mdp.transitions, mdp.initial, **given)
         if held_out:
             parts = (problem.replace(environments=each) for each in (training, held_out))
             yield Fold(next(parts), next(parts), list(held_out))

@@ -11,8 +11,7 @@ from pycal.blocks.model import problem_of
 from pycal.blocks.parts import Part, parts_of, refuse_edits
 from pycal.data import Candidate
 from pycal.data.dynamics import shares
-from pycal.errors import InputError
-from pycal.registry import unknown
+from pycal.errors import InputError, unknown
 
 Reader = Callable[[Iterable[Any]], np.ndarray]
 """Gives the values of variables at one point; NaN for those that have none."""
@@ -59,12 +58,10 @@ def transformation(name: str) -> Any:
     raise unknown("transformation", name, sorted(ours))
 
 
-def options(config: Any, given: dict[str, Any]) -> Any:
-    """A transformation's `CONFIG` with the caller's values."""
-    try:
-        return config(given)
-    except ValueError as error:
-        raise InputError(f"{error}\nThe options are: {', '.join(config)}") from error
+def refuse_options(others: dict[str, Any], *valid: str) -> None:
+    """Refuse the keyword arguments that a transformation does not have."""
+    for name in others:
+        raise unknown("option", name, valid or ["none"])
 
 
 def require_exact(model: Any) -> None:

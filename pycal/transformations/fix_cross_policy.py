@@ -4,35 +4,29 @@ from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
-from pyomo.common.config import ConfigDict, ConfigValue
 
 from pycal.blocks.algebra import present_values
 from pycal.blocks.centrality import Coupling, share_bounds
 from pycal.blocks.parts import parts_of
 from pycal.data.dynamics import checked_policy
 from pycal.errors import InputError
-from pycal.transformations.base import Reformulation, options
+from pycal.transformations.base import Reformulation, refuse_options
 
 
 @pyo.TransformationFactory.register("pycal.fix_cross_policy", doc="Fix pycal's cross policy")
 class FixCrossPolicy(Reformulation):
-    """Fix π_c, which makes centrality linear. Unfixing the variables undoes it."""
+    """Fix π_c, which makes centrality linear. Unfixing the variables undoes it.
 
-    CONFIG = ConfigDict()
-    CONFIG.declare(
-        "cross_policy",
-        ConfigValue(
-            description="An array or a table `[state, action]`; by default the variables' values."
-        ),
-    )
+    `cross_policy=` is an array or a table `[state, action]`; by default the variables' values.
+    """
 
-    def _apply_to(self, model: Any, **given: Any) -> None:
-        stated = options(self.CONFIG, given).cross_policy
+    def _apply_to(self, model: Any, cross_policy: Any = None, **others: Any) -> None:
+        refuse_options(others, "cross_policy")
         found = parts_of(model, Coupling)
         if not found:
             raise InputError("the model has no centrality block, so no cross policy to fix")
         for coupling in {id(each.centre[0]): each for each in found}.values():
-            mdp, policy = coupling.environment.mdp, stated
+            mdp, policy = coupling.environment.mdp, cross_policy
             if policy is None:
                 if any(variable.value is None for variable in coupling.centre):
                     raise InputError("set the model's cross_policy first, or pass cross_policy=")

@@ -6,7 +6,6 @@ from itertools import chain
 from typing import Any
 
 import pyomo.environ as pyo
-from pyomo.common.config import ConfigDict
 from pyomo.core.expr import identify_variables
 
 from pycal.blocks.algebra import family, label_set, without_gc
@@ -30,11 +29,9 @@ class InnerApproximation(base.Reformulation):
     that says anything else about the cross policy is refused.
     """
 
-    CONFIG = ConfigDict()
-
     @without_gc
-    def _apply_to(self, model: Any, **given: Any) -> None:
-        base.options(self.CONFIG, given)
+    def _apply_to(self, model: Any, **others: Any) -> None:
+        base.refuse_options(others)
         base.require_exact(model)
         couplings = parts_of(model, Coupling)
         if not couplings or not all(coupling.radius for coupling in couplings):

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
-from pyomo.common.config import ConfigDict, ConfigValue
 
 from pycal.blocks import add_policy
 from pycal.blocks.algebra import family, label_set, without_gc
@@ -22,7 +21,7 @@ from pycal.blocks.parts import Part, parts_of
 from pycal.data import Candidate, Mdp
 from pycal.data.dynamics import Pair
 from pycal.evaluation.visits import tight_bounds
-from pycal.transformations.base import Reader, Reformulation, options, read_pairs, replace_products
+from pycal.transformations import base
 from pycal.transformations.factors import Factors
 from pycal.transformations.mccormick import add_envelope
 
@@ -72,29 +71,19 @@ class Lifting(Part):
 
 
 @pyo.TransformationFactory.register("pycal.lifted", doc="The lifted relaxation of pycal")
-class LiftedRelaxation(Reformulation):
+class LiftedRelaxation(base.Reformulation):
     """Make each policy explicit, and multiply the flow and shortfall rows by it.
 
     The rows go in each centrality block's `relaxation`. It also gets the tight McCormick rows, so
-    this relaxation is never the weaker of the two.
+    this relaxation is never the weaker of the two. `lean=True` leaves those out, and deactivates
+    the rows that the lifted ones replace: half the size, and as strong on an unextended model.
     """
 
-    CONFIG = ConfigDict()
-    CONFIG.declare(
-        "lean",
-        ConfigValue(
-            default=False,
-            domain=bool,
-            description="Leave out the McCormick rows, and deactivate the rows "
-            "that the lifted ones replace. Half the size, and as strong on an unextended model.",
-        ),
-    )
-
     @without_gc
-    def _apply_to(self, model: Any, **given: Any) -> None:
-        lean = options(self.CONFIG, given).lean
+    def _apply_to(self, model: Any, lean: bool = False, **others: Any) -> None:
+        base.refuse_options(others, "lean")
         mismatches = {id(each.environment): each.block for each in parts_of(model, Mismatch)}
-        for coupling in replace_products(model):
+        for coupling in base.replace_products(model):
             mdp, mismatch = coupling.environment.mdp, mismatches.get(id(coupling.environment))
             shortfalls = () if mismatch is None else mdp.cost.shortfalls(mismatch, mdp)
             factors = Factors(mdp, shortfalls)
@@ -109,14 +98,14 @@ class LiftedRelaxation(Reformulation):
             else:
                 add_envelope(coupling, lifting.visit_bounds)
 
-    def recover(self, model: Any, read: Reader) -> Candidate:
+    def recover(self, model: Any, read: base.Reader) -> Candidate:
         """The explicit policies, which unlike μ / y already fit the cross policy."""
         candidate = super().recover(model, read)
         explicit = {id(each.coupling.environment): each.block for each in parts_of(model, Lifting)}
         policies = candidate.policies.copy()
         for i, block in enumerate(model.environment.values()):
             if id(block) in explicit:
-                policies[i] = read_pairs(model, read, explicit[id(block)].policy)
+                policies[i] = base.read_pairs(model, read, explicit[id(block)].policy)
         return replace(candidate, policies=policies)
 
 

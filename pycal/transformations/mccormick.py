@@ -5,35 +5,30 @@ from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
-from pyomo.common.config import ConfigDict, ConfigValue, In
 
 from pycal.blocks.algebra import family, without_gc
 from pycal.blocks.centrality import Coupling, share_bounds
+from pycal.errors import unknown
 from pycal.evaluation.visits import paper_bounds, tight_bounds
-from pycal.transformations.base import Reformulation, options, replace_products
+from pycal.transformations.base import Reformulation, refuse_options, replace_products
 
 
 @pyo.TransformationFactory.register("pycal.mccormick", doc="The McCormick relaxation of pycal")
 class McCormickRelaxation(Reformulation):
-    """Replace each product π_c(s,a) y(s) by a variable within its McCormick envelope."""
+    """Replace each product π_c(s,a) y(s) by a variable within its McCormick envelope.
 
-    CONFIG = ConfigDict()
-    CONFIG.declare(
-        "bounds",
-        ConfigValue(
-            default="paper",
-            domain=In(["paper", "tight"]),
-            description="`paper`: ν(s) ≤ y(s) ≤ |A|/(1 − γ). `tight`: the fewest and most visits "
-            "over all policies, and the products of a state sum to y(s).",
-        ),
-    )
+    With `bounds="paper"`, ν(s) ≤ y(s) ≤ |A|/(1 − γ). With `"tight"`, y(s) lies between the fewest
+    and most visits over all policies, and the products of a state sum to it.
+    """
 
     @without_gc
-    def _apply_to(self, model: Any, **given: Any) -> None:
-        tight = options(self.CONFIG, given).bounds == "tight"
+    def _apply_to(self, model: Any, bounds: str = "paper", **others: Any) -> None:
+        refuse_options(others, "bounds")
+        choices = {"paper": paper_bounds, "tight": tight_bounds}
+        if bounds not in choices:
+            raise unknown("bounds", bounds, choices)
         for coupling in replace_products(model):
-            bounds = (tight_bounds if tight else paper_bounds)(coupling.environment.mdp)
-            add_envelope(coupling, bounds, summed=tight)
+            add_envelope(coupling, choices[bounds](coupling.environment.mdp), bounds == "tight")
 
 
 def add_envelope(

@@ -11,7 +11,7 @@ from pycal.files import results
 from tests.files.test_problem_folders import write
 from tests.problems import opposites
 
-STORED = Path(__file__).parent / "version1"
+STORED = Path(__file__).parent
 
 
 def contents(folder):
@@ -84,8 +84,11 @@ def test_damaged_and_later_results_are_refused(tmp_path):
         pycal.read_result(tmp_path)
 
 
-def test_folders_of_format_version_1_open():
-    problem, result = pycal.read_problem(STORED / "problem"), pycal.read_result(STORED / "result")
+@pytest.mark.parametrize("version", sorted(each.name for each in STORED.glob("version*")))
+def test_folders_of_every_format_version_open(version):
+    problem = pycal.read_problem(STORED / "version1/problem")
+    result = pycal.read_result(STORED / version / "result")
+    assert (result.bound_source is None) == (version == "version1")
     scores = pycal.evaluate(result, problem).mismatch
     assert sum(scores.loc[name, name] for name in problem.mdps) == pytest.approx(result.objective)
     assert result.evidence == problem.evidence

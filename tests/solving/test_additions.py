@@ -99,3 +99,28 @@ def test_models_pickle(cost_class, transformation):
         assert copy.nconstraints() == model.nconstraints()
         with pytest.raises(pycal.InputError, match="already transformed"):
             pycal.solve(copy)
+
+
+def test_a_sweep_with_a_fixed_share_proves_no_false_bound():
+    model = pycal.build_model(machines())
+    model.cross_policy["wear3", "replace"].fix(0.5)
+    swept = pycal.sweep(model, [0.05, 0.1]).results[0.1]
+    assert swept.lower_bound == pytest.approx(pycal.solve(model, epsilon=0.1).lower_bound, rel=0.05)
+
+
+def test_a_second_centrality_around_a_fixed_policy():
+    model = pycal.build_model(opposites(0.5))
+    model.safe = pyo.Block()
+    pycal.blocks.add_policy(model.safe, model.problem.first, "old")
+    model.safe.old.fix(0.5)
+    model.safe.near = pyo.Block()
+    pycal.blocks.add_centrality(model.safe.near, model.environment["north"], model.safe.old, 0.3)
+    assert pycal.solve(model).objective == pytest.approx(4, abs=1e-6)
+
+
+def test_a_row_may_divide_by_epsilon():
+    model = pycal.build_model(opposites(None))
+    model.row = pyo.Constraint(
+        expr=model.environment["north"].occupation[0, 0] / model.epsilon <= 8
+    )
+    assert pycal.solve(model, epsilon=0.5).objective == pytest.approx(12, abs=1e-6)

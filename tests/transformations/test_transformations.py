@@ -101,7 +101,7 @@ def test_misuse_is_refused():
     model = pycal.build_model(opposites())
     with pytest.raises(pycal.InputError, match=r"pycal\.lifted"):
         transformation("pycal.nothing")
-    with pytest.raises(pycal.InputError, match="options are: bounds"):
+    with pytest.raises(pycal.InputError, match="choose from: bounds"):
         transformation("mccormick").apply_to(model, bound="tight")
     model.cross_policy[0, 0].setlb(0.6)
     with pytest.raises(pycal.InputError, match=r"cannot be fixed at 0\.5"):

@@ -37,9 +37,8 @@ def negotiate(
     penalty = np.ones_like(centre)
 
     def propose() -> np.ndarray:
-        return np.array(
-            ask("propose", lambda i: (centre - prices[i] / penalty, penalty, budget.seconds))
-        )
+        targets = centre - prices / penalty
+        return np.array(ask("propose", lambda i: (targets[i], penalty, budget.seconds)))
 
     def settle() -> None:
         policies, scores = zip(*ask("respond", lambda _: (centre, budget.seconds)), strict=True)
@@ -86,10 +85,8 @@ def choose_centre(ask: Ask, ledger: Ledger, available: np.ndarray, epsilon: floa
     visited = (best.policies != best.centre).any(axis=2)  # elsewhere a policy may be a mere copy
     box = fitting_centres(best.policies, np.ones_like(visited), Leeway(epsilon, epsilon), available)
     mean = project(shares((best.policies * visited[..., None]).sum(axis=0), best.centre), *box)
-    agreed, fitted = (
-        sum(ask("score", lambda _: (best.centre,))),
-        sum(ask("score", lambda _: (mean,))),
-    )
+    agreed = sum(ask("score", lambda _: (best.centre,)))
+    fitted = sum(ask("score", lambda _: (mean,)))
     if fitted < agreed:
         policies = ask("follow", lambda i: (best.policies[i], mean))
         ledger.exchange(Solution(np.array(policies), mean, objective=best.objective))

@@ -9,6 +9,8 @@ import time
 import types
 import uuid
 from collections.abc import Callable, Hashable, Iterator, Mapping
+from functools import partial
+from operator import methodcaller
 from typing import Any
 
 from pycal.data import Problem
@@ -79,8 +81,9 @@ class Sites:
                 if (home := self._find_home(i, alive)) is None:
                     continue
                 self._homes[i], source = home, self._sources[i]
-            order = _Order((self._run, i), source, self.agreement, method, arguments(i))
-            futures[i] = self._client.submit(_serve, order, workers=[self._homes[i]], pure=False)
+            call = methodcaller(method, *arguments(i))
+            order = partial(_serve, (self._run, i), source, self.agreement, call)
+            futures[i] = self._client.submit(order, workers=[self._homes[i]], pure=False)
         if len(self._homes) == len(self._names) and not self._bystanders:
             self._bystanders = set(alive)
 
@@ -108,24 +111,13 @@ class Sites:
         return answer
 
 
-class _Order:
-    """One call. Dask would look inside a tuple for tasks."""
-
-    def __init__(
-        self, key: tuple, source: Any, agreement: Agreement | None, method: str, arguments: tuple
-    ) -> None:
-        self.key, self.source, self.agreement = key, source, agreement
-        self.method, self.arguments = method, arguments
-
-
-def _serve(order: _Order) -> Any:
+def _serve(key: tuple, source: Any, agreement: Agreement | None, call: Callable) -> Any:
     try:
-        if order.source is not None:
-            _SITES[order.key] = Site(order.source)
-        site = _SITES[order.key]
-        if order.agreement is not None and site.agreement is None:
-            site.agree(order.agreement)
-        return getattr(site, order.method)(*order.arguments)
+        if source is not None:
+            _SITES[key] = Site(source)
+        if agreement is not None and _SITES[key].agreement is None:
+            _SITES[key].agree(agreement)
+        return call(_SITES[key])
     except InputError as error:  # returned, so that the worker logs no traceback
         return InputError(str(error))
 

@@ -12,11 +12,10 @@ import numpy as np
 
 from pycal.data import Result
 from pycal.data.labels import positions
-from pycal.errors import InputError, count, number
+from pycal.errors import InputError, count, number, unknown
 from pycal.methods.consensus.admm import choose_centre, negotiate
 from pycal.methods.consensus.cluster import Sites, connect
 from pycal.methods.consensus.site import Agreement, Card
-from pycal.registry import unknown
 from pycal.solvers import Highs, Ipopt
 from pycal.solving.job import Job, required_epsilon
 from pycal.solving.ledger import Ledger
@@ -69,9 +68,7 @@ class Consensus:
     @contextmanager
     def _sites(self, solver: Any, sources: Mapping, workers: int) -> Iterator[Sites]:
         if solver is not None and getattr(solver, "name", solver) not in ("ipopt", Ipopt.name):
-            raise InputError(
-                f"consensus solves its subproblems with {Ipopt.name}; leave the solver out"
-            )
+            raise InputError(f"consensus always uses {Ipopt.name}; leave the solver out")
         with (
             connect(self.client, workers) as client,
             closing(Sites(client, sources, self.patience)) as sites,

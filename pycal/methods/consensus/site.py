@@ -50,9 +50,7 @@ class Site:
             raise InputError(f"a site has one environment, but this has {len(self.problem.mdps)}")
         self.mdp = self.problem.first
         self.agreement: Agreement | None = None
-        self._latest: np.ndarray | None = (
-            None  # the point of the last proposal, to start the next from
-        )
+        self._latest: np.ndarray | None = None  # the last proposal, to start the next from
         self._warm = False
 
     def card(self) -> Card:
@@ -63,7 +61,7 @@ class Site:
 
     def agree(self, agreement: Agreement) -> None:
         """Adopt the order of labels, the ε and the formulation. Every method below needs them."""
-        self.agreement, self._relaxed = agreement, agreement.relaxed
+        self.agreement = agreement
         self.job = Job(Instance(self.problem), agreement.epsilon)
         states = positions(agreement.states, self.mdp.states)
         self._cells = np.ix_(states, positions(agreement.actions, self.mdp.actions))
@@ -123,7 +121,7 @@ class Site:
 
     @cached_property
     def _program(self) -> Program:
-        if self._relaxed:
+        if self.agreement and self.agreement.relaxed:
             return self._relaxation
         return compile_model(self.job.model, first=self.job.model.cross_policy.values())
 
@@ -142,6 +140,5 @@ class Site:
 def _priced(program: Program, prices: np.ndarray) -> Program:
     """The program with a linear cost on its first columns."""
     cells = np.zeros(len(prices), dtype=int), np.arange(len(prices))
-    return replace(
-        program, matrix=program.matrix + sp.csr_array((prices, cells), program.matrix.shape)
-    )
+    cost = sp.csr_array((prices, cells), program.matrix.shape)
+    return replace(program, matrix=program.matrix + cost)
