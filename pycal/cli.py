@@ -8,14 +8,14 @@ from typing import Any
 
 import pycal
 from pycal.blocks.model import problem_of
-from pycal.files.folder import check_writable
 from pycal.files.read import read_cost
-from pycal.files.results import check_result_folder
+from pycal.files.results import check_result_folder, holds_policies
 from pycal.files.source import read_source
 from pycal.methods import METHODS, Consensus
 from pycal.solvers import installed_solvers
 from pycal.solving.export import export
 from pycal.solving.method import find_method
+from pycal.studies.tradeoff import check_sweep_folder
 
 _SOURCE = "a problem folder, or a Python file whose build() returns a problem or a model"
 
@@ -51,10 +51,14 @@ def _solve(options: Any) -> int:
     settings = {name: getattr(options, name) for name in ("epsilon", "time_limit", "gap")}
     source = source or read_source(options.source)
     result = solve(source, method, options.solver, progress=True, **settings)
-    if options.out is not None:
+    if options.out is None:
+        note = "Not saved: give --out DIR to keep it"
+    elif not result.policies and holds_policies(options.out):
+        note = f"Not saved: {options.out} keeps its earlier policies"
+    else:
         result.save(options.out)
-    print(result)
-    print(f"\nSaved in {options.out}" if options.out else "\nNot saved: give --out DIR to keep it")
+        note = f"Saved in {options.out}"
+    print(f"{result}\n\n{note}")
     return 0 if result.policies else 1
 
 
@@ -67,7 +71,7 @@ def _evaluate(options: Any) -> int:
 
 
 def _sweep(options: Any) -> int:
-    check_writable(options.out)
+    check_sweep_folder(options.out)
     arguments = read_source(options.source), options.epsilon, options.method, options.solver
     sweep = pycal.sweep(*arguments, time_limit=options.time_limit, gap=options.gap, progress=True)
     sweep.save(options.out)

@@ -1,5 +1,6 @@
 """The one exception for bad input, and the checks that several layers share."""
 
+import ast
 import importlib
 import math
 from collections.abc import Iterable
@@ -40,6 +41,14 @@ def count(name: str, value: Any, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}; got {value!r}")
     return int(value)
+
+
+def literal(value: Any) -> Any:
+    """A setting that came as text, as the number that it spells. Anything else stays as it is."""
+    try:
+        return ast.literal_eval(value)
+    except (ValueError, SyntaxError):
+        return value
 
 
 def import_extra(name: str) -> ModuleType:

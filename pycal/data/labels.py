@@ -16,6 +16,7 @@ from pycal.errors import InputError
 
 Labels = tuple[Hashable, ...]
 
+_UNWRITABLE = re.compile("[\0\ud800-\udfff]")
 _OTHER_NAMES = {
     "terminated": {"done", "terminal", "isterminal", "ended"},
     "environment": {"env"},
@@ -36,6 +37,8 @@ def checked_labels(kind: str, given: Iterable[Hashable]) -> Labels:
                 f"{kind}: {label!r} cannot be a label; use a number, a tuple, or text with no "
                 "space at either end"
             )
+        if _UNWRITABLE.search(text):
+            raise InputError(f"{kind}: the label {label!r} has a character that no file can hold")
         if label in seen or text in seen:
             raise InputError(f"{kind}: the label {label!r} appears twice")
         seen.update((label, text))

@@ -69,8 +69,9 @@ class Mdp(Dynamics):
 
     @cached_property
     def unit(self) -> float:
-        """What to divide the features by so that solvers' tolerances suit them."""
-        return 1.0 if self.feature_names is None else magnitude(self.features.data)
+        """The size of the largest of the user's features. Rows state them divided by this."""
+        largest = float(np.abs(self.features.data).max(initial=0))
+        return largest if largest and self.feature_names is not None else 1.0
 
     @cached_property
     def feature_labels(self) -> Labels:
@@ -89,12 +90,6 @@ class Mdp(Dynamics):
     def mismatch(self, policy: np.ndarray) -> float:
         """The worst case, over the cost class, of the policy's cost less the expert's."""
         return self.cost.worst_case(self.residual(self.occupation(policy)))
-
-
-def magnitude(values: np.ndarray) -> float:
-    """A power of two near the largest of the values; 1 if they are of an ordinary size."""
-    largest = float(np.abs(values).max(initial=0))
-    return 1.0 if largest == 0 or 0.1 <= largest <= 100 else 2.0 ** round(np.log2(largest))
 
 
 def default_features(

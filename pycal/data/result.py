@@ -15,6 +15,9 @@ from pycal.errors import InputError
 
 Status = Literal["optimal", "feasible", "infeasible", "unknown"]
 
+RESOLUTION = 1e-6
+"""That of a problem whose features and objective are of the size 1."""
+
 
 class Milestone(NamedTuple):
     """The best objective and bound known after so many seconds."""
@@ -24,11 +27,11 @@ class Milestone(NamedTuple):
     lower_bound: float | None
 
 
-def relative_gap(objective: float | None, bound: float | None) -> float | None:
-    """(objective − bound) / max(|objective|, |bound|); 0 where the two agree to 1e-6."""
+def relative_gap(objective: float | None, bound: float | None, resolution: float) -> float | None:
+    """(objective − bound) / max(|objective|, |bound|); 0 where the two agree to the resolution."""
     if objective is None or bound is None:
         return None
-    if objective - bound <= 1e-6:
+    if objective - bound <= resolution:
         return 0.0
     return (objective - bound) / max(abs(objective), abs(bound))
 
@@ -55,6 +58,8 @@ class Result:
         milestones: Each improvement of the objective or the bound. See `history`.
         evidence: What each expert that was estimated from demonstrations rests on.
         bounds: The best bound from each source, as it was given; the strongest first.
+        resolution: The gap is 0 where objective and bound are this close. It is 10⁻⁶ in the
+            problem's own scale.
     """
 
     policies: Mapping[Hashable, pd.DataFrame]
@@ -73,12 +78,13 @@ class Result:
     milestones: tuple[Milestone, ...]
     evidence: Mapping[Hashable, Evidence] = field(default_factory=FrozenDict)
     bounds: tuple[Bound, ...] = ()
+    resolution: float = RESOLUTION
     _evaluate: Callable[[Any], Any] | None = None
 
     @property
     def gap(self) -> float | None:
         """The relative distance between `objective` and `lower_bound`."""
-        return relative_gap(self.objective, self.lower_bound)
+        return relative_gap(self.objective, self.lower_bound, self.resolution)
 
     @property
     def bound_source(self) -> str | None:
@@ -88,7 +94,7 @@ class Result:
     @property
     def history(self) -> pd.DataFrame:
         """Seconds, objective, lower bound and gap, each time that one of them improved."""
-        rows = [(*each, relative_gap(*each[1:])) for each in self.milestones]
+        rows = [(*each, relative_gap(*each[1:], self.resolution)) for each in self.milestones]
         return pd.DataFrame(rows, columns=[*Milestone._fields, "gap"], dtype=float)
 
     def value(self, expression: Any) -> Any:

@@ -1,12 +1,21 @@
-"""Writing several files to a folder, all or none."""
+"""Writing several files to a folder, all or none, even if the process is killed.
 
+A set of files is written to a scratch folder. One rename then makes that the *journal*, and from
+that moment the new set counts. Its files are moved into place one by one. Readers look in the
+journal first, and the next save finishes what a killed one left.
+"""
+
+import hashlib
 import os
+import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from pycal.errors import InputError
+
+_OPENING = 2000  # bytes in which a file of ours shows that it is
 
 
 def check_writable(folder: Path) -> None:
@@ -16,38 +25,76 @@ def check_writable(folder: Path) -> None:
         raise InputError(f"cannot write to {folder}: {nearest} is not a writable folder")
 
 
-@contextmanager
-def replacing(folder: Path, names: Sequence[str]) -> Iterator[Path]:
-    """Yield a scratch folder, whose files then take the place of `names` in `folder`.
+def check_own(folder: Path, marks: Mapping[str, str], what: str) -> None:
+    """Refuse a folder in which one of these files is someone else's.
 
-    The last of `names` marks a whole set: it is the first to go and the last to arrive. After
-    an error the folder is as it was.
+    Args:
+        folder: Where they are to be written.
+        marks: For each name, text that is near the start of that file if it is ours.
+        what: What they are part of, for the message.
     """
     check_writable(folder)
-    home = folder if folder.exists() else folder.parent
-    moves: list[tuple[Path, Path]] = []
+    for name, mark in marks.items():
+        path, opening = folder / name, b""
+        if path.is_file():
+            with path.open("rb") as file:
+                opening = file.read(_OPENING)
+        if os.path.lexists(path) and mark.encode() not in opening:
+            raise InputError(
+                f"{folder} holds a {name} that is not part of {what}; use another folder"
+            )
+
+
+def current(folder: Path, names: Sequence[str], name: str) -> Path:
+    """Where one of the set of files `names` is now."""
+    waiting = _journal(folder, names) / name
+    return waiting if waiting.exists() else folder / name
+
+
+@contextmanager
+def replacing(folder: Path, names: Sequence[str]) -> Iterator[Path]:
+    """Yield a scratch folder, whose files then take their places in `folder`.
+
+    `names` are all that the set can have. After an error inside the block, nothing has changed.
+    """
+    check_writable(folder)
+    journal, made = _journal(folder, names), not folder.exists()
     try:
-        home.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".pycal-", dir=home) as scratch:
-            new = Path(scratch, "new")
-            new.mkdir()
-            yield new
-            if not folder.exists():
-                new.rename(folder)
-                return
-            plan = [(folder / name, Path(scratch, name)) for name in reversed(names)]
-            plan += [(new / name, folder / name) for name in names]
-            if any(source.is_dir() for source, _ in plan):
-                raise InputError(f"cannot write to {folder}: a folder has the name of a file")
-            try:
-                for source, target in plan:
-                    if source.exists():
-                        moves.append((source, target))
-                        source.replace(target)
-            except BaseException:
-                for source, target in reversed(moves):
-                    if not source.exists():
-                        target.replace(source)
-                raise
+        if any((folder / name).is_dir() for name in names):
+            raise InputError(f"cannot write to {folder}: a folder has the name of a file")
+        folder.mkdir(parents=True, exist_ok=True)
+        finish_saving(folder, names)
+        for abandoned in folder.glob(f"{journal.name}-*"):
+            # Renamed first, so that a save which is still at work fails, and commits no remnant.
+            shutil.rmtree(abandoned.rename(abandoned.with_name(abandoned.name + "-")))
+        scratch = Path(tempfile.mkdtemp(prefix=f"{journal.name}-", dir=folder))
+        try:
+            yield scratch
+            scratch.rename(journal)
+        except BaseException:
+            shutil.rmtree(scratch, ignore_errors=True)
+            if made and not any(folder.iterdir()):
+                folder.rmdir()
+            raise
+        finish_saving(folder, names)
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error}") from error
+
+
+def _journal(folder: Path, names: Sequence[str]) -> Path:
+    return folder / f".pycal-{hashlib.sha256(names[-1].encode()).hexdigest()[:8]}"
+
+
+def finish_saving(folder: Path, names: Sequence[str]) -> None:
+    """Move the journal's files into place, if there is one.
+
+    The last name goes first and arrives last, so no other program sees a mixed set as whole.
+    """
+    journal = _journal(folder, names)
+    waiting = [name for name in names if (journal / name).exists()]
+    if len(waiting) > 1:
+        (folder / names[-1]).unlink(missing_ok=True)
+    for name in waiting:
+        (journal / name).replace(folder / name)
+    if journal.exists():
+        journal.rmdir()

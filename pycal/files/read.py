@@ -14,6 +14,7 @@ from pycal.data.derive import blaming, check_size
 from pycal.data.dynamics import END
 from pycal.data.labels import Labels, plain, resembles
 from pycal.errors import InputError, unknown
+from pycal.files.folder import current
 from pycal.files.table import Table, read_csv
 
 FORMAT_VERSION = 1
@@ -31,7 +32,7 @@ def read_problem(folder: str | PathLike, epsilon: float | None = None, **setting
         epsilon: In place of the one in `problem.toml`.
         **settings: `discount`, `cost_class` or `estimator`, in place of those in `problem.toml`.
     """
-    paths = _find_files(Path(folder))
+    paths = find_files(Path(folder))
     settings = _read_settings(paths["problem"], settings)
     if epsilon is not None:
         settings["epsilon"] = epsilon
@@ -65,11 +66,12 @@ def _by_pair(
     return arrays
 
 
-def _find_files(folder: Path) -> dict[str, Path]:
+def find_files(folder: Path) -> dict[str, Path]:
     """The folder's files by their role, whatever their letter case."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a problem folder")
-    present = sorted(folder.iterdir())
+    waiting = (current(folder, FILES, name) for name in FILES)
+    present = sorted({*folder.iterdir(), *filter(Path.exists, waiting)})
     paths = {}
     for name in FILES:
         role = name.partition(".")[0]

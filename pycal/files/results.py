@@ -16,9 +16,9 @@ from pycal.data import Bound, Evidence, Result
 from pycal.data.dynamics import labelled
 from pycal.data.frozen import FrozenDict
 from pycal.data.labels import Labels
-from pycal.data.result import Milestone
+from pycal.data.result import RESOLUTION, Milestone
 from pycal.errors import InputError, number
-from pycal.files.folder import check_writable, replacing
+from pycal.files.folder import check_writable, current, replacing
 from pycal.files.table import Table, read_csv, write_csv
 
 FORMAT_VERSION = 2
@@ -27,7 +27,7 @@ _FOUND = ("optimal", "feasible")
 _COLUMNS = ("state", "action", "probability")
 _SCALARS = (
     *("objective", "lower_bound", "cross_objective", "status", "stopped", "method", "epsilon"),
-    *("seconds", "solver_seconds"),
+    *("seconds", "solver_seconds", "resolution"),
 )
 
 
@@ -37,18 +37,25 @@ def check_result_folder(folder: str | PathLike) -> None:
     check_writable(folder)
     taken = [name for name in _FILES if (folder / name).exists()]
     try:
-        if taken:
-            _read_summary(folder)
+        if taken and not {"status", "epsilon"} <= _read_summary(folder).keys():
+            raise InputError("it is another program's")
     except InputError as error:
         raise InputError(
             f"{folder} holds a {taken[0]} that is not part of a result; choose another folder"
         ) from error
 
 
+def holds_policies(folder: str | PathLike) -> bool:
+    """Whether a folder has the policies of an earlier result."""
+    return any(current(Path(folder), _FILES, name).exists() for name in _FILES[:2])
+
+
 def write_result(result: Result, folder: str | PathLike) -> None:
     """Write `policies.csv`, `cross_policy.csv` and `summary.json`."""
     check_result_folder(folder)
     cross = result.cross_policy
+    if cross is None and holds_policies(folder):
+        raise InputError(f"this result has no policies, so it does not replace those in {folder}")
     labels: dict[str, Any] = {"environment": [*result.policies, *result.evidence]}
     if cross is not None:
         labels |= {"state": cross.index.tolist(), "action": cross.columns.tolist()}
@@ -95,11 +102,11 @@ def read_result(folder: str | PathLike) -> Result:
                 number(name, summary[name], least=-sys.float_info.max)
         policies, cross = {}, None
         if summary["objective"] is not None:
-            centre = read_csv(folder / "cross_policy.csv", _COLUMNS)
+            centre = read_csv(current(folder, _FILES, "cross_policy.csv"), _COLUMNS)
             states, actions = centre.labels("state"), centre.labels("action")
             axes = typed("state", states), typed("action", actions)
             cross = labelled(_wide(centre, states, actions), *axes)
-            own = read_csv(folder / "policies.csv", ("environment", *_COLUMNS))
+            own = read_csv(current(folder, _FILES, "policies.csv"), ("environment", *_COLUMNS))
             for name, rows in own.by("environment"):
                 policies[name] = labelled(_wide(rows, states, actions), *axes)
         evidence = {
@@ -126,13 +133,15 @@ def read_result(folder: str | PathLike) -> Result:
 
 def _read_summary(folder: Path) -> dict[str, Any]:
     try:
-        summary = json.loads((folder / "summary.json").read_text(encoding="utf-8-sig"))
+        summary = json.loads(
+            current(folder, _FILES, "summary.json").read_text(encoding="utf-8-sig")
+        )
         version = int(summary["format_version"])
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder} is not a result: no readable summary.json ({error})") from error
     if version > FORMAT_VERSION:
         raise InputError(f"{folder} has format version {version}; upgrade pycal to read it")
-    return {"bounds": []} | summary if version == 1 else summary
+    return {"bounds": [], "resolution": RESOLUTION} | summary if version == 1 else summary
 
 
 def _long(policy: pd.DataFrame) -> pd.DataFrame:

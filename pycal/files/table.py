@@ -202,11 +202,14 @@ def _tidy(column: pd.Series) -> pd.Series:
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Write a CSV file in which no text can be taken for a spreadsheet formula."""
-    safe = {}
+    safe, texts = {}, []
     for name in table.select_dtypes(exclude=["number", "bool"]):
         codes, labels = pd.factorize(table[name])
-        safe[name] = np.array([*map(_escape, labels), ""], dtype=object)[codes]
-    table.assign(**safe).to_csv(path, index=False, lineterminator="\n")
+        texts.append([*map(_escape, labels), ""])
+        safe[name] = np.array(texts[-1], dtype=object)[codes]
+    # Python quotes a cell for a carriage return only if its lines end with one.
+    bare = any("\r" in label for labels in texts for label in labels)
+    table.assign(**safe).to_csv(path, index=False, lineterminator="\r\n" if bare else "\n")
 
 
 def _escape(label: object) -> str:

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from pycal.data import Environment, Mdp, Problem
 from pycal.errors import InputError
-from pycal.files.folder import replacing
+from pycal.files.folder import finish_saving, replacing
 from pycal.files.read import FILES, FORMAT_VERSION
 from pycal.files.table import write_csv
 
@@ -25,6 +25,7 @@ def write_problem(problem: Problem, folder: str | PathLike) -> None:
     folder = Path(folder)
     if not isinstance(problem, Problem):
         raise InputError("only a Problem can be written to a folder; export a Pyomo model instead")
+    finish_saving(folder, FILES)
     for path in folder.glob("*"):
         if path.name.lower() in FILES:
             raise InputError(f"{path} exists; choose another folder, or remove it first")

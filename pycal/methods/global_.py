@@ -7,7 +7,9 @@ import numpy as np
 from pycal.blocks.parts import parts_of
 from pycal.errors import InputError, unknown
 from pycal.methods.auto import find_policies
-from pycal.solvers import Program, Scip, Solver, compile_model
+from pycal.solvers import Program, Scip, Solver
+from pycal.solvers.checking import is_well_scaled
+from pycal.solvers.scaling import Units
 from pycal.solving.job import Job
 from pycal.solving.method import METHODS
 from pycal.steps import centre, policies, search
@@ -24,8 +26,8 @@ class Global:
     """Branch-and-bound from `auto`'s policies, until the gap is closed or the time is up.
 
     With no solver named, pycal's own branch-and-cut searches the lifted model. SCIP takes over for
-    a model with integer variables, nonlinear rows or another centrality. On a tiny model SCIP
-    first tries the plain formulation for a few seconds.
+    a model with nonlinear rows or another centrality. A well-scaled model also goes to SCIP if it
+    has integer variables, or for a few seconds first if it is tiny.
 
     Attributes:
         formulation: `"lifted"`, or `"paper"` for the plain bilinear model (21), which SCIP solves.
@@ -54,8 +56,10 @@ class Global:
 def _search_lifted(job: Job) -> str | None:
     if job.done:
         return None
+    trusted = is_well_scaled(Units.of(job.program).program(job.program))
     own = job.solver is None and search.search_is_exact(job)
-    tiny = len(job.program.variables) <= _TINY
+    own &= not (trusted and job.program.integer.any())
+    tiny = trusted and len(job.program.variables) <= _TINY
     if tiny or not own:
         search.branch_and_cut(job, brief=True)
     if tiny and job.solver is None:
@@ -69,7 +73,7 @@ def _search_lifted(job: Job) -> str | None:
     model = job.transformed("pycal.lifted")
     for lifting in parts_of(model, Lifting):
         restore_products(lifting)
-    return _hand_over(job, compile_model(model), job.solver or Scip())
+    return _hand_over(job, job.compile(model), job.solver or Scip())
 
 
 def _hand_over(job: Job, program: Program, solver: Solver, seconds: float = np.inf) -> str | None:

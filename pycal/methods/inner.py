@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pycal.solvers import Highs, compile_model
+from pycal.solvers import Highs
 from pycal.solving.job import Job
 from pycal.solving.method import METHODS
 
@@ -16,7 +16,7 @@ class Inner:
 
     def run(self, job: Job) -> str | None:
         job.watch.activity = "inner approximation"
-        program = compile_model(job.transformed("pycal.inner"))
+        program = job.compile(job.transformed("pycal.inner"))
         outcome = job.solve(program, job.solver or Highs())
         if outcome.point is not None and outcome.objective is not None:
             job.offer(job.recover(program, outcome.point))

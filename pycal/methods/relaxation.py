@@ -6,7 +6,7 @@ from typing import Any
 from pycal.blocks.centrality import Coupling
 from pycal.blocks.parts import parts_of
 from pycal.errors import InputError, unknown
-from pycal.solvers import Highs, compile_model
+from pycal.solvers import Highs
 from pycal.solving.job import Job
 from pycal.solving.method import METHODS
 from pycal.steps import policies
@@ -58,7 +58,7 @@ def _relax_and_project(job: Job, choice: str, transformation: str, **options: An
     model = job.transformed(transformation, **options)
     if len(parts_of(model, Relaxed)) < len(parts_of(model, Coupling)):
         raise InputError(f"{transformation} is no relaxation, so its value would be no bound")
-    program = compile_model(model)
+    program = job.compile(model)
     outcome = job.solve(program, job.solver or Highs(), job.proving(transformation))
     job.prove_from(outcome, transformation)
     if outcome.point is not None:

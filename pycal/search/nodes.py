@@ -9,8 +9,8 @@ import scipy.sparse as sp
 
 from pycal.search.cuts import Cuts
 from pycal.search.products import Terms
-from pycal.solvers.base import Budget
-from pycal.solvers.program import Rows
+from pycal.solvers.outcome import Budget
+from pycal.solvers.program import Program, Rows
 from pycal.solvers.tangents import violated_tangents
 from pycal.solvers.warm_lp import WarmLp
 
@@ -47,10 +47,13 @@ class Node:
 
 
 class NodeLp:
-    """The rows that all nodes share, with one node's box and cuts at a time."""
+    """The rows that all nodes share, with one node's box and cuts at a time.
 
-    def __init__(self, terms: Terms, budget: Budget) -> None:
-        self.terms, self._cuts, program = terms, Cuts(terms), terms.program
+    `program` is that of the terms, scaled. Bounds and cutoffs here are in its unit.
+    """
+
+    def __init__(self, terms: Terms, program: Program, budget: Budget) -> None:
+        self.terms, self._cuts = terms, Cuts(terms)
         self.lp = WarmLp(program.with_rows(~terms.optional), budget, _OPTIONS)
         self.near = np.flatnonzero(terms.near[~terms.optional])
         self.fixed = self.lp.rows
@@ -61,7 +64,8 @@ class NodeLp:
         # The lifted inequalities, each of the form body ≤ upper, are cuts that a node may drop.
         bodies, upper = program.matrix[terms.optional], program.row_upper[terms.optional, None]
         cuts = sp.hstack([sp.csr_array(upper), -bodies[:, 1:]], format="csr")
-        box = np.array([program.lower, program.upper])[:, : terms.boxed].clip(0, 1)
+        box = np.array([program.lower, program.upper])[:, : terms.boxed]
+        box = np.where(terms.integer, box, box.clip(0, 1))
         self.start = Node(-math.inf, box, terms.ranges.visits, cuts)
 
     def solve(self, node: Node, rounds: int, cutoff: float, effort: float = math.inf) -> Node:
@@ -109,6 +113,8 @@ class NodeLp:
             lower, upper = np.sort((sides - others[::-1]) / cells.data, axis=0)
             np.maximum.at(box[0], cells.col, lower)
             np.minimum.at(box[1], cells.col, upper)
+        whole = self.terms.integer
+        box[:, whole] = np.ceil(box[0, whole] - 1e-7), np.floor(box[1, whole] + 1e-7)
         empty = (box[0] > box[1] + 1e-7).any()
         box.sort(axis=0)
         return not empty

@@ -1,6 +1,6 @@
 """The products that a lifted model relaxes, as matrices over the columns of its program."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,11 +55,12 @@ class Terms:
     """Each factor of a lifted model with each action: when exact, product = factor · multiplier.
 
     Column 0 of `program` is the constant 1, so a matrix times a point gives values. The policies
-    come next and then the cross policy: together they are the first `boxed` columns, on which the
-    search branches.
+    come next, then the cross policy, then the bounded integer variables: together they are the
+    first `boxed` columns, on which the search branches.
 
     Attributes:
         program: The model's convex part.
+        integer: Which of the boxed columns must be whole.
         multiplier: For each term, the column of its π(s,b).
         factor: For each term, a row that gives g.
         product: For each term, a row that gives what stands for g · π(s,b).
@@ -70,15 +71,18 @@ class Terms:
     """
 
     @without_gc
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, compile: Callable[..., Program] = compile_model) -> None:
         liftings = parts_of(model, Lifting)
         one = pyo.Var(bounds=(1, 1))
         one.construct()
         policies = [variable for each in liftings for variable in each.block.policy.values()]
         boxed = [one, *policies, *(v for each in liftings for v in each.coupling.centre)]
-        program = compile_model(model, first=boxed).convex_part()
+        boxed += [v for v in model.component_data_objects(pyo.Var) if is_bounded_integer(v)]
+        whole = compile(model, first=boxed)
+        program = whole.convex_part()
         assert program is not None
         self.program, self.boxed = program, len(set(map(id, boxed)))
+        self.integer = whole.integer[: self.boxed]
         self.near = _rows_of(program, [each.block.near for each in liftings])
         self.optional = _rows_of(program, [rows for each in liftings for rows in each.inequalities])
 
@@ -114,6 +118,11 @@ class Terms:
         error = np.abs(self.product @ point - point[self.multiplier] * factor)
         errors, mass = (np.bincount(self.multiplier, each, self.boxed) for each in (error, factor))
         return errors, mass
+
+
+def is_bounded_integer(variable: Any) -> bool:
+    """Whether the search can branch on a variable until it is whole."""
+    return variable.is_integer() and None not in variable.bounds
 
 
 def _rows_of(program: Program, components: list[Any]) -> np.ndarray:

@@ -5,13 +5,14 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
-from typing import Any
 
 import numpy as np
 
 from pycal.search.nodes import Node, NodeLp
 from pycal.search.products import Terms
-from pycal.solvers.base import Budget
+from pycal.solvers.branching import WHOLE
+from pycal.solvers.outcome import Budget
+from pycal.solvers.scaling import Units
 
 # These three were tuned on benchmarks/gaps.py.
 _ROOT_ROUNDS, _NODE_ROUNDS = 25, 2  # the most rounds of cuts
@@ -21,16 +22,18 @@ _WARM_BYTES = 10**9  # open nodes beyond this keep only their box and bound
 
 
 class Search:
-    """Bounds for a model after `pycal.lifted`. It relaxes integers, and leaves out nonconvex rows.
+    """Bounds for a model after `pycal.lifted`. It leaves out nonconvex rows.
+
+    It works on the scaled program, but its arguments and what it reports are in the model's units.
 
     Attributes:
         root: The last root that was solved.
     """
 
-    def __init__(self, model: Any, budget: Budget) -> None:
-        self.terms = Terms(model)
-        self.program, boxed = self.terms.program, self.terms.boxed
-        self._nodes = NodeLp(self.terms, budget)
+    def __init__(self, terms: Terms, budget: Budget) -> None:
+        self.terms, self.program, boxed = terms, terms.program, terms.boxed
+        self._units = units = Units.of(self.program)
+        self._nodes = NodeLp(terms, units.program(self.program), units.budget(budget))
         self.root = self._nodes.start
         self._near = abs(self._nodes.fixed.matrix[self._nodes.near][:, :boxed])
         self._gains, self._trials = np.zeros((2, boxed)), np.zeros(boxed)  # pseudo-costs
@@ -38,25 +41,30 @@ class Search:
     def reopen(self, epsilon: float, budget: Budget) -> None:
         """Search again with |π − π_c| ≤ ε for all pairs. The root's cuts hold for every ε."""
         nodes = self._nodes
-        nodes.lp.budget = budget
+        nodes.lp.budget = self._units.budget(budget)
         sides = np.outer([-epsilon, epsilon], np.ones(len(nodes.near)))
         nodes.lp.set_sides(nodes.fixed, nodes.near, sides)
         self.root = replace(self.root, bound=-math.inf)
 
     def tighten_root(self, cutoff: float, effort: float) -> None:
         """Solve the root with rounds of cuts, for about `effort` simplex iterations a row."""
+        cutoff /= self._units.rows[0]
         for part in (1, _ROOT_ROUNDS) if self.root.point is None else (_ROOT_ROUNDS,):
             if self.root.bound < cutoff and not self._nodes.lp.budget.spent:
                 self.root = self._nodes.solve(self.root, part, cutoff, effort)
                 self._nodes.lp.budget.on_bound(self.root.bound)
 
     def run(
-        self, cutoff: Callable[[], float], visit: Callable[[np.ndarray], None], nodes: float
+        self, enough: Callable[[], float], visit: Callable[[np.ndarray], None], nodes: float
     ) -> None:
-        """Search until no node is left below `cutoff()`, or the budget or the `nodes` are spent.
+        """Search until no node is left below `enough()`, or the budget or the `nodes` are spent.
 
         Each better bound goes to the budget's `on_bound`, and each node's point to `visit`.
         """
+
+        def cutoff() -> float:
+            return enough() / self._units.rows[0]
+
         budget, root, order = self._nodes.lp.budget, self.root, count()
         if root.point is None:
             return
@@ -69,7 +77,7 @@ class Search:
             if node.cuts is root.cuts and node.box is not root.box:
                 node = self._nodes.solve(node, 2 * _NODE_ROUNDS, cutoff())
             assert node.point is not None
-            visit(node.point)
+            visit(node.point * self._units.columns)
             children = self._branch(node, cutoff()) if node.bound < cutoff() else []
             if not children:
                 closed = min(closed, node.bound)
@@ -85,6 +93,10 @@ class Search:
     def _branch(self, node: Node, cutoff: float) -> list[Node]:
         """The best pair of children among the columns tried; none if all products are exact."""
         assert node.point is not None
+        boxed = node.point[: self.terms.boxed].clip(*node.box)
+        fraction = np.abs(boxed - boxed.round()) * self.terms.integer
+        if fraction.max() > WHOLE:
+            return [self._child(node, fraction.argmax(), side, cutoff) for side in (1, 0)]
         error, mass = self.terms.errors(node.point)
         charged = self._near.T @ (node.pressure * (self._near @ (error / np.maximum(mass, 1e-9))))
         promise = np.sqrt(charged + 0.01 * error) * (node.box[1] - node.box[0] > _NARROWEST)
@@ -120,6 +132,9 @@ class Search:
         box, limits = node.box.copy(), node.box[:, column]
         # Between the LP's value and the middle, as tuned on benchmarks/gaps.py.
         box[side, column] = 0.3 * node.point[column].clip(*limits) + 0.7 * limits.mean()
+        if self.terms.integer[column]:
+            below = min(np.floor(node.point[column].clip(*limits)), limits[1] - 1)
+            box[side, column] = below if side else below + 1
         if not self._nodes.propagate(box):
             return replace(node, bound=math.inf)
         return self._nodes.solve(replace(node, box=box), _NODE_ROUNDS, cutoff)

@@ -1,77 +1,16 @@
 """The contract between methods and solvers."""
 
-import math
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from threading import Event
+from dataclasses import replace
 
 import numpy as np
 
 from pycal.errors import InputError
 from pycal.registry import Registry
+from pycal.solvers.checking import run_and_check
+from pycal.solvers.outcome import Budget, Outcome
 from pycal.solvers.program import Program
-
-
-@dataclass(frozen=True)
-class Budget:
-    """When to stop, and whom to tell on the way.
-
-    Attributes:
-        deadline: On the clock of `time.monotonic`.
-        gap: The relative gap at which a search may stop.
-        interrupt: Set by Ctrl-C.
-        cutoff: A search need not look at points that are no better than this.
-        on_bound: Told of each better bound during a search.
-        on_point: Told of each better feasible point during a search.
-    """
-
-    deadline: float = math.inf
-    gap: float = 1e-4
-    interrupt: Event = field(default_factory=Event)
-    cutoff: float = math.inf
-    on_bound: Callable[[float], None] = lambda bound: None
-    on_point: Callable[[np.ndarray], None] = lambda point: None
-
-    @property
-    def seconds(self) -> float:
-        """The time that is left."""
-        return max(self.deadline - time.monotonic(), 0.0)
-
-    @property
-    def spent(self) -> str | None:
-        """`"interrupted"` or `"time limit"` once it is time to stop."""
-        return "interrupted" if self.interrupt.is_set() else None if self.seconds else "time limit"
-
-    def at_most(self, seconds: float) -> "Budget":
-        """This budget, ending within so many seconds."""
-        return replace(self, deadline=min(self.deadline, time.monotonic() + seconds))
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """Why a solver stopped and, apart from that, what it found.
-
-    Attributes:
-        stopped: `optimal`, `locally optimal`, `infeasible` (proved), `unbounded`, `time limit`,
-            `interrupted`, or the solver's own words for a failure.
-        point: The last values of the variables, which need not be feasible.
-        objective: The objective at `point`, if that is feasible.
-        bound: A proved lower bound.
-        duals: For each row, the rate at which the optimum changes with its bound.
-    """
-
-    stopped: str
-    point: np.ndarray | None = None
-    objective: float | None = None
-    bound: float | None = None
-    duals: np.ndarray | None = None
-
-    @property
-    def reason(self) -> str | None:
-        """Why it stopped, unless it simply finished."""
-        return None if self.stopped == "optimal" else self.stopped
+from pycal.solvers.scaling import Units
 
 
 class Solver(ABC):
@@ -81,11 +20,14 @@ class Solver(ABC):
         name: What `solver=` and results call it.
         kinds: Which of `linear`, `integer`, `conic` and `nonlinear` it can take.
         is_global: Whether it proves bounds for nonconvex programs.
+        takes_scaled: Whether `run` reads only the program's arrays, and not its Pyomo model. It is
+            then given them in units that suit a solver's absolute tolerances.
     """
 
     name: str
     kinds: frozenset[str]
     is_global: bool = False
+    takes_scaled: bool = False
 
     @abstractmethod
     def version(self) -> str:
@@ -94,6 +36,10 @@ class Solver(ABC):
     @abstractmethod
     def run(self, program: Program, budget: Budget) -> Outcome:
         """Solve a program of the right kind, starting from `program.values()` if that helps."""
+
+    def certifies(self, program: Program) -> bool:
+        """Whether `run` proves its bounds for this program by duality, so they need no check."""
+        return False
 
     def check(self, program: Program) -> None:
         """Refuse a program that this solver cannot take, and name those that can."""
@@ -114,14 +60,25 @@ class Solver(ABC):
             )
 
     def solve(self, program: Program, budget: Budget | None = None) -> Outcome:
-        """Check the program, run the solver, and score its point independently."""
+        """Check the program, run the solver, check what it claims, and score its point."""
         self.check(program)
         budget = budget or Budget()
         if program.contradiction:
             return Outcome("infeasible")
         if not program.variables:
             return Outcome("optimal", np.zeros(0), program.offset, program.offset)
-        outcome = Outcome(budget.spent) if budget.spent else self.run(program, budget)
+        if budget.spent:
+            return Outcome(budget.spent)
+        units = Units.of(program)
+        scaled = units.program(program)
+
+        def run(budget: Budget) -> Outcome:
+            if self.takes_scaled:
+                return self.run(scaled, budget)
+            return units.inverse.outcome(self.run(program, units.inverse.budget(budget)))
+
+        budget, certain = units.budget(budget), self.certifies(program)
+        outcome = units.outcome(run(budget) if certain else run_and_check(run, scaled, budget))
         if outcome.point is None or not np.isfinite(outcome.point).all():
             return replace(outcome, point=None)
         return replace(outcome, objective=program.objective_at(outcome.point))

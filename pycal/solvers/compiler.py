@@ -1,22 +1,26 @@
 """From a Pyomo model to a `Program`."""
 
+import math
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
 import scipy.sparse as sp
 from pyomo.core.base.component import ActiveComponent
-from pyomo.core.expr import identify_variables, replace_expressions
+from pyomo.core.expr import identify_variables
 from pyomo.repn import generate_standard_repn
 
-from pycal.blocks.algebra import present_values, set_values, without_gc
+from pycal.blocks.algebra import present_values, without_gc
+from pycal.clock import check_clock
 from pycal.errors import InputError
 from pycal.solvers.program import FEASIBLE, Products, Program
 
+_NO_OBJECTIVE = SimpleNamespace(name="the objective", expr=0, sense=pyo.minimize)
 
-def the_objective(model: Any) -> Any:
+
+def the_objective(model: Any, required: bool = True) -> Any:
     """The model's one active objective, after refusing components that would be ignored."""
     for kind in model.collect_ctypes(active=True):
         understood = kind in (pyo.Block, pyo.Constraint, pyo.Objective, pyo.Suffix)
@@ -26,6 +30,8 @@ def the_objective(model: Any) -> Any:
                 "variables, by hand or by one of Pyomo's transformations"
             )
     objectives = list(model.component_data_objects(pyo.Objective, active=True))
+    if not objectives and not required:
+        return _NO_OBJECTIVE
     if len(objectives) != 1:
         names = ", ".join(each.name for each in objectives) or "none"
         raise InputError(f"the model needs one active objective, and has: {names}")
@@ -33,63 +39,49 @@ def the_objective(model: Any) -> Any:
 
 
 @without_gc
-def compile_model(model: Any, first: Iterable[Any] = (), without: Iterable[Any] = ()) -> Program:
+def compile_model(
+    model: Any, first: Iterable[Any] = (), without: Iterable[Any] = (), merge: bool = True
+) -> Program:
     """The active part of a model. Fixed variables are constants, and a maximum is negated.
 
-    Constraints with the same body become one row. That turns two opposite inequalities, which
-    leave a solver no interior, into one equation.
-
     Args:
-        model: Any Pyomo model with one objective.
+        model: Any Pyomo model with at most one objective.
         first: Variables that are to be the first columns, in this order.
         without: Constraints to leave out.
+        merge: Whether constraints with the same body become one row. That turns two opposite
+            inequalities, which leave a solver no interior, into one equation.
     """
-    objective = the_objective(model)
-    left_out = set(map(id, without))
-    builder = _Builder()
+    builder, left_out = _Builder(merge), set(map(id, without))
     for variable in first:
         builder.place(variable)
-    builder.add(objective, objective.expr * int(objective.sense), -np.inf, np.inf)
-    for row in model.component_data_objects(pyo.Constraint, active=True):
-        if id(row) not in left_out:
-            lower, body, upper = row.to_bounded_expression(evaluate_bounds=True)
-            lower, upper = -np.inf if lower is None else lower, np.inf if upper is None else upper
-            builder.add(row, body, lower, upper)
-    return builder.finish(model)
+    rows = model.component_data_objects(pyo.Constraint, active=True)
+    for row in (the_objective(model, required=False), *rows):
+        check_clock()
+        try:
+            if id(row) not in left_out:
+                builder.add(row)
+        except (ArithmeticError, ValueError, TypeError) as error:
+            raise InputError(f"{row.name} cannot be evaluated: {error}") from error
+    program = builder.finish(model)
+    largest = np.abs(np.append(program.cost, program.products.weight[program.products.row == 0]))
+    return program.in_units(program.units, largest.max(initial=0) or 1.0)
 
 
-def compile_given(model: Any, variables: Sequence[Any], values: np.ndarray, **how: Any) -> Program:
-    """What is left of a model once some of its variables have values. The model stays as it is.
-
-    A value that its variable may not take is a contradiction.
-    """
-    lower, upper = _limits(variables)
-    nearest = np.where([each.is_integer() for each in variables], values.round(), values)
-    allowed = (np.abs(values - nearest.clip(lower, upper)) <= FEASIBLE).all()
-    before, free = present_values(variables), [each for each in variables if not each.fixed]
-    set_values(variables, values)
-    try:
-        for variable in free:
-            variable.fixed = True
-        program = compile_model(model, **how)
-    finally:
-        for variable in free:
-            variable.fixed = False
-        set_values(variables, before)
-    known = dict(zip(map(id, variables), values.tolist(), strict=True))
-    general = {row: replace_expressions(each, known) for row, each in program.general.items()}
-    fails = program.contradiction or not allowed
-    return replace(program, general=general, known=known, contradiction=fails)
-
-
-def _limits(variables: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+def limits(variables: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+    """The lower and upper bounds of variables; for a fixed one, its value."""
     bounds = [(each.value,) * 2 if each.fixed else each.bounds for each in variables]
     lower, upper = np.array(bounds, dtype=float).reshape(-1, 2).T  # NaN where there is none
     return np.fmax(lower, -np.inf), np.fmin(upper, np.inf)
 
 
+def _exceeds(value: float, limit: float) -> bool:
+    """Whether one number is above another by more than rounding in a user's figures explains."""
+    return value > limit + (FEASIBLE * min(abs(value), abs(limit)) or 1e-9)
+
+
 class _Builder:
-    def __init__(self) -> None:
+    def __init__(self, merge: bool) -> None:
+        self.merge = merge
         self.variables: list[Any] = []
         self.column: dict[int, int] = {}
         self.rows: list[Any] = []
@@ -108,23 +100,31 @@ class _Builder:
             self.variables.append(variable)
         return column
 
-    def add(self, component: Any, body: Any, lower: float, upper: float) -> None:
+    def add(self, component: Any) -> None:
+        """Add the objective if it is the first row, and else a constraint."""
+        if row := len(self.rows):
+            lower, body, upper = component.to_bounded_expression(evaluate_bounds=True)
+        else:
+            lower, body, upper = None, component.expr * int(component.sense), None
         parts = generate_standard_repn(body, quadratic=True)
-        row, constant = len(self.rows), float(parts.constant)
-        lower, upper = lower - constant, upper - constant
+        constant = float(parts.constant)
+        if not math.isfinite(constant + sum(parts.linear_coefs) + sum(parts.quadratic_coefs)):
+            raise ValueError("a coefficient is not a finite number")
+        sides = -math.inf if lower is None else lower, math.inf if upper is None else upper
+        lower, upper = sides[0] - constant, sides[1] - constant
         columns = tuple(map(self.place, parts.linear_vars))
         pairs = tuple((self.place(x), self.place(y)) for x, y in parts.quadratic_vars)
         if row == 0:
             self.offset = constant
         elif parts.is_constant():
-            self.contradiction |= not (lower <= FEASIBLE and upper >= -FEASIBLE)
+            self.contradiction |= _exceeds(sides[0], constant) or _exceeds(constant, sides[1])
             return
-        elif parts.nonlinear_expr is None:
+        elif parts.nonlinear_expr is None and self.merge:
             key = columns, tuple(parts.linear_coefs), pairs, tuple(parts.quadratic_coefs)
             twin = self.bodies.setdefault(key, row)
             if twin != row:
                 lower, upper = max(lower, self.bounds[twin][0]), min(upper, self.bounds[twin][1])
-                self.contradiction |= lower > upper + FEASIBLE
+                self.contradiction |= _exceeds(lower, upper)
                 self.bounds[twin] = [min(lower, upper), upper]
                 return
         if parts.nonlinear_expr is not None:
@@ -144,7 +144,11 @@ class _Builder:
             if not self.variables[place].is_integer():
                 name = self.variables[place].name
                 raise InputError(f"{name} must be continuous, integer or binary")
-        lower, upper = _limits(self.variables)
+        lower, upper = limits(self.variables)
+        lower[integer], upper[integer] = (
+            np.ceil(lower[integer] - 1e-9),
+            np.floor(upper[integer] + 1e-9),
+        )
         shape = (len(self.rows), len(self.variables))
         matrix = sp.csr_array((self.data, self.indices, self.indptr), shape=shape, dtype=float)
         matrix.sort_indices()
@@ -165,4 +169,6 @@ class _Builder:
             self.offset,
             self.contradiction or bool((lower > upper).any() or (row_lower > row_upper).any()),
             present_values(self.variables),
+            np.ones(len(self.variables)),
+            np.ones((2, len(self.rows))),
         )

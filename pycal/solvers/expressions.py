@@ -25,15 +25,17 @@ def translate(node: Any, variable: Callable[[Any], Any], library: Any) -> Any:
         return float(pyo.value(node))
     if node.is_variable_type():
         return variable(node)
-    arguments = [translate(each, variable, library) for each in node.args]
     if node.is_named_expression_type():
-        return arguments[0]
-    for kind, operation in _OPERATORS:
-        if isinstance(node, kind):
-            return operation(*arguments)
+        return translate(node.arg(0), variable, library)
     name = node.getname()
-    if name == "abs":
-        return getattr(library, "fabs", abs)(*arguments)
-    if isinstance(node, expr.UnaryFunctionExpression) and hasattr(library, name):
-        return getattr(library, name)(*arguments)
-    raise InputError(f"{library.__name__} cannot take {name} in {node}")
+    operation = next((each for kind, each in _OPERATORS if isinstance(node, kind)), None)
+    if isinstance(node, expr.UnaryFunctionExpression):
+        operation = getattr(library, "fabs", abs) if name == "abs" else getattr(library, name, None)
+    refusal = f"{library.__name__} cannot take {name} in "
+    if operation is None:
+        raise InputError(f"{refusal}{node}; state it with constraints and binary variables")
+    arguments = [translate(each, variable, library) for each in node.args]
+    try:
+        return operation(*arguments)
+    except (ArithmeticError, NotImplementedError, TypeError, ValueError, AssertionError) as error:
+        raise InputError(f"{refusal}{node}") from error

@@ -2,85 +2,136 @@
 
 import io
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.log import LoggingIntercept
 
-from pycal.blocks.algebra import present_values, set_values
+from pycal.blocks.algebra import present_values
 from pycal.errors import InputError, unknown
-from pycal.solvers.base import SOLVERS, Budget, Outcome, Solver
+from pycal.solvers.base import SOLVERS, Solver
+from pycal.solvers.outcome import Budget, Outcome
 from pycal.solvers.program import Program
+from pycal.solvers.restating import restate
 
 _MIXED_INTEGER = frozenset({"linear", "integer"})
 _CONTINUOUS = frozenset({"linear", "conic", "nonlinear"})
 _ANYTHING = _MIXED_INTEGER | _CONTINUOUS
-_STOPPED = {"maxTimeLimit": "time limit", "globallyOptimal": "optimal"}
-_FAMILIES = {  # what each can take, and whether its bounds hold for nonconvex models
-    **dict.fromkeys(("highs", "cbc", "glpk"), (_MIXED_INTEGER, False)),
-    **dict.fromkeys(("cplex", "mosek", "xpress"), (_MIXED_INTEGER | {"conic"}, False)),
-    **dict.fromkeys(("ipopt", "conopt"), (_CONTINUOUS, False)),
-    **dict.fromkeys(("bonmin", "knitro"), (_ANYTHING, False)),
-    **dict.fromkeys(("baron", "couenne", "gurobi", "scip"), (_ANYTHING, True)),
+_OFTEN_ABSENT = ("bonmin", "couenne", "knitro")  # Pyomo knows these only where they are installed
+_STOPPED = {
+    "maxTimeLimit": "time limit",
+    "globallyOptimal": "optimal",
+    "locallyOptimal": "optimal",
+    "maxIterations": "iteration limit",
 }
 
 
+class Family(NamedTuple):
+    """What is known of a solver from running it.
+
+    Attributes:
+        kinds: What it can take.
+        time_option: Its option for the time limit. Without one, Pyomo's `timelimit` is given.
+        gap_option: Its option for the relative gap.
+        bound_when: The ends after which Pyomo's `lower_bound` is a true bound.
+        is_global: Whether that holds for nonconvex programs too.
+    """
+
+    kinds: frozenset[str] = _ANYTHING
+    time_option: str | None = None
+    gap_option: str | None = None
+    bound_when: tuple[str, ...] = ()
+    is_global: bool = False
+
+
+_SEARCHED = ("optimal", "time limit")
+_FAMILIES = {
+    **dict.fromkeys(("baron", "couenne"), Family(is_global=True)),
+    "cbc": Family(_MIXED_INTEGER, "sec", "ratio", _SEARCHED),
+    "glpk": Family(_MIXED_INTEGER, "tmlim", "mipgap", ("optimal",)),  # else it is the incumbent
+    "gurobi": Family(_ANYTHING, "TimeLimit", "MIPGap", _SEARCHED, is_global=True),
+    "highs": Family(_MIXED_INTEGER, None, "mip_rel_gap", _SEARCHED),
+    "ipopt": Family(_CONTINUOUS, "max_wall_time"),
+    "scip_": Family(_ANYTHING, None, "limits/gap", _SEARCHED, is_global=True),
+}
+_GUROBI, _GUROBI_NAMES = "gurobi_persistent_v2", ("gurobi", "gurobi_direct", "gurobi_persistent")
+
+
 class External(Solver):
-    """A solver from Pyomo's `SolverFactory`. An unfamiliar one is trusted on linear models only."""
+    """A solver from Pyomo's `SolverFactory`. An unfamiliar one gives points, and an LP's duals."""
+
+    takes_scaled = True
 
     def __init__(self, name: str, interface: Any) -> None:
         self.name, self.interface = name, interface
-        known = (traits for family, traits in _FAMILIES.items() if family in name)
-        self.kinds, self.is_global = next(known, (_ANYTHING, False))
+        self.family = next((each for key, each in _FAMILIES.items() if key in name), Family())
+        self.kinds, self.is_global = self.family.kinds, self.family.is_global
 
     def version(self) -> str:
         return ".".join(map(str, self.interface.version() or ())) or "unknown"
 
     def run(self, program: Program, budget: Budget) -> Outcome:
-        limit = {"timelimit": math.ceil(budget.seconds)} if math.isfinite(budget.seconds) else {}
-        before = present_values(program.variables)
-        program.load(program.values())
+        model, linear = restate(program), program.kinds == {"linear"}
+        if linear:
+            model.dual = pyo.Suffix(direction=pyo.Suffix.IMPORT)
         with LoggingIntercept(io.StringIO(), "pyomo"):
             try:
-                answer = self.interface.solve(program.model, load_solutions=False, **limit)
-                point = None
-                if len(answer.solution):
-                    program.model.solutions.load_from(answer)
-                    point = np.nan_to_num(present_values(program.variables))
+                answer = self._interface_for(program).solve(model, **self._limits(budget))
+                if found := len(answer.solution) > 0:
+                    answer.solver.status = pyo.SolverStatus.ok  # or Pyomo refuses an early stop
+                    model.solutions.load_from(answer)
             except Exception as error:  # each interface has errors of its own
                 if budget.spent:
                     return Outcome(budget.spent)
                 raise InputError(f"{self.name} could not solve the model: {error}") from error
-            finally:
-                set_values(program.variables, before)
 
         condition = str(answer.solver.termination_condition)
         stopped = _STOPPED.get(condition, condition)
+        stopped = stopped if stopped in ("optimal", "infeasible") else budget.spent or stopped
+        point = np.nan_to_num(present_values(model.x.values())) if found else None
+        duals = None
+        if linear and found and len(model.dual):
+            duals = np.array([0, *(model.dual.get(row) or 0 for row in model.row.values())], float)
         if not self.is_global and (program.nonlinear.any() or "integer" not in self.kinds):
-            local = stopped in ("optimal", "infeasible")
-            return Outcome(f"locally {stopped}" if local else stopped, point)
-        if program.kinds == {"linear"}:  # an unfinished LP proves nothing
-            value = None if point is None else program.objective_at(point)
-            return Outcome(stopped, point, None, value if stopped == "optimal" else None)
+            local = stopped == "infeasible" or (stopped == "optimal" and not linear)
+            return Outcome(f"locally {stopped}" if local else stopped, point, duals=duals)
         bound = answer.problem.lower_bound
-        proved = isinstance(bound, int | float) and math.isfinite(bound)
-        return Outcome(stopped, point, None, bound if proved else None)
+        searched = stopped == "optimal" or bool(program.integer.any() or program.nonconvex.any())
+        true = stopped in self.family.bound_when and searched and isinstance(bound, int | float)
+        proved = bound + program.offset if true and math.isfinite(bound) else None
+        return Outcome(stopped, point, None, proved, duals)
+
+    def _interface_for(self, program: Program) -> Any:
+        """Pyomo's older interfaces to Gurobi report the incumbent as the bound."""
+        if "gurobi" not in self.name:
+            return self.interface
+        return pyo.SolverFactory("gurobi_direct_minlp" if program.general else _GUROBI)
+
+    def _limits(self, budget: Budget) -> dict[str, Any]:
+        family, settings = self.family, {"load_solutions": False}
+        options: dict[str, float] = {family.gap_option: budget.gap / 2} if family.gap_option else {}
+        if not math.isfinite(budget.seconds):
+            return settings | {"options": options}
+        # GLPK takes whole seconds. Pyomo's own limit kills an executable, which loses its work.
+        seconds = math.ceil(budget.seconds) if "glpk" in self.name else max(budget.seconds, 0.01)
+        if family.time_option:
+            return settings | {"options": options | {family.time_option: seconds}}
+        return settings | {"options": options, "timelimit": seconds}
 
 
 def _from_pyomo(name: str) -> External | None:
     with LoggingIntercept(io.StringIO(), "pyomo"):
         try:
-            interface = pyo.SolverFactory(name)
+            interface = pyo.SolverFactory(_GUROBI if name in _GUROBI_NAMES else name)
             return External(name, interface) if interface.available(exception_flag=False) else None
         except Exception:  # a broken installation or licence is one that is not there
             return None
 
 
 def installed_solvers() -> list[Solver]:
-    """The registered solvers, and the well-known others that Pyomo finds."""
-    names = [*_FAMILIES, "gurobi_direct", "cplex_direct", "knitro_direct"]
-    others = (_from_pyomo(name) for name in names if name not in SOLVERS.classes)
+    """The registered solvers, and those of the others that have been run and are installed."""
+    others = map(_from_pyomo, ("cbc", "glpk", "gurobi", "ipopt"))
     return [*map(SOLVERS.resolve, SOLVERS.classes), *filter(None, others)]
 
 
@@ -103,5 +154,5 @@ def check_solver_name(choice: Solver | str | None) -> str:
         return ":".join([choice.name, *(f"{key}={value}" for key, value in options.items())])
     if choice is None:
         return "default"
-    known = choice in _FAMILIES or choice in SOLVERS.classes or choice in pyo.SolverFactory
+    known = choice in _OFTEN_ABSENT or choice in SOLVERS.classes or choice in pyo.SolverFactory
     return choice if known else find_solver(choice).name

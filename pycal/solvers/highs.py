@@ -3,11 +3,15 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from pycal.solvers.base import SOLVERS, Budget, Outcome, Solver
+import numpy as np
+
+from pycal.solvers.base import SOLVERS, Solver
+from pycal.solvers.outcome import Budget, Outcome
 from pycal.solvers.program import Program
 from pycal.solvers.warm_lp import WarmLp, quiet_highs
 
 _INTERIOR_POINT_FROM = 20_000  # nonzeros; simplex is slow on the lifted LP of stochastic experts
+_INTEGER_ROUNDS = 20
 
 
 @SOLVERS.register
@@ -19,11 +23,43 @@ class Highs(Solver):
 
     name = "highs"
     kinds = frozenset({"linear", "integer", "conic"})
+    takes_scaled = True
 
     def version(self) -> str:
         return quiet_highs().version()
 
+    def certifies(self, program: Program) -> bool:
+        return not program.integer.any()
+
     def run(self, program: Program, budget: Budget) -> Outcome:
-        large = program.matrix.nnz > _INTERIOR_POINT_FROM and not program.integer.any()
+        if program.integer.any():
+            return _run_with_integers(WarmLp(program, budget, self.options))
+        large = program.matrix.nnz > _INTERIOR_POINT_FROM
         options = ({"solver": "ipx"} if large else {}) | self.options
         return WarmLp(program, budget, options).run_with_cones()
+
+
+def _run_with_integers(lp: WarmLp) -> Outcome:
+    """With cones, each MILP chooses the integers, and LPs with those fixed add the tangents."""
+    program, box = lp.program, lp.box.copy()
+    if not len(program.cones.row):
+        return lp.run_as_milp()
+    lp.run_with_cones()
+    best, value, bound, stopped = None, np.inf, None, "iteration limit"
+    for _ in range(_INTEGER_ROUNDS):
+        lp.set_bounds(box)
+        outcome = lp.run_as_milp()
+        bound = bound if outcome.bound is None else outcome.bound
+        if outcome.point is not None:
+            lp.set_bounds(np.where(program.integer, outcome.point.round(), box))
+            point = lp.run_with_cones().point
+            found = None if point is None else program.objective_at(point)
+            if found is not None and found < value:
+                best, value = point, found
+        closed = (
+            best is not None and bound is not None and value - bound <= lp.gap * abs(value) + 1e-7
+        )
+        if closed or outcome.stopped != "optimal":
+            stopped = outcome.stopped
+            break
+    return Outcome(stopped, best, None, bound)

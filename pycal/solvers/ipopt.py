@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from pycal.data.mdp import magnitude
-from pycal.errors import InputError
-from pycal.solvers.base import SOLVERS, Budget, Outcome, Solver
-from pycal.solvers.duality import dual_bound
+from pycal.errors import InputError, literal
+from pycal.solvers.base import SOLVERS, Solver
 from pycal.solvers.expressions import translate
+from pycal.solvers.outcome import Budget, Outcome
 from pycal.solvers.program import Program
 
 _DEFAULTS = {"print_level": 0, "sb": "yes", "honor_original_bounds": "yes", "constr_viol_tol": 1e-7}
+_CONE_SHIFT = 2e-8  # Ipopt lets a cone's factor go 1e-8 below its bound of 0
+_STEEPEST = 1e4  # Ipopt scales by the largest cost, so one above this hides the others
 _CONVERGED = ("Solve_Succeeded", "Solved_To_Acceptable_Level")
 _STOPPED = {
     "Infeasible_Problem_Detected": "locally infeasible",
@@ -30,6 +31,7 @@ class Ipopt(Solver):
 
     name = "pycal.ipopt"
     kinds = frozenset({"linear", "conic", "nonlinear"})
+    takes_scaled = True
 
     @classmethod
     def warm(cls) -> "Ipopt":
@@ -42,41 +44,48 @@ class Ipopt(Solver):
         return f"casadi {casadi.__version__}"
 
     def run(self, program: Program, budget: Budget) -> Outcome:
-        import casadi
+        """A penalty is first capped. If it is then not paid, no larger one would be either."""
+        cost = program.cost
+        cheapest = np.where(cost > 0, program.lower, program.upper)
+        steep = (np.abs(cost) > _STEEPEST) & np.isfinite(cheapest)
+        if steep.any():
+            capped = program.with_cost(np.where(steep, np.sign(cost) * _STEEPEST, cost))
+            outcome, _ = call_ipopt(capped, budget, self.options)
+            assert outcome.point is not None
+            if budget.spent or np.abs(outcome.point - cheapest)[steep].max() < 1e-7:
+                return outcome
+        return call_ipopt(program, budget, self.options)[0]
 
-        x = casadi.MX.sym("x", len(program.variables))
-        rows = _rows(casadi, program, x)
-        unit = 1.0 if program.nonlinear[0] else magnitude(program.cost)
-        watchman = _watchman(casadi, budget)
-        settings = {
-            "ipopt": _DEFAULTS | self.options,
-            "iteration_callback": watchman,
-            "print_time": False,
-            "show_eval_warnings": False,
-            "calc_lam_p": False,
-            "inputs_check": False,  # it prints
-        }
-        try:
-            problem = {"x": x, "f": rows[0] / unit, "g": rows[1:, 0]}
-            solver = casadi.nlpsol("pycal", "ipopt", problem, settings)
-            bounds = {"lbx": program.lower, "ubx": program.upper}
-            bounds |= {"lbg": program.row_lower[1:], "ubg": program.row_upper[1:]}
-            found = solver(x0=program.values(), **bounds)
-        except RuntimeError as error:
-            raise InputError(f"Ipopt refuses: {str(error).splitlines()[-1]}") from error
 
-        status = solver.stats()["return_status"]
-        point = found["x"].full().ravel()
-        duals = np.append(0, -unit * found["lam_g"].full())  # casadi's have the opposite sign
-        if status not in _CONVERGED:
-            failure = _STOPPED.get(status, status.replace("_", " ").lower())
-            return Outcome(budget.spent or failure, point)
-        if program.nonlinear.any():
-            return Outcome("locally optimal", point, duals=duals)
-        sides, columns = (program.row_lower, program.row_upper), (program.lower, program.upper)
-        bound = dual_bound(program.cost, program.matrix, sides, columns, duals, point)
-        bound = None if bound is None else bound + program.offset
-        return Outcome("optimal", point, None, bound, duals)
+def call_ipopt(program: Program, budget: Budget, options: dict) -> tuple[Outcome, np.ndarray]:
+    """Ipopt on the program as it is. It returns the multipliers of the variables' bounds too."""
+    import casadi
+
+    x = casadi.MX.sym("x", len(program.variables))
+    rows, watchman = _rows(casadi, program, x), _watchman(casadi, budget)
+    settings = {
+        "ipopt": _DEFAULTS | {name: literal(value) for name, value in options.items()},
+        "iteration_callback": watchman,
+        "print_time": False,
+        "show_eval_warnings": False,
+        "calc_lam_p": False,
+        "inputs_check": False,  # it prints
+    }
+    try:
+        solver = casadi.nlpsol("pycal", "ipopt", {"x": x, "f": rows[0], "g": rows[1:, 0]}, settings)
+        bounds = {"lbx": program.lower, "ubx": program.upper}
+        bounds |= {"lbg": program.row_lower[1:], "ubg": program.row_upper[1:]}
+        found = solver(x0=program.values(), **bounds)
+    except RuntimeError as error:
+        raise InputError(f"Ipopt refuses: {str(error).splitlines()[-1]}") from error
+
+    status, point = solver.stats()["return_status"], found["x"].full().ravel()
+    duals = np.append(0, -found["lam_g"].full())  # casadi's have the opposite sign
+    duals[program.cones.row] /= point[program.cones.first] + _CONE_SHIFT
+    stopped = budget.spent or _STOPPED.get(status, status.replace("_", " ").lower())
+    if status in _CONVERGED:
+        stopped = "locally optimal" if program.nonlinear.any() else "optimal"
+    return Outcome(stopped, point, duals=duals), -found["lam_x"].full().ravel()
 
 
 def _rows(casadi: Any, program: Program, x: Any) -> Any:
@@ -100,8 +109,8 @@ def _rows(casadi: Any, program: Program, x: Any) -> Any:
     if len(row):
         total += gathered(row, weight, at(left) * at(right))
     if len(cones.row):
-        # x²/t − u is convex where x² − t·u is not. Ipopt lets t go 1e-8 below its bound of 0.
-        slack = at(cones.side) ** 2 / (at(cones.first) + 2e-8) - at(cones.second)
+        # x²/t − u is convex where x² − t·u is not.
+        slack = at(cones.side) ** 2 / (at(cones.first) + _CONE_SHIFT) - at(cones.second)
         total += gathered(cones.row, np.ones(len(cones.row)), slack)
     if program.general:
         scalars = casadi.SX.sym("x", len(program.variables))

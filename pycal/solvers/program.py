@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyomo.environ as pyo
 import scipy.sparse as sp
-from pyomo.core.expr import replace_expressions
+from pyomo.core.expr import identify_variables, replace_expressions
 
 from pycal.blocks.algebra import set_values
 
 FEASIBLE = 1e-6
-"""The largest violation of a model's constraints that counts as none."""
+"""The largest violation of a row that counts as none, as a share of the row's own size."""
 
 
 class Products(NamedTuple):
@@ -51,6 +51,9 @@ class Program:
 
     A program is a value: solving it neither reads nor changes the values of the model's variables.
     It holds its own `start`, and `known` has the values of variables that are not columns, by `id`.
+
+    Tolerances are relative. `units` is the natural size of each variable. `spans` has the
+    `[smallest or largest, row]` of a row's terms at those sizes; for row 0, the objective's unit.
     """
 
     model: Any
@@ -67,6 +70,8 @@ class Program:
     offset: float
     contradiction: bool
     start: np.ndarray
+    units: np.ndarray
+    spans: np.ndarray
     known: Mapping[int, float] = field(default_factory=dict)
 
     @cached_property
@@ -86,6 +91,14 @@ class Program:
     def nonlinear(self) -> np.ndarray:
         """Which rows are not linear."""
         return np.isin(np.arange(len(self.rows)), [*np.unique(self.products.row), *self.general])
+
+    @property
+    def nonlinear_columns(self) -> np.ndarray:
+        """Which variables are in a nonlinear term."""
+        general = self.columns(
+            v for each in self.general.values() for v in identify_variables(each)
+        )
+        return np.isin(np.arange(len(self.variables)), np.r_[*self.products[1:3], general])
 
     @cached_property
     def cones(self) -> Cones:
@@ -118,6 +131,24 @@ class Program:
         nonzeros = self.matrix.nnz + len(self.products.row)
         counts = len(self.variables), len(self.rows) - 1, nonzeros
         return dict(zip(("variables", "constraints", "nonzeros"), counts, strict=True))
+
+    @property
+    def linear_rows(self) -> Rows:
+        """All rows, of which the nonlinear ones are left without bounds."""
+        unbounded = np.where(self.nonlinear, np.inf, 0)
+        return Rows(self.matrix, self.row_lower - unbounded, self.row_upper + unbounded)
+
+    def in_units(self, units: np.ndarray, objective_unit: float) -> "Program":
+        """This program, with these natural sizes of its variables and of its objective."""
+        cells, general = self.matrix.tocoo(), np.array(list(self.general), dtype=int)
+        row = np.concatenate([cells.row, self.products.row, general])
+        terms = cells.data * units[cells.col], self.products.weight, np.ones(len(general))
+        size = np.abs(np.concatenate(terms))
+        spans = np.outer([np.inf, 0], np.ones(len(self.rows)))
+        np.minimum.at(spans[0], row[size > 0], size[size > 0])
+        np.maximum.at(spans[1], row, size)
+        spans[:, spans[1] == 0], spans[:, 0] = 1, objective_unit
+        return replace(self, units=units, spans=spans)
 
     def values(self) -> np.ndarray:
         """The point to start from, within the bounds. Where it has no value, that is nearest 0."""
@@ -158,13 +189,27 @@ class Program:
                 values[place] = np.nan
         return values
 
+    def broken_rows(self, point: np.ndarray) -> np.ndarray:
+        """Which rows a point violates, or leaves undefined.
+
+        A row's size is that of its terms at the point, but at least 1, and within its span. So a
+        large M that multiplies a 0 excuses nothing.
+        """
+        values, size = self.activity(point), abs(self.matrix) @ np.abs(point)
+        tolerance = FEASIBLE * np.maximum(size, 1).clip(*self.spans) + 1e-12 * size
+        return ~((values >= self.row_lower - tolerance) & (values <= self.row_upper + tolerance))
+
+    def snapped(self, point: np.ndarray) -> np.ndarray:
+        """The nearest point with whole integers and within the bounds."""
+        return np.where(self.integer, point.round(), point).clip(self.lower, self.upper)
+
     def objective_at(self, point: np.ndarray) -> float | None:
-        """The objective, if the point is feasible."""
-        values = self.activity(point)
-        excesses = [self.row_lower - values, values - self.row_upper, self.lower - point]
-        excesses += point - self.upper, np.abs(point - point.round())[self.integer]
-        feasible = not self.contradiction and (np.concatenate(excesses) <= FEASIBLE).all()
-        return float(values[0]) if feasible else None
+        """The objective at `snapped(point)`, if that is close to the point and feasible."""
+        snapped = self.snapped(point)
+        moved = np.abs(snapped - point) > FEASIBLE * np.maximum(self.units, np.abs(snapped))
+        if self.contradiction or moved.any() or self.broken_rows(snapped).any():
+            return None
+        return float(self.activity(snapped)[0])
 
     def convex_part(self) -> "Program | None":
         """The relaxation without integrality, and without rows that are neither linear nor cones.
@@ -175,6 +220,10 @@ class Program:
             return None
         return replace(self.with_rows(~self.nonconvex), integer=np.zeros_like(self.integer))
 
+    def with_cost(self, cost: np.ndarray) -> "Program":
+        """This program with another linear part of the objective."""
+        return replace(self, matrix=sp.vstack([sp.csr_array(cost[None]), self.matrix[1:]], "csr"))
+
     def with_rows(self, keep: np.ndarray) -> "Program":
         """The relaxation that has only the rows marked in `keep`."""
         place = keep.cumsum() - 1
@@ -184,6 +233,7 @@ class Program:
             rows=[each for each, kept in zip(self.rows, keep, strict=True) if kept],
             row_lower=self.row_lower[keep],
             row_upper=self.row_upper[keep],
+            spans=self.spans[:, keep],
             matrix=self.matrix[keep],
             products=Products(place[row], *terms),
             general={int(place[i]): each for i, each in self.general.items() if keep[i]},

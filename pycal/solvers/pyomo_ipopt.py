@@ -1,17 +1,23 @@
-"""`SolverFactory("pycal.ipopt")`: Ipopt for any Pyomo model, with no executable to install."""
+"""`SolverFactory("pycal.ipopt")`: Ipopt for any Pyomo model, with no executable to install.
+
+It does what the executable does through Pyomo: the model is solved as it is written, and the last
+iterate is loaded whatever the status.
+"""
 
 import math
+import shlex
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.collections import ComponentMap
 from pyomo.contrib.solver.common import base, results, solution_loader, util
 from pyomo.contrib.solver.common.factory import SolverFactory
 
-from pycal.solvers.base import Budget, Outcome
 from pycal.solvers.compiler import compile_model
-from pycal.solvers.ipopt import Ipopt
+from pycal.solvers.ipopt import Ipopt, call_ipopt
+from pycal.solvers.outcome import Budget, Outcome
 from pycal.solvers.program import Program
 
 _Condition = results.TerminationCondition
@@ -22,33 +28,59 @@ _CONDITIONS = {
     "locally infeasible": _Condition.locallyInfeasible,
     "diverging iterates": _Condition.unbounded,
     "time limit": _Condition.maxTimeLimit,
+    "maximum cputime exceeded": _Condition.maxTimeLimit,
+    "maximum walltime exceeded": _Condition.maxTimeLimit,
     "iteration limit": _Condition.iterationLimit,
 }
 
 
 class _Loader(solution_loader.SolutionLoader):
-    def __init__(self, program: Program, outcome: Outcome) -> None:
+    """Duals and multipliers have Pyomo's sign, which turns with the objective's sense."""
+
+    def __init__(self, program: Program, outcome: Outcome, multipliers: np.ndarray) -> None:
         self._pyomo_model, self._program, self._outcome = program.model, program, outcome
+        self._multipliers, self._sense = multipliers, int(program.rows[0].sense)
 
     def get_number_of_solutions(self) -> int:
-        return int(self._outcome.objective is not None)
+        return int(self._outcome.point is not None)
 
     def get_vars(self, vars_to_load: Sequence | None = None) -> Any:
-        if self._outcome.objective is None or self._outcome.point is None:
-            raise util.NoSolutionError()
-        point = self._outcome.point.tolist()
-        values = ComponentMap(zip(self._program.variables, point, strict=True))
+        values = self._by_variable(self._outcome.point)
         wanted = values if vars_to_load is None else vars_to_load
         return ComponentMap((each, values.get(each, each.value)) for each in wanted)
+
+    def get_reduced_costs(self, vars_to_load: Sequence | None = None) -> Any:
+        values = self._by_variable(self._sense * self._multipliers)
+        return ComponentMap((each, values.get(each, 0.0)) for each in vars_to_load or values)
 
     def get_duals(self, cons_to_load: Sequence | None = None) -> dict:
         if self._outcome.duals is None:
             raise util.NoDualsError()
-        objective, *rows = self._program.rows
-        signed = int(objective.sense) * self._outcome.duals[1:]
-        duals = dict(zip(rows, signed.tolist(), strict=True))
+        signed = self._sense * self._outcome.duals[1:]
+        duals = dict(zip(self._program.rows[1:], signed.tolist(), strict=True))
         every = self._pyomo_model.component_data_objects(pyo.Constraint, active=True)
         return {row: duals.get(row, 0.0) for row in cons_to_load or every}
+
+    def load_import_suffixes(self) -> None:
+        program, suffixes = self._program, self._collect_and_clear_import_suffixes()
+        if self._outcome.point is None:
+            return
+        lower = np.where(np.isfinite(program.lower), self._multipliers.clip(min=0), np.nan)
+        upper = np.where(np.isfinite(program.upper), self._multipliers.clip(max=0), np.nan)
+        found = {
+            "dual": self.get_duals(),
+            "rc": self.get_reduced_costs(),
+            "ipopt_zL_out": self._by_variable(self._sense * lower),
+            "ipopt_zU_out": self._by_variable(self._sense * upper),
+        }
+        for name in found.keys() & suffixes.keys():
+            suffixes[name].update(found[name])
+
+    def _by_variable(self, values: np.ndarray | None) -> Any:
+        if values is None:
+            raise util.NoSolutionError()
+        pairs = zip(self._program.variables, values.tolist(), strict=True)
+        return ComponentMap((variable, value) for variable, value in pairs if not math.isnan(value))
 
 
 class PyomoIpopt(base.SolverBase):
@@ -64,29 +96,50 @@ class PyomoIpopt(base.SolverBase):
     def solve(self, model: Any, **settings: Any) -> Any:
         config = self.config(value=settings, preserve_implicit=True)
         options = ({"print_level": 5} if config.tee else {}) | config.solver_options.value()
-        program = compile_model(model)
+        program = compile_model(model, merge=False)
+        Ipopt().check(program)
         budget = Budget().at_most(math.inf if config.time_limit is None else config.time_limit)
-        outcome = Ipopt(options).solve(program, budget)
+        outcome, multipliers = Outcome("infeasible"), np.zeros(0)
+        if not program.contradiction and program.variables:
+            outcome, multipliers = call_ipopt(program, budget, options)
+        elif not program.contradiction:
+            outcome = Outcome("optimal", multipliers, duals=np.zeros(1))
 
         answer = results.Results()
         answer.solver_name, answer.solver_version = self.name, self.version()
         answer.termination_condition = _CONDITIONS.get(outcome.stopped, _Condition.error)
-        answer.solution_loader = _Loader(program, outcome)
-        self.stopped = outcome.stopped
-        if outcome.objective is not None:
-            answer.incumbent_objective = int(program.rows[0].sense) * outcome.objective
-            proved = outcome.stopped == "optimal"
-            answer.solution_status = results.SolutionStatus["optimal" if proved else "feasible"]
-        if config.raise_exception_on_nonoptimal_result and "optimal" not in outcome.stopped:
+        answer.solution_loader = _Loader(program, outcome, multipliers)
+        self.stopped, converged = outcome.stopped, outcome.stopped.endswith("optimal")
+        if outcome.point is not None:
+            answer.solution_status = results.SolutionStatus.unknown
+            if converged or program.objective_at(outcome.point) is not None:
+                value = program.activity(outcome.point)[0]
+                answer.incumbent_objective = int(program.rows[0].sense) * float(value)
+                answer.solution_status = results.SolutionStatus[
+                    "optimal" if converged else "feasible"
+                ]
+        if config.raise_exception_on_nonoptimal_result and not converged:
             raise util.NoOptimalSolutionError()
-        if config.load_solutions and outcome.objective is not None:
+        if config.load_solutions and outcome.point is not None:
             answer.solution_loader.load_solution()
         return answer
 
 
 class _Legacy(base.LegacySolverWrapper, PyomoIpopt):
-    def solve(self, model: Any, **settings: Any) -> Any:
-        answer = super().solve(model, **settings)
+    def solve(
+        self, model: Any, options: Any = None, options_string: str = "", **settings: Any
+    ) -> Any:
+        """Options may be text, as in `"tol=1e-6 max_iter=50"`. They hold for this call alone."""
+        if isinstance(options, str):
+            options, options_string = None, f"{options} {options_string}"
+        typed = dict(each.partition("=")[::2] for each in shlex.split(options_string))
+        settings.pop("suffixes", None)  # the model's own suffixes say what to load
+        kept = self.config.value()
+        try:
+            merged = self.options.value() | dict(options or {}) | typed
+            answer = super().solve(model, options=merged, **settings)
+        finally:
+            self.config.set_value(kept)  # Pyomo's wrapper would keep this call's settings
         if self.stopped == "locally optimal":  # Pyomo would call it optimal
             answer.solver.termination_condition = pyo.TerminationCondition.locallyOptimal
         return answer

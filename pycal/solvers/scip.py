@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from pycal.clock import check_clock
 from pycal.errors import InputError
-from pycal.solvers.base import SOLVERS, Budget, Outcome, Solver
+from pycal.solvers.base import SOLVERS, Solver
 from pycal.solvers.expressions import translate
+from pycal.solvers.outcome import Budget, Outcome
 from pycal.solvers.program import Program
 
 _STOPPED = {
@@ -28,7 +30,7 @@ class Scip(Solver):
 
     name = "scip"
     kinds = frozenset({"linear", "integer", "conic", "nonlinear"})
-    is_global = True
+    is_global = takes_scaled = True
 
     def version(self) -> str:
         import pyscipopt
@@ -42,7 +44,7 @@ class Scip(Solver):
         scip = pyscipopt.Model()
         scip.hideOutput()
         columns = _state(pyscipopt, scip, program)
-        start = program.values()
+        start = program.snapped(program.values())
         if np.isfinite(budget.cutoff):
             scip.setObjlimit(budget.cutoff)
         if (objective := program.objective_at(start)) is not None:
@@ -112,6 +114,7 @@ def _state(pyscipopt: Any, scip: Any, program: Program) -> list[Any]:
 
     sides = program.row_lower.clip(-infinity), program.row_upper.clip(max=infinity)
     for row, lower, upper in list(zip(rows, *sides, strict=True))[1:]:
+        check_clock()
         scip.addCons(pyscipopt.ExprCons(row, lower, upper))
     objective = rows[0] + program.offset
     if program.nonlinear[0]:

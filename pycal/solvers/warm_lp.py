@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from pycal.data.mdp import magnitude
 from pycal.errors import InputError
-from pycal.solvers.base import Budget, Outcome
-from pycal.solvers.duality import dual_bound
+from pycal.solvers.duality import Certificates
+from pycal.solvers.outcome import Budget, Outcome
 from pycal.solvers.program import Program, Rows
 from pycal.solvers.tangents import tangents, violated_tangents
 
@@ -18,6 +17,13 @@ _DEFAULTS = {
     "dual_feasibility_tolerance": 1e-9,
     "mip_feasibility_tolerance": 1e-8,
 }
+# Each of the two algorithms now and then fails on an LP that the other solves, and presolve calls
+# some feasible LPs infeasible. Looser tolerances make no bound false, only weaker.
+_RETRIES: tuple[dict[str, Any], ...] = (
+    {"solver": "simplex", "presolve": "off"},
+    {"solver": "ipx", "presolve": "off", "ipm_iteration_limit": 200},
+    {"solver": "simplex", "primal_feasibility_tolerance": 1e-6, "dual_feasibility_tolerance": 1e-6},
+)
 _CONE_ROUNDS = 200
 _FAILED = "numerical failure"
 _STOPPED = {
@@ -26,7 +32,7 @@ _STOPPED = {
     "kUnbounded": "unbounded",
     "kTimeLimit": "time limit",
     "kInterrupt": "interrupted",
-    **dict.fromkeys(("kSolveError", "kUnknown", "kNotset"), _FAILED),
+    **dict.fromkeys(("kSolveError", "kUnknown", "kNotset", "kUnboundedOrInfeasible"), _FAILED),
 }
 
 
@@ -42,23 +48,24 @@ def quiet_highs() -> Any:
 
 
 class WarmLp:
-    """The linear rows of a program in one HiGHS instance, to be changed and solved again."""
+    """The linear rows of a scaled program in one HiGHS instance, with its integers relaxed.
+
+    Attributes:
+        box: The bounds `[lower or upper, column]`.
+        rows: The rows, with their true coefficients. HiGHS drops the smallest.
+    """
 
     def __init__(self, program: Program, budget: Budget, options: dict[str, Any]) -> None:
-        import highspy
-
         self.program, self.budget, self.highs = program, budget, quiet_highs()
-        self.cost, self.lower, self.upper = program.cost, program.lower.copy(), program.upper.copy()
-        self.set(**_DEFAULTS | {"mip_rel_gap": budget.gap / 10} | options)
-        self.highs.addVars(len(self.cost), self.lower, self.upper)
-        self.set_cost(self.cost)
-        for column in np.flatnonzero(program.integer):
-            self.highs.changeColIntegrality(column, highspy.HighsVarType.kInteger)
+        self.box, self.gap = np.array([program.lower, program.upper]), budget.gap / 10
+        self.set(**_DEFAULTS | {"mip_rel_gap": self.gap} | options)
+        self.cost = program.cost
+        self.highs.addVars(len(self.cost), *self.box)
         self.rows = Rows(sp.csr_array((0, len(self.cost))), np.zeros(0), np.zeros(0))
-        unbounded = np.where(program.nonlinear, np.inf, 0)
-        self.add(Rows(program.matrix, program.row_lower - unbounded, program.row_upper + unbounded))
+        self.add(program.linear_rows)
         for slope in (-1, -0.1, 0.1, 1) if len(program.cones.row) else ():
             self.add(tangents(program.cones, slope + 0.0 * program.cones.row, len(self.cost)))
+        self.set_cost(self.cost)
         # Python only notices Ctrl-C while it runs, so HiGHS must call back.
         highs = self.highs
         for hook in (highs.cbSimplexInterrupt, highs.cbIpmInterrupt, highs.cbMipInterrupt):
@@ -72,9 +79,9 @@ class WarmLp:
 
     def set_cost(self, cost: np.ndarray) -> None:
         """Change the objective."""
-        self._unit = magnitude(cost)
-        self.cost = cost / self._unit
-        self.highs.changeColsCost(len(cost), np.arange(len(cost)), self.cost)
+        box = np.array([self.program.lower, self.program.upper])
+        self.cost, self._certificates = cost, Certificates(cost, self.rows, box)
+        self.highs.changeColsCost(len(cost), np.arange(len(cost)), cost)
 
     def add(self, rows: Rows) -> None:
         """Append rows."""
@@ -83,7 +90,7 @@ class WarmLp:
             len(lower), lower, upper, matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data
         )
         if status.name == "kError":
-            raise InputError("HiGHS refuses the model: a coefficient is too large, or no number")
+            raise InputError("HiGHS refuses the model: a row's coefficients are too far apart")
         old = self.rows.matrix  # a search does this thousands of times, and sp.vstack is slow
         ends = np.append(old.indptr, old.nnz + matrix.indptr[1:])
         layout = np.append(old.data, matrix.data), np.append(old.indices, matrix.indices), ends
@@ -94,7 +101,7 @@ class WarmLp:
     def set_bounds(self, box: np.ndarray) -> None:
         """Change the bounds `[lower or upper, column]` of the first columns."""
         count = box.shape[1]
-        self.lower[:count], self.upper[:count] = box
+        self.box[:, :count] = box
         self.highs.changeColsBounds(count, np.arange(count), *box)
 
     def set_sides(self, rows: Rows, which: np.ndarray, sides: np.ndarray) -> None:
@@ -120,48 +127,54 @@ class WarmLp:
 
     def run(self) -> Outcome:
         """Solve the LP as it stands. Its bound is what the duals prove on the true coefficients."""
-        highs, stopped = self.highs, self._attempt()
-        if stopped == _FAILED and not self.program.integer.any():
-            # Each of the two algorithms now and then fails on an LP that the other solves.
-            chosen = highs.getOptionValue("solver")[1]
-            highs.clearSolver()
-            self.set(solver="simplex" if chosen == "ipx" else "ipx")
+        stopped = self._attempt()
+        for options in _RETRIES:
+            if stopped != _FAILED:
+                break
+            before = {name: self.highs.getOptionValue(name)[1] for name in options}
+            self.highs.clearSolver()
+            self.set(**options)
             stopped = self._attempt()
-            self.set(solver=chosen)
-        if stopped in ("infeasible", "unbounded", _FAILED):
+            self.set(**before)
+        solution = self.highs.getSolution()
+        if stopped in ("infeasible", "unbounded") or not solution.value_valid:
             return Outcome(stopped)
-        solution = highs.getSolution()
+        point, duals = np.array(solution.col_value), np.array(solution.row_dual)
+        if not solution.dual_valid or not np.isfinite(point).all():
+            return Outcome(stopped, point)
+        bound = self._certificates.bound(self.rows, self.box, duals, self.cost @ point)
+        bound = None if bound is None else bound + self.program.offset
+        return Outcome(stopped, point, None, bound, duals)
+
+    def run_as_milp(self) -> Outcome:
+        """Solve with the program's integers. The bound and the verdict are only HiGHS's word."""
+        highs, columns = self.highs, np.flatnonzero(self.program.integer)
+        highs.changeColsIntegrality(len(columns), columns, np.ones(len(columns), np.uint8))
+        self.set(time_limit=self.budget.seconds)  # here it counts from the start of each run
+        highs.run()
+        solution, bound = highs.getSolution(), highs.getInfo().mip_dual_bound + self.program.offset
         point = np.array(solution.col_value) if solution.value_valid else None
-        duals, bound = None, None
-        if self.program.integer.any():
-            bound = highs.getInfo().mip_dual_bound
-        elif solution.dual_valid and point is not None:
-            duals = np.array(solution.row_dual)
-            bound = self._proved_by(duals, self.cost, point)
-            duals *= self._unit
-        if bound is None or not np.isfinite(bound):
-            return Outcome(stopped, point, None, None, duals)
-        return Outcome(stopped, point, None, self._unit * bound + self.program.offset, duals)
+        stopped = self._status()
+        highs.changeColsIntegrality(len(columns), columns, np.zeros(len(columns), np.uint8))
+        searched = stopped == "optimal" or stopped.endswith(("limit", "interrupted", "reached"))
+        return Outcome(stopped, point, None, bound if searched and np.isfinite(bound) else None)
 
     def _attempt(self) -> str:
-        """Why HiGHS stopped. It has been wrong about infeasibility, so an LP needs a Farkas ray."""
+        """Why HiGHS stopped. It has been wrong about infeasibility, so that needs a Farkas ray."""
+        if self.budget.spent:
+            self.highs.clearSolver()
+            return self.budget.spent
         self.set(time_limit=self.highs.getRunTime() + self.budget.seconds)  # it is cumulative
         self.highs.run()
-        status = self.highs.getModelStatus()
-        if status.name == "kInfeasible" and not self.program.integer.any():
-            _, found, ray = self.highs.getDualRay()
-            if not found or not np.any(ray):
-                return _FAILED
-            ray, ones = np.array(ray) / np.abs(ray).max(), np.ones(len(self.cost))
-            if not any(
-                (self._proved_by(each, 0 * ones, 100 * ones) or 0) > 1e-10 for each in (ray, -ray)
-            ):
-                return _FAILED
-        return _STOPPED.get(status.name) or self.highs.modelStatusToString(status).lower()
+        if (stopped := self._status()) != "infeasible":
+            return stopped
+        _, found, ray = self.highs.getDualRay()
+        proved = found and self._certificates.infeasible(self.rows, self.box, np.array(ray))
+        return stopped if proved else _FAILED
 
-    def _proved_by(self, duals: np.ndarray, cost: np.ndarray, point: np.ndarray) -> float | None:
-        matrix, lower, upper = self.rows
-        return dual_bound(cost, matrix, (lower, upper), (self.lower, self.upper), duals, point)
+    def _status(self) -> str:
+        status = self.highs.getModelStatus()
+        return _STOPPED.get(status.name) or self.highs.modelStatusToString(status).lower()
 
     def run_with_cones(self) -> Outcome:
         """Solve with the program's cones too, by adding tangents until none is violated."""

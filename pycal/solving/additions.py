@@ -1,11 +1,13 @@
 """What a user's model adds to its problem. Methods choose their route by this."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 import pyomo.environ as pyo
+from pyomo.common.errors import PyomoException
 from pyomo.contrib.fbbt.fbbt import compute_bounds_on_expr
 from pyomo.core.expr import identify_mutable_parameters
 from pyomo.repn import generate_standard_repn
@@ -30,7 +32,9 @@ class Additions:
         linear_rows: The user's linear constraints, unless they are idle.
         nonlinear_rows: The user's other constraints.
         changed: Environments whose mismatch or centrality was swapped, or deactivated in any part.
-        objective: `"mismatch"` for the sum of the mismatches; else `"linear"` or `"nonlinear"`.
+        objective: `"mismatch"` for `multiple` times the sum of the mismatches; else `"linear"` or
+            `"nonlinear"`.
+        multiple: It is positive, and is no addition, as it changes no policy.
         uses_epsilon: Whether any of these mention ε. If so, a larger ε may allow less.
         idle_rows: Constraints that their variables' bounds imply. They add nothing.
     """
@@ -41,6 +45,7 @@ class Additions:
     nonlinear_rows: tuple[Any, ...] = ()
     changed: tuple[Any, ...] = ()
     objective: Literal["mismatch", "linear", "nonlinear"] = "mismatch"
+    multiple: float = 1.0
     uses_epsilon: bool = False
     idle_rows: tuple[Any, ...] = ()
 
@@ -82,8 +87,11 @@ def read_additions(model: Any, variables: list[Any]) -> Additions:
             return variable.fixed or variable.bounds != original[id(variable)]
         return math.isnan(idle_value(variable))
 
-    limits = (limit for each in variables for limit in (each.lower, each.upper))
-    uses_epsilon = mention_epsilon(objective, *(row.expr for row in own), *limits)
+    limits = [limit for each in variables for limit in (each.lower, each.upper)]
+    expressions = objective, *(row.expr for row in own), *limits
+    _refuse_missing_values(model, variables, expressions)
+    uses_epsilon = mention_epsilon(*expressions)
+    multiple = None if mention_epsilon(objective) else _multiple_of_mismatch(objective, parts)
     declared = {id(row) for part in parts_of(model, Part) for row, _ in part.rows}
     idle = {id(r): r for r in own if not uses_epsilon and id(r) not in declared and _is_idle(r)}
     return Additions(
@@ -92,7 +100,8 @@ def read_additions(model: Any, variables: list[Any]) -> Additions:
         linear_rows=tuple(row for row in own if id(row) not in idle and is_linear(row.body)),
         nonlinear_rows=tuple(row for row in own if not is_linear(row.body)),
         changed=tuple(changed),
-        objective=_form(objective, [] if mention_epsilon(objective) else parts),
+        objective="mismatch" if multiple else "linear" if is_linear(objective) else "nonlinear",
+        multiple=multiple or 1.0,
         uses_epsilon=uses_epsilon,
         idle_rows=tuple(idle.values()),
     )
@@ -117,7 +126,10 @@ def is_linear(expression: Any) -> bool:
 def _is_idle(row: Any) -> bool:
     if not is_linear(row.body):
         return False
-    least, most = np.array(compute_bounds_on_expr(row.body), dtype=float)  # NaN for no bound
+    try:
+        least, most = np.array(compute_bounds_on_expr(row.body), dtype=float)  # NaN for no bound
+    except (ArithmeticError, ValueError, PyomoException):  # the compiler will say what is wrong
+        return False
     return (row.lb is None or row.lb <= least) and (row.ub is None or most <= row.ub)
 
 
@@ -143,15 +155,29 @@ def _is_default(coupling: Coupling, model: Any, environment: Any) -> bool:
     return ours and all(each is model.epsilon for each in coupling.radius or [None])
 
 
-def _form(objective: Any, parts: list[Part]) -> Any:
-    """The objective's form. It is told by its coefficients, as a model may restate it."""
+def _refuse_missing_values(model: Any, variables: list[Any], expressions: Iterable[Any]) -> None:
+    parameters = [each for found in map(identify_mutable_parameters, expressions) for each in found]
+    for each in (*parameters, *(variable for variable in variables if variable.fixed)):
+        if each is not model.epsilon and pyo.value(each, exception=False) is None:
+            raise InputError(f"{each.name} has no value; give it one before solving")
+
+
+def _multiple_of_mismatch(objective: Any, parts: list[Part]) -> float | None:
+    """It is told by the coefficients, as a model may restate the objective."""
     default = sum(part.cost for part in parts if isinstance(part, Mismatch))
-    if not is_linear(objective):
-        return "nonlinear"
-    same = parts and is_linear(default) and _coefficients(objective) == _coefficients(default)
-    return "mismatch" if same else "linear"
+    if not (is_linear(objective) and is_linear(default)):
+        return None
+    ours, theirs = _coefficients(default), _coefficients(objective)
+    keys = list(ours.keys() | theirs.keys())
+    usual, given = (np.array([each.get(key, 0.0) for key in keys]) for each in (ours, theirs))
+    largest = np.abs(usual).argmax()
+    multiple = float(given[largest] / usual[largest]) if usual[largest] else 0.0
+    rounding = 1e-14 * abs(given[largest])
+    return multiple if multiple > 0 and np.abs(given - multiple * usual).max() <= rounding else None
 
 
-def _coefficients(expression: Any) -> tuple[float, dict[int, float]]:
+def _coefficients(expression: Any) -> dict[int | None, float]:
+    """By each variable's `id`, and the constant by `None`."""
     parts = generate_standard_repn(expression, quadratic=False)
-    return parts.constant, dict(zip(map(id, parts.linear_vars), parts.linear_coefs, strict=True))
+    by_variable = zip(map(id, parts.linear_vars), parts.linear_coefs, strict=True)
+    return dict([(None, parts.constant), *by_variable])

@@ -41,6 +41,11 @@ def export(
             names[id(component)] = f"x{next(serial)}_{words[:200]}"
         return names[id(component)]
 
-    options = {} if suffix == ".nl" else {"labeler": label}
+    options: dict[str, Any] = {} if suffix == ".nl" else {"labeler": label}
+    if suffix == ".mps":
+        options["skip_objective_sense"] = True  # minimising is the default, and GLPK rejects it
     with replacing(path.parent, [path.name]) as scratch:
-        model.write(str(scratch / path.name), format=_FORMATS[suffix], io_options=options)
+        file = scratch / path.name
+        model.write(str(file), format=_FORMATS[suffix], io_options=options)
+        if suffix == ".lp":  # SCIP reads no square with spaces in it
+            file.write_text(file.read_text().replace(" ^ 2", "^2"))

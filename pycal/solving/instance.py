@@ -55,9 +55,13 @@ class Instance:
 
     @cached_property
     def _model(self) -> Any:
-        model = build_model(self.problem) if self._source is None else self._source.clone()
-        parts_of(model, Assembly)[0].tracked = list(model.component_data_objects(pyo.Var))
-        return model
+        return _tracked(build_model(self.problem) if self._source is None else self._source.clone())
+
+    def copy_at(self, epsilon: float) -> Any:
+        """Another copy of the exact model. Building is quicker than cloning, and can be stopped."""
+        if self._source is None:
+            return _tracked(build_model(self.problem.replace(epsilon=epsilon)))
+        return self.model_at(epsilon).clone()
 
     def model_at(self, epsilon: float) -> Any:
         """The private copy of the exact model. Nothing but its ε ever changes."""
@@ -121,3 +125,8 @@ class Instance:
             return float(pyo.value(replace_expressions(body, numbers)))
 
         return evaluate
+
+
+def _tracked(model: Any) -> Any:
+    parts_of(model, Assembly)[0].tracked = list(model.component_data_objects(pyo.Var))
+    return model

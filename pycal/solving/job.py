@@ -1,6 +1,7 @@
 """One solve, as a method sees it."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from pycal.blocks.model import Assembly
 from pycal.blocks.parts import parts_of
 from pycal.data import Bound, Candidate, Solution
 from pycal.errors import InputError, number
-from pycal.solvers import Budget, Outcome, Program, Solver, find_solver
+from pycal.solvers import Budget, Outcome, Program, Solver, compile_model, find_solver
 from pycal.solving.instance import Instance
 from pycal.solving.ledger import Ledger
 from pycal.solving.verification import Verifier
@@ -19,7 +20,7 @@ from pycal.solving.watch import Watch
 from pycal.transformations import Reformulation, transformation
 from pycal.transformations.base import Reader
 
-_SECONDS_TO_VERIFY = 10  # this runs even after a time limit, or there would be no answer
+_SECONDS_TO_VERIFY = 0.25, 10  # least and most; without some after a time limit, there is no answer
 
 
 class Job:
@@ -39,17 +40,16 @@ class Job:
         instance: Instance,
         epsilon: float | None = None,
         solver: Solver | str | None = None,
-        time_limit: float | None = None,
-        gap: float = 1e-4,
+        watch: Watch | None = None,
         method: str = "the method",
     ) -> None:
-        self.watch = Watch(time_limit, gap)
-        self.budget, self.ledger, self.method = self.watch.budget, Ledger(gap), method
+        self.watch, self.method = watch or Watch(), method
         self.instance, self.problem, self.additions = instance, instance.problem, instance.additions
-        self.extended = bool(instance.additions)
+        self.budget, self.extended = self.watch.budget, bool(instance.additions)
         self.epsilon = required_epsilon(instance.stated_epsilon if epsilon is None else epsilon)
         self.solver = None if solver is None else find_solver(solver)
         self.verifier = Verifier(instance, self.epsilon, self._solve_rest)
+        self.ledger = Ledger(self.budget.gap, self.verifier.scale.resolution)
 
     @property
     def best(self) -> Solution | None:
@@ -74,10 +74,14 @@ class Job:
     @without_gc
     def transformed(self, name: str, **options: Any) -> Any:
         """A clone of the exact model, after the registered transformation of that name."""
-        chosen = transformation(name)
-        model = chosen.create_using(self.model, **options)
+        chosen, model = transformation(name), self.instance.copy_at(self.epsilon)
+        chosen.apply_to(model, **options)
         parts_of(model, Assembly)[0].transformation = chosen
         return model
+
+    def compile(self, model: Any, first: Iterable[Any] = ()) -> Program:
+        """A `transformed` model as a program, with tolerances in the problem's own scale."""
+        return self.verifier.scale.applied(compile_model(model, first))
 
     def require_plain(self, method: str) -> None:
         """Refuse a model that adds anything, for a method that works from the problem alone."""
@@ -151,7 +155,8 @@ class Job:
         return replace(self.budget, on_bound=lambda bound: self.prove(bound, source))
 
     def _solve_rest(self, program: Program) -> Outcome:
-        budget = Budget(gap=self.budget.gap / 10).at_most(_SECONDS_TO_VERIFY)
+        seconds = float(np.clip(self.budget.seconds, *_SECONDS_TO_VERIFY))
+        budget = Budget(gap=self.budget.gap / 10, needs_proof=False).at_most(seconds)
         return self.solve(program, budget=budget)
 
 

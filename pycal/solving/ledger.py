@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from pycal.data import Bound, Solution
-from pycal.data.result import Milestone, Status, relative_gap
+from pycal.data.result import RESOLUTION, Milestone, Status, relative_gap
 
 _ROUNDING = 1e-10  # two scores this close, relatively, are those of the same policies
 
@@ -16,14 +16,15 @@ class Ledger:
 
     Args:
         gap: The relative gap within which a solution is optimal.
+        resolution: The absolute gap within which it is, too.
 
     Attributes:
         best: The best solution, or `None`.
         bound: The best bound that `best` does not contradict, or `None`.
     """
 
-    def __init__(self, gap: float) -> None:
-        self.gap = gap
+    def __init__(self, gap: float, resolution: float) -> None:
+        self.gap, self.resolution = gap, resolution
         self.best: Solution | None = None
         self.bound: Bound | None = None
         self._objectives: list[tuple[float, float]] = []  # each with the time at which it came
@@ -38,7 +39,7 @@ class Ledger:
 
     def exchange(self, solution: Solution) -> None:
         """Put an equally good solution in the place of the best. Rounding changes no score."""
-        same = abs(solution.objective - self._objective) <= _ROUNDING * max(1, abs(self._objective))
+        same = abs(solution.objective - self._objective) <= _ROUNDING * self.size
         self.best = replace(solution, objective=self._objective) if same else solution
         self.bound = next(iter(self.bounds()), None)
 
@@ -67,11 +68,21 @@ class Ledger:
         return min(self.bound.value, self._objective)
 
     @property
+    def open_gap(self) -> float | None:
+        """The relative gap between the two."""
+        return relative_gap(self.objective, self.lower_bound, self.resolution)
+
+    @property
+    def size(self) -> float:
+        """That of the best objective, but at least 1 in the problem's own scale."""
+        return max(abs(self._objective), self.resolution / RESOLUTION)
+
+    @property
     def status(self) -> Status:
         """What is known so far."""
         if self.best is None:
             return "infeasible" if self.bound and self.bound.value == math.inf else "unknown"
-        gap = relative_gap(self.objective, self.lower_bound)
+        gap = self.open_gap
         return "optimal" if gap is not None and gap <= self.gap else "feasible"
 
     @property
@@ -83,7 +94,7 @@ class Ledger:
         """A bound of this much closes the gap, with a hundredth to spare for rounding."""
         if self.best is None:
             return math.inf
-        return self._objective - 0.99 * max(self.gap * abs(self._objective), 1e-6)
+        return self._objective - 0.99 * max(self.gap * abs(self._objective), self.resolution)
 
     def history(self, started: float, ended: float) -> Iterator[Milestone]:
         """Each improvement between two times, and the final figures. False bounds are left out."""
@@ -109,4 +120,4 @@ class Ledger:
 
     def _contradicts(self, bound: Bound) -> bool:
         """Whether the best solution beats a bound by more than solvers' tolerances explain."""
-        return bound.value > self._objective + 1e-5 + 1e-5 * abs(self._objective)
+        return bound.value > self._objective + 1e-5 * self.size

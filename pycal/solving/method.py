@@ -1,10 +1,9 @@
 """What a method is."""
 
-import ast
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, Protocol
 
-from pycal.errors import InputError, unknown
+from pycal.errors import InputError, literal, unknown
 from pycal.registry import Registry
 from pycal.solving.job import Job
 
@@ -39,7 +38,7 @@ def find_method(choice: Method | str) -> Method:
             raise InputError(f"{choice!r}: a method's settings, if any, follow as :key=value")
         if key not in valid:
             raise unknown(f"setting of {name}", key, valid)
-        changes[key] = _literal(text)
+        changes[key] = literal(text)
     return replace(method, **changes) if changes else method
 
 
@@ -51,10 +50,3 @@ def describe(method: Any) -> str:
         if each.repr and each.name != "name" and getattr(method, each.name) != each.default
     ]
     return ":".join([method.name, *settings])
-
-
-def _literal(text: str) -> Any:
-    try:
-        return ast.literal_eval(text)
-    except (ValueError, SyntaxError):
-        return text

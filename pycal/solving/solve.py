@@ -1,5 +1,6 @@
 """`pycal.solve`."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from itertools import pairwise
@@ -39,8 +40,8 @@ def solve(
         gap: The relative gap within which a result is optimal.
         progress: Whether to show objective, bound and gap on a terminal.
     """
-    method, instance = find_method(method), Instance(source)
-    job = Job(instance, epsilon, solver, time_limit, gap, describe(method))
+    method, watch = find_method(method), Watch(time_limit, gap)
+    job = Job(Instance(source), epsilon, solver, watch, describe(method))
     _run(method, job, None, progress)
     return _result(job)
 
@@ -58,7 +59,7 @@ def solve_for_each(
     method, instance = find_method(method), Instance(source)
     jobs: list[Job] = []
     for epsilon in progress_bar(progress, "sweep", iterable=sorted(epsilons)):
-        job = Job(instance, epsilon, solver, time_limit, gap, describe(method))
+        job = Job(instance, epsilon, solver, Watch(time_limit, gap), describe(method))
         _run(method, job, jobs[-1].best if jobs else None, progress)
         del job.verifier  # it holds the compiled model, and only the result is needed from here on
         jobs.append(job)
@@ -76,7 +77,10 @@ def _run(method: Method, job: Job, start: Solution | None, progress: bool) -> No
             job.offer(start)
         elif start is not None:  # a larger ε allows all that a smaller one did, at the same cost
             job.ledger.keep(start)
-        job.watch.stop(method.run(job))
+        if job.additions and job.program.contradiction:
+            job.prove(math.inf, "the model's own bounds and constants")
+        elif isinstance(reason := method.run(job), str):
+            job.watch.stopped = reason
 
 
 def _result(job: Job) -> Result:
@@ -105,6 +109,7 @@ def conclude(ledger: Ledger, watch: Watch, labels: tuple, fields: dict[str, Any]
         objective=ledger.objective,
         lower_bound=ledger.lower_bound,
         bounds=tuple(ledger.bounds()),
+        resolution=ledger.resolution,
         status=ledger.status,
         stopped=stopped,
         seconds=watch.ended - watch.started,

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -11,10 +10,11 @@ from pycal.data import Candidate, Solution
 from pycal.data.dynamics import UNVISITED
 from pycal.errors import InputError
 from pycal.evaluation.projection import Leeway, project, within
-from pycal.solvers import Program
-from pycal.solvers.compiler import compile_given
+from pycal.solvers import Program, compile_model
+from pycal.solvers.substitution import substitute
 from pycal.solving.additions import idle_value
 from pycal.solving.instance import Instance
+from pycal.solving.scale import Scale, measure_scale
 
 
 class Verifier:
@@ -30,21 +30,27 @@ class Verifier:
         self._instance, self._epsilon, self._solve = instance, epsilon, solve
 
     @cached_property
-    def program(self) -> Program:
-        """The exact model, compiled."""
-        return self.program_given([], np.zeros(0))
-
-    def program_given(self, variables: list[Any], values: np.ndarray) -> Program:
-        """The exact model in its other variables.
-
-        At ε = 0 centrality becomes equations. Those that the others imply are left out, as a
-        solver does badly with equations that depend on each other.
-        """
+    def _compiled(self) -> Program:
+        """At ε = 0 centrality becomes equations. Those that the others imply are left out, as a
+        solver does badly with equations that depend on each other."""
         instance, model = self._instance, self._instance.model_at(self._epsilon)
         implied = [row for coupling in instance.couplings for row in coupling.implied_rows()]
-        program = compile_given(model, variables, values, without=implied)
+        program = compile_model(model, without=implied)
         without_value = any(np.isnan(idle_value(each)) for each in instance.additions.bounds)
         return replace(program, contradiction=True) if without_value else program
+
+    @cached_property
+    def scale(self) -> Scale:
+        """What tolerances are relative to."""
+        problem, additions = self._instance.problem, self._instance.additions
+        if additions:
+            return measure_scale(problem, self._compiled)
+        return Scale.of(problem, additions.multiple * max(m.unit for m in problem.mdps.values()))
+
+    @cached_property
+    def program(self) -> Program:
+        """The exact model, compiled."""
+        return self.scale.applied(self._compiled)
 
     @cached_property
     def leeway(self) -> Leeway:
@@ -81,17 +87,15 @@ class Verifier:
             policies = np.where(unvisited, centre, policies)
             measures = stack.occupations(policies)
         if not self._instance.additions:
-            return Solution(policies, centre, objective=stack.mismatch(stack.residual(measures)))
+            objective = self._instance.additions.multiple * stack.mismatch(stack.residual(measures))
+            return Solution(policies, centre, objective=objective)
         return self._in_model(Candidate(policies, centre, candidate.values), measures)
 
     def _in_model(self, candidate: Candidate, measures: np.ndarray) -> Solution | None:
         """The model's own objective at these measures, with the user's variables at their best."""
         instance, whole = self._instance, self.program
-        try:
-            rest = self.program_given(*instance.determined(measures, candidate.centre))
-        except (ArithmeticError, ValueError, TypeError):  # such as the logarithm of a measure of 0
-            return None
-        if whole.contradiction or rest.contradiction:
+        rest = substitute(whole, *instance.determined(measures, candidate.centre))
+        if rest.contradiction:
             return None
         if candidate.values is not None:
             rest = rest.starting_at(instance.variables, candidate.values)
@@ -101,10 +105,14 @@ class Verifier:
             if solved.stopped == "unbounded":
                 raise InputError("the model's objective is unbounded below")
             points = points if solved.point is None else [solved.point, *points]
-        points = [np.where(rest.integer, point.round(), point) for point in points]
-        scored = [(value, p) for p in points if (value := rest.objective_at(p)) is not None]
-        if not scored:
-            return None
-        objective, point = min(scored, key=lambda each: each[0])
-        values = rest.read(point, instance.variables)
-        return Solution(candidate.policies, candidate.centre, values, objective=objective)
+        solutions = []
+        for point in map(rest.snapped, points):
+            objective = whole.objective_at(rest.read(point, whole.variables))
+            if objective is not None:
+                policies = (
+                    candidate.policies,
+                    candidate.centre,
+                    rest.read(point, instance.variables),
+                )
+                solutions.append(Solution(*policies, objective=objective))
+        return min(solutions, key=lambda each: each.objective, default=None)

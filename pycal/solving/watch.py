@@ -10,11 +10,13 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from pycal.data.result import relative_gap
+from pycal.clock import until
 from pycal.errors import number
 from pycal.progress import progress_bar
 from pycal.solvers import Budget, Solver
 from pycal.solving.ledger import Ledger
+
+_OVERTIME = 0.5  # seconds past the time limit or Ctrl-C, after which a step is abandoned
 
 
 class Watch:
@@ -23,24 +25,20 @@ class Watch:
     Attributes:
         budget: When to stop.
         activity: What the progress line says is going on.
-        stopped: Why the solve stopped. Unless `stop` is reached, it was interrupted.
+        stopped: Why the solve stopped.
         solver_seconds: The time inside `solving`.
         solvers: The version of each solver that was used.
         size: That of the largest program that a solver was given.
     """
 
-    def __init__(self, time_limit: float | None, gap: float) -> None:
+    def __init__(self, time_limit: float | None = None, gap: float = 1e-4) -> None:
         seconds = math.inf if time_limit in (None, math.inf) else number("time_limit", time_limit)
         self.started = self.ended = time.monotonic()
         self.budget = Budget(self.started + seconds, number("gap", gap))
-        self.activity, self.stopped = "starting", "interrupted"
+        self.activity, self.stopped = "starting", "finished"
         self.solver_seconds = 0.0
         self.solvers: dict[str, str] = {}
         self.size: dict[str, int] = {}
-
-    def stop(self, reason: str | None) -> None:
-        """Note that a method has returned, and the reason that it gave."""
-        self.stopped = self.budget.spent or (reason if isinstance(reason, str) else "finished")
 
     @contextmanager
     def solving(self, solver: Solver | None = None, program: Any = None) -> Iterator[None]:
@@ -58,26 +56,31 @@ class Watch:
     @contextmanager
     def running(self, ledger: Ledger, progress: bool) -> Iterator[None]:
         """Time a solve. Ctrl-C spends its budget, and a second Ctrl-C ends it at once."""
-        interrupt = self.budget.interrupt
+        interrupt, deadline = self.budget.interrupt, self.budget.deadline
 
         def on_interrupt(*_: Any) -> None:
+            nonlocal deadline
             if interrupt.is_set():
                 raise KeyboardInterrupt
             interrupt.set()
+            deadline = min(deadline, time.monotonic())
 
         ours = threading.current_thread() is threading.main_thread()
         ours &= signal.getsignal(signal.SIGINT) is signal.default_int_handler
         if ours:
             signal.signal(signal.SIGINT, on_interrupt)
         try:
-            # Threads only slow these small products down. The limit comes before the progress
-            # thread, as threadpoolctl before 3.7 can deadlock against a thread that imports.
-            with threadpool_limits(1, "blas"), self._showing(ledger) if progress else nullcontext():
+            with (
+                threadpool_limits(1, "blas"),  # threads only slow these small products down
+                self._showing(ledger) if progress else nullcontext(),
+                until(lambda: time.monotonic() > deadline + _OVERTIME),
+            ):
                 yield
         except KeyboardInterrupt:
             interrupt.set()
         finally:
             self.ended = time.monotonic()
+            self.stopped = self.budget.spent or self.stopped
             if ours:
                 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -89,7 +92,7 @@ class Watch:
             while not finished.wait(0.25):
                 objective, bound = ledger.objective, ledger.lower_bound
                 figures = {"objective {:.6g}": objective, "bound {:.6g}": bound}
-                figures["gap {:.2%}"] = relative_gap(objective, bound)
+                figures["gap {:.2%}"] = ledger.open_gap
                 known = [form.format(value) for form, value in figures.items() if value is not None]
                 bar.set_description_str(", ".join([self.activity, *known]), refresh=False)
                 bar.update()

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pycal.data import Bound, Candidate
-from pycal.solvers import Highs, Outcome, Program, compile_model
+from pycal.solvers import Highs, Outcome, Program
 from pycal.solving.job import Job
 
 _APART = "each environment alone"
@@ -38,7 +38,7 @@ def solve_apart(job: Job) -> Candidate | None:
 def bound_by_mccormick(job: Job) -> None:
     """The tight McCormick bound."""
     job.watch.activity = "McCormick bound"
-    program = compile_model(job.transformed("pycal.mccormick", bounds="tight"))
+    program = job.compile(job.transformed("pycal.mccormick", bounds="tight"))
     _solve_convex(job, program, "pycal.mccormick")
 
 

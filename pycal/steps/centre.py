@@ -64,14 +64,15 @@ def recentre(job: Job, unless: Solution | None = None) -> Solution | None:
                 score, centre = iterate.objective, iterate.point[0]
             if budget.spent:
                 break
-    if centre is not best.centre and not _adopt(job, best, centre, best.values) and job.extended:
+    refused = centre is not best.centre and not _adopt(job, best, centre, best.values)
+    if refused and job.extended and not budget.spent:
         _recentre_in_model(job, best, (lower[available], upper[available]), budget)
     return job.best
 
 
 def _adopt(job: Job, best: Solution, centre: np.ndarray, values: np.ndarray | None) -> bool:
     moved = job.verify(best.policies, centre, values)
-    rounding = (1e-7 if job.additions else 1e-10) * max(1, abs(best.objective))
+    rounding = (1e-7 if job.additions else 1e-10) * job.ledger.size
     if moved is None or moved.objective > best.objective + rounding:
         return False
     job.ledger.exchange(moved)
@@ -82,7 +83,7 @@ def _recentre_in_model(
     job: Job, best: Solution, box: tuple[np.ndarray, np.ndarray], budget: Budget
 ) -> None:
     """The same search by Ipopt, within the user's constraints and with the measures fixed."""
-    model = job.model.clone()
+    model = job.instance.copy_at(job.epsilon)
     variables = parts_of(model, Assembly)[0].tracked
     set_values(variables, job.instance.values(best))
     for variable, lower, upper in zip(model.cross_policy.values(), *box, strict=True):
@@ -97,7 +98,8 @@ def _recentre_in_model(
 
     search = model.pycal_recentring = pyo.Block()
     if not pyo.is_fixed(objective.expr):
-        search.no_worse = pyo.Constraint(expr=objective.expr <= best.objective + 1e-8)
+        unit = job.verifier.scale.objective
+        search.no_worse = pyo.Constraint(expr=(objective.expr - best.objective) / unit <= 1e-8)
     search.deployed = pyo.Block(range(len(job.problem.mdps)))
     for block, mdp in zip(search.deployed.values(), job.problem.mdps.values(), strict=True):
         add_occupation(block, mdp)

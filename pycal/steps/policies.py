@@ -1,11 +1,13 @@
 """Policies from the experts, and from solvers on the exact model."""
 
+from dataclasses import replace
 from math import inf
 
 from pycal.data import Candidate, Solution
 from pycal.data.dynamics import UNVISITED, shares
 from pycal.evaluation.projection import project
 from pycal.solvers import Ipopt, Outcome, Program, Solver
+from pycal.solvers.substitution import substitute
 from pycal.solving.job import Job
 
 
@@ -51,6 +53,7 @@ def solve_at_centre(job: Job, start: Candidate) -> Solution | None:
         return None
     available = job.problem.available
     centre = project(start.centre, 0.0, 1.0 * available)[available]
-    program = job.verifier.program_given(list(job.model.cross_policy.values()), centre)
-    point = job.solve(starting_at(job, program, start)).point
+    program = substitute(job.program, list(job.model.cross_policy.values()), centre)
+    budget = replace(job.budget, needs_proof=False)
+    point = job.solve(starting_at(job, program, start), budget=budget).point
     return None if point is None else job.offer(job.recover(program, point))

@@ -5,6 +5,7 @@ from itertools import count
 
 import numpy as np
 
+from pycal.search.products import Terms, is_bounded_integer
 from pycal.search.tree import Search
 from pycal.solvers import Highs
 from pycal.solvers.compiler import the_objective
@@ -21,14 +22,15 @@ _OFFER_EVERY, _OFFER_EVERY_IF_EXTENDED = 5, 50  # nodes; an extended model is sl
 
 
 def search_is_exact(job: Job) -> bool:
-    """Whether the built-in centrality is all that keeps the model from being linear or conic."""
-    if job.additions.integers or job.additions.objective == "nonlinear":
+    """Whether the model is linear or conic, but for built-in centrality and bounded integers."""
+    bounded = all(each.fixed or is_bounded_integer(each) for each in job.additions.integers)
+    if not bounded or job.additions.objective == "nonlinear":
         return False
     couplings, program = job.instance.couplings, job.program
     built_in = {id(row) for coupling in couplings for row, _ in coupling.optional_rows}
     nonconvex = {id(program.rows[row]) for row in np.flatnonzero(program.nonconvex)}
     all_built_in = bool(couplings) and all(coupling.radius for coupling in couplings)
-    return all_built_in and nonconvex <= built_in and not program.integer.any()
+    return all_built_in and nonconvex <= built_in
 
 
 def branch_and_cut(job: Job, brief: bool = False) -> None:
@@ -66,7 +68,7 @@ def _search_for(job: Job, source: str) -> Search | None:
     model = job.transformed(_LIFTED, lean=additions.need_no_products)
     if not job.instance.couplings or not is_linear(the_objective(model).expr):
         return None
-    search = Search(model, job.proving(source))
+    search = Search(Terms(model, job.compile), job.proving(source))
     if not additions:  # then only the sides of |π − π_c| ≤ ε change with ε
         memory[_LIFTED] = search
     return search

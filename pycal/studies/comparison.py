@@ -1,7 +1,5 @@
 """Solver studies: problems × ε × methods × solvers."""
 
-import hashlib
-import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -11,31 +9,19 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from pycal import plots
-from pycal.blocks.model import problem_of
 from pycal.errors import InputError, number
-from pycal.files.folder import check_writable, replacing
+from pycal.files.folder import replacing
 from pycal.files.results import read_result
-from pycal.files.source import read_source
-from pycal.files.table import write_csv
 from pycal.progress import progress_bar
 from pycal.solvers.external import check_solver_name
 from pycal.solving.method import describe, find_method
+from pycal.studies.record import COSTS, KEY, SCORES, TITLE, open_record
 from pycal.studies.report import Section, render, table_html, table_text
 from pycal.studies.run import Run, run_apart
 from pycal.studies.tradeoff import checked_epsilons
-
-_KEY = ("problem", "epsilon", "method", "solver")
-_SCORES = ("objective", "lower_bound", "gap")
-_COSTS = ("seconds", "build_seconds", "solve_seconds", "peak_mb")
-_SIZE = ("variables", "constraints", "nonzeros")
-_COLUMNS = (
-    *(*_KEY, "status", "stopped", *_SCORES, "cross_objective", *_COSTS, *_SIZE),
-    *("time_limit", "versions", "message", "result"),
-)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,7 +38,7 @@ class Study:
     folder: Path
 
     def _brief(self) -> pd.DataFrame:
-        return self.table[[*_KEY, "status", *_SCORES, "seconds"]]
+        return self.table[[*KEY, "status", *SCORES, "seconds"]]
 
     def __repr__(self) -> str:
         failed = self.table[self.table["message"] != ""]
@@ -96,24 +82,22 @@ def compare(
     keys = list(product(named, checked_epsilons(epsilons), by_name, engines))
     if not keys:
         raise InputError("a study needs at least one problem, method and solver")
-    state = _resume(folder, {name: _fingerprint(each) for name, each in named.items()}, time_limit)
-    done = {tuple(row[name] for name in _KEY) for row in state["rows"]}
     ours = f"pycal {version('pycal')}; pyomo {version('pyomo')}"
-    for key in progress_bar(progress, "runs", iterable=[key for key in keys if key not in done]):
-        problem, epsilon, method, solver = key
-        saved = f"results/{len(state['rows']) + 1}"
-        way = by_name[method], engines[solver]
-        run = Run(named[problem], epsilon, *way, time_limit, folder / saved)
-        row = dict(zip(_KEY, key, strict=True)) | run_apart(run, time_limit + grace)
-        row["versions"] = "; ".join(filter(None, [ours, row.get("versions")]))
-        row |= {"time_limit": time_limit, "result": saved if "stopped" in row else ""}
-        state["rows"].append(row)
-        with replacing(folder, ["runs.csv", "study.json"]) as scratch:
-            write_csv(_table(state["rows"]), scratch / "runs.csv")
-            (scratch / "study.json").write_text(json.dumps(state, indent=1), encoding="utf-8")
-    study = Study(_table(state["rows"]), folder)
-    with replacing(folder, ["report.html"]) as scratch:
-        (scratch / "report.html").write_text(_report(study), encoding="utf-8")
+    with open_record(folder, named, time_limit) as record:
+        missing = [key for key in keys if not record.has(key)]
+        for key in progress_bar(progress, "runs", iterable=missing):
+            (problem, epsilon, method, solver), saved = key, record.free_place()
+            way = by_name[method], engines[solver]
+            run = Run(named[problem], epsilon, *way, time_limit, folder / saved)
+            row = dict(zip(KEY, key, strict=True)) | run_apart(run, time_limit + grace)
+            row["versions"] = "; ".join(filter(None, [ours, row.get("versions")]))
+            record.add(
+                row | {"time_limit": time_limit, "result": saved if "stopped" in row else ""}
+            )
+        record.add()  # this finishes a save that was killed
+        study = Study(record.table, folder)
+        with replacing(folder, ["report.html"]) as scratch:
+            (scratch / "report.html").write_text(_report(study), encoding="utf-8")
     return study
 
 
@@ -133,41 +117,6 @@ def _named_sources(sources: Any) -> dict[str, Any]:
     return dict(zip(map(str, sources), located, strict=True))
 
 
-def _fingerprint(source: Any) -> str:
-    """A digest of the problem's numbers and of a Python file, to tell when they have changed."""
-    problem = problem_of(read_source(source) if isinstance(source, Path) else source)
-    digest = hashlib.sha256(f"{problem.discount} {problem.cost_class}".encode())
-    if isinstance(source, Path) and source.is_file():
-        digest.update(source.read_bytes())
-    for mdp in problem.mdps.values():
-        for part in (mdp.transitions.data, mdp.transitions.indices, mdp.initial, mdp.target):
-            digest.update(np.asarray(part, dtype=float).round(8).tobytes())
-    return digest.hexdigest()
-
-
-def _resume(folder: Path, problems: dict[str, str], time_limit: float) -> dict[str, Any]:
-    check_writable(folder)
-    if not any((folder / name).exists() for name in ("study.json", "runs.csv")):
-        return {"time_limit": time_limit, "problems": problems, "rows": []}
-    try:
-        state = json.loads((folder / "study.json").read_text(encoding="utf-8"))
-        known = state["problems"]
-        changed = [name for name, mark in problems.items() if known.setdefault(name, mark) != mark]
-        changed += ["the time limit"] if state["time_limit"] != time_limit else []
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{folder} has no readable study.json; choose another folder") from error
-    if changed:
-        raise InputError(f"{changed[0]} has changed since the study in {folder}; use a new folder")
-    return state
-
-
-def _table(rows: list[dict[str, Any]]) -> pd.DataFrame:
-    kinds = dict.fromkeys((*_SCORES, "cross_objective", *_COSTS), "float")
-    kinds |= dict.fromkeys(_SIZE, "Int64")
-    blank = {"stopped": "", "message": ""}
-    return pd.DataFrame([blank | row for row in rows], columns=_COLUMNS).astype(kinds)
-
-
 def _report(study: Study) -> str:
     runs, curves = study.table, {}
     bounded = runs.assign(pairing=plots.pairings(runs))[runs["gap"].notna()]
@@ -181,12 +130,12 @@ def _report(study: Study) -> str:
             "Runs",
             f"Each had {runs['time_limit'].max():g} s and a process of its own. Versions: "
             + ", ".join(runs["versions"].str.split("; ").explode().unique()),
-            runs[[*_KEY, "status", *_SCORES, *_COSTS[1:]]],
+            runs[[*KEY, "status", *SCORES, *COSTS[1:]]],
         ),
         Section(
             "Runs without a result",
             "These could not work, crashed or hung.",
-            runs.loc[failed, [*_KEY, "status", "message"]],
+            runs.loc[failed, [*KEY, "status", "message"]],
         ),
         Section(
             "Performance profiles",
@@ -200,4 +149,4 @@ def _report(study: Study) -> str:
         Section("Gap over time", "For the runs that proved a bound.", pictures=curves),
     ]
     wanted = True, failed.any(), runs["objective"].notna().any(), curves
-    return render("pycal: a solver study", list(compress(sections, wanted)))
+    return render(TITLE, list(compress(sections, wanted)))

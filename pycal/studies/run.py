@@ -2,10 +2,13 @@
 
 import contextlib
 import json
+import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,15 +43,9 @@ def run_apart(run: Run, patience: float) -> dict[str, Any]:
         except Exception as error:  # whatever the user's objects raise
             return {"status": "refused", "message": f"it cannot be sent to a process: {error}"}
         (folder / "order").write_bytes(cloudpickle.dumps((sys.path, order)))
-        with (folder / "log").open("wb") as log:
-            command = [sys.executable, "-P", "-c", _ENTRY, scratch]
-            try:
-                code = subprocess.run(
-                    command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, timeout=patience
-                ).returncode
-            except subprocess.TimeoutExpired:
-                message = f"ended after {patience:g} s"
-                return {"status": "hung", "message": message, "seconds": patience}
+        if (code := _wait_for(folder, patience)) is None:
+            message = f"ended after {patience:g} s"
+            return {"status": "hung", "message": message, "seconds": patience}
         if (folder / "row").exists():
             return json.loads((folder / "row").read_text())
         last = (folder / "log").read_text(errors="replace").strip().rpartition("\n")[2]
@@ -57,8 +54,42 @@ def run_apart(run: Run, patience: float) -> dict[str, Any]:
         return {"status": "crashed", "message": f"{ending}. {last}".strip(), "seconds": seconds}
 
 
+def _wait_for(scratch: Path, patience: float) -> int | None:
+    """The exit status of a new process that serves the order, unless it had to be ended."""
+    command = [sys.executable, "-P", "-c", _ENTRY, str(scratch)]
+    with (
+        (scratch / "log").open("wb") as log,
+        subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True
+        ) as process,
+    ):
+        try:
+            return process.wait(patience)
+        except subprocess.TimeoutExpired:
+            return None
+        finally:
+            if process.returncode is None:
+                _end(process.pid)
+
+
+def _end(leader: int) -> None:
+    """End a run's process, and any solver that it has started."""
+    if sys.platform == "win32":
+        os.kill(leader, signal.SIGTERM)
+    else:
+        os.killpg(leader, signal.SIGKILL)
+
+
+def _end_with_the_study(pipe: int) -> None:
+    """Only the study holds the other end of the pipe, which closes however the study dies."""
+    os.read(pipe, 1)
+    _end(os.getpid())
+
+
 def serve(scratch: str) -> None:
     """The other side of `run_apart`."""
+    threading.Thread(target=_end_with_the_study, args=[os.dup(0)], daemon=True).start()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     sys.path[:], order = cloudpickle.loads(Path(scratch, "order").read_bytes())
     plugins, run = cloudpickle.loads(order)
     register_plugins(plugins)

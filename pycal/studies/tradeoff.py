@@ -14,7 +14,7 @@ from pycal.data import Result
 from pycal.data.frozen import FrozenDict
 from pycal.errors import InputError, number
 from pycal.evaluation import evaluate
-from pycal.files.folder import replacing
+from pycal.files.folder import check_own, replacing
 from pycal.files.table import write_csv
 from pycal.methods import Method
 from pycal.solvers import Solver
@@ -22,6 +22,9 @@ from pycal.solving.solve import solve_for_each
 from pycal.studies.report import Section, render, table_html, table_text
 
 _FIGURES = ("epsilon", "objective", "lower_bound", "gap", "cross_objective", "seconds")
+_SCORES = ("epsilon", "policy", "environment", "mismatch")
+_TITLE = "pycal: a sweep over ε"
+_MARKS = {"scores.csv": ",".join(_SCORES), "report.html": _TITLE, "sweep.csv": ",".join(_FIGURES)}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,17 +49,17 @@ class Sweep:
         return table.assign(stopped=[result.stopped for result in results])
 
     def save(self, folder: str | PathLike) -> None:
-        """Write `sweep.csv`, `scores.csv` and `report.html`."""
-        columns = ["epsilon", "policy", "environment", "mismatch"]
+        """Write `sweep.csv`, `scores.csv` and `report.html`, over an earlier sweep's alone."""
         rows = [
             (epsilon, policy, environment, value)
             for epsilon, table in self.scores.items()
             for policy, row in table.iterrows()
             for environment, value in row.items()
         ]
-        with replacing(Path(folder), ["scores.csv", "report.html", "sweep.csv"]) as scratch:
+        check_sweep_folder(folder)
+        with replacing(Path(folder), list(_MARKS)) as scratch:
             write_csv(self.table, scratch / "sweep.csv")
-            write_csv(pd.DataFrame(rows, columns=columns), scratch / "scores.csv")
+            write_csv(pd.DataFrame(rows, columns=_SCORES), scratch / "scores.csv")
             (scratch / "report.html").write_text(self._report(), encoding="utf-8")
 
     def _report(self) -> str:
@@ -81,7 +84,7 @@ class Sweep:
                 pictures={f"ε = {e:g}": partial(plots.policy, t) for e, t in centres.items()},
             ),
         ]
-        return render("pycal: a sweep over ε", sections)
+        return render(_TITLE, sections)
 
     def __repr__(self) -> str:
         return table_text(self.table)
@@ -113,6 +116,11 @@ def sweep(
     results = FrozenDict[float, Result]((e, solved[e]) for e in epsilons if e in solved)
     scores = {e: evaluate(r, problem).mismatch for e, r in results.items() if r.policies}
     return Sweep(results, FrozenDict(scores))
+
+
+def check_sweep_folder(folder: str | PathLike) -> None:
+    """Refuse a folder in which saving would fail, or replace anything but an earlier sweep."""
+    check_own(Path(folder), _MARKS, "a sweep")
 
 
 def checked_epsilons(epsilons: Any) -> list[float]:

@@ -112,7 +112,10 @@ def test_cuts_remove_the_point_that_they_are_made_for_and_no_true_one(seed):
 def test_a_node_keeps_the_policies_in_its_box(seed):
     (problem, model), rng = lifted(seed), np.random.default_rng(seed)
     terms = Terms(model)
-    point, nodes = true_point(problem, model, terms.program, rng), NodeLp(terms, Budget())
+    point, nodes = (
+        true_point(problem, model, terms.program, rng),
+        NodeLp(terms, terms.program, Budget()),
+    )
     box = box_around(point, terms, rng)
     assert nodes.propagate(box)
     assert (box[0] - 1e-9 <= point[: terms.boxed]).all()
@@ -124,7 +127,7 @@ def test_a_node_keeps_the_policies_in_its_box(seed):
 
 def test_an_empty_box_is_noticed():
     terms = Terms(lifted(1)[1])
-    nodes = NodeLp(terms, Budget())
+    nodes = NodeLp(terms, terms.program, Budget())
     box = nodes.start.box.copy()
     box[1, 1:] = 0.2  # no state's probabilities can sum to 1
     assert not nodes.propagate(box)

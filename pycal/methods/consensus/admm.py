@@ -34,7 +34,7 @@ def negotiate(
     watch.activity = "opening round"
     openings = np.array(ask("opening", lambda _: (budget.seconds,)))
     centre, prices = shares(openings.sum(axis=0), uniform), np.zeros_like(openings)
-    penalty = np.ones_like(centre)
+    penalty, limits = np.full_like(centre, agreement.unit), np.multiply(_PENALTIES, agreement.unit)
 
     def propose() -> np.ndarray:
         targets = centre - prices / penalty
@@ -42,13 +42,16 @@ def negotiate(
 
     def settle() -> None:
         policies, scores = zip(*ask("respond", lambda _: (centre, budget.seconds)), strict=True)
-        ledger.keep(Solution(np.array(policies), centre, objective=sum(scores)))
+        ledger.keep(
+            Solution(np.array(policies), centre, objective=agreement.multiple * sum(scores))
+        )
 
     def prove() -> None:
         """Weak duality holds for any prices that sum to 0 over the sites, converged or not."""
         bounds = ask("bound", lambda i: (prices[i] - prices.mean(axis=0), budget.seconds))
         if None not in bounds:
-            ledger.prove(Bound(sum(bounds), "the sites' prices", agreement.epsilon))
+            total = agreement.multiple * sum(bounds)
+            ledger.prove(Bound(total, "the sites' prices", agreement.epsilon))
 
     settle()
     prove()
@@ -63,7 +66,7 @@ def negotiate(
         moved = np.linalg.norm(centre - previous, axis=1)
         live = np.maximum(apart, moved) > _AGREED / 10
         direction = live * (1 * (apart > _IMBALANCE * moved) - (moved > _IMBALANCE * apart))
-        penalty = (penalty * _ADAPT ** direction[:, None]).clip(*_PENALTIES)
+        penalty = (penalty * _ADAPT ** direction[:, None]).clip(*limits)
 
         agreed = max(apart.max(), moved.max()) < _AGREED
         if agreed or number % _SETTLE_EVERY == 0 or number == rounds or budget.spent:

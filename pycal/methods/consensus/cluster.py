@@ -1,24 +1,26 @@
 """Sites on Dask workers: placing them, calling them, and replacing those that die."""
 
 import contextlib
-import logging
 import os
-import signal
-import sys
 import time
-import types
 import uuid
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from asyncio import CancelledError
+from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from operator import methodcaller
 from typing import Any
 
+from pycal.clock import check_clock
 from pycal.data import Problem
-from pycal.errors import InputError, import_extra
+from pycal.errors import InputError
 from pycal.methods.consensus.site import Agreement, Site
 
 _DEATHS = 3
 _SITES: dict[tuple[str, int], Site] = {}  # on a worker
+
+
+class SchedulerLost(ConnectionError):
+    """No site can be reached any more."""
 
 
 class Sites:
@@ -39,12 +41,24 @@ class Sites:
 
     def ask(self, method: str, arguments: Callable[[int], tuple]) -> list[Any]:
         """Call one method of every `Site`, in parallel."""
+        try:
+            return self._ask(method, arguments)
+        except (Exception, CancelledError) as error:  # a lost scheduler has many kinds of error
+            if isinstance(error, InputError) or self._connected():
+                raise
+            raise SchedulerLost("the connection to the scheduler is lost") from error
+
+    def _connected(self) -> bool:
+        return self._client.status == "running" and not self._client.scheduler_comm.comm.closed()
+
+    def _ask(self, method: str, arguments: Callable[[int], tuple]) -> list[Any]:
         futures: dict[int, Any] = {}
         answers: dict[int, Any] = {}
         deaths, waiting_since = [0] * len(self._names), time.monotonic()
         while pending := [i for i in range(len(self._names)) if i not in answers]:
-            if self._client.status != "running":
-                raise ConnectionError("the connection to the scheduler is lost")
+            check_clock()
+            if not self._connected():
+                raise SchedulerLost
             if starting := [i for i in pending if i not in futures]:
                 self._start(starting, futures, method, arguments)
                 if homeless := [i for i in starting if i not in futures]:
@@ -71,7 +85,8 @@ class Sites:
     def close(self) -> None:
         """Have the workers forget their sites."""
         with contextlib.suppress(Exception):  # the cluster may be what failed
-            self._client.run(_forget, self._run, on_error="ignore")
+            if self._connected():
+                self._client.run(_forget, self._run, on_error="ignore", callback_timeout=1)
 
     def _start(self, sites: list[int], futures: dict, method: str, arguments: Callable) -> None:
         alive = sorted(self._client.nthreads())
@@ -125,49 +140,3 @@ def _serve(key: tuple, source: Any, agreement: Agreement | None, call: Callable)
 def _forget(run: str) -> None:
     for key in [key for key in _SITES if key[0] == run]:
         del _SITES[key]
-
-
-@contextlib.contextmanager
-def connect(scheduler: Any, workers: int) -> Iterator[Any]:
-    """The user's client, one for a scheduler's address, or one for a new cluster on loopback."""
-    distributed = import_extra("distributed")
-    if isinstance(scheduler, distributed.Client):
-        yield scheduler
-    elif scheduler is not None:
-        try:
-            client = distributed.Client(scheduler, timeout=10, set_as_default=False)
-        except (OSError, ValueError, TypeError) as error:
-            raise InputError(f"cannot reach the scheduler {scheduler}: {error}") from error
-        with client:
-            yield client
-    else:
-        # A spawned worker would run the user's script again, unless it finds none.
-        script, sys.modules["__main__"] = sys.modules["__main__"], types.ModuleType("__main__")
-        try:
-            with (
-                local_cluster(workers) as cluster,
-                distributed.Client(cluster, set_as_default=False) as client,
-            ):
-                client.run(_ignore_ctrl_c)
-                yield client
-        finally:
-            sys.modules["__main__"] = script
-
-
-def local_cluster(workers: int) -> Any:
-    """Worker processes with one thread each, listening on loopback only."""
-    return import_extra("distributed").LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        processes=True,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        memory_limit=0,
-        silence_logs=logging.CRITICAL,
-    )
-
-
-def _ignore_ctrl_c() -> None:
-    """Ctrl-C reaches the whole process group, but the workers are needed for a last round."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)

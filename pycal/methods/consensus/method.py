@@ -12,9 +12,11 @@ import numpy as np
 
 from pycal.data import Result
 from pycal.data.labels import positions
+from pycal.data.result import RESOLUTION
 from pycal.errors import InputError, count, number, unknown
 from pycal.methods.consensus.admm import choose_centre, negotiate
-from pycal.methods.consensus.cluster import Sites, connect
+from pycal.methods.consensus.cluster import SchedulerLost, Sites
+from pycal.methods.consensus.connection import connect
 from pycal.methods.consensus.site import Agreement, Card
 from pycal.solvers import Highs, Ipopt
 from pycal.solving.job import Job, required_epsilon
@@ -60,30 +62,42 @@ class Consensus:
         problem = job.problem
         offer_experts(job)
         sources = {name: problem.only(name) for name in problem.mdps}
-        with self._sites(job.solver, sources, min(len(sources), os.cpu_count() or 1)) as sites:
-            reason = self._negotiate(job.ledger, job.watch, sites, problem.first, job.epsilon)
+        workers, unit = (
+            min(len(sources), os.cpu_count() or 1),
+            max(m.unit for m in problem.mdps.values()),
+        )
+        with self._sites(job.solver, sources, workers, job.watch) as sites:
+            terms = job.epsilon, unit, job.additions.multiple
+            self._negotiate(job.ledger, job.watch, sites, problem.first, terms)
         recentre(job)
-        return reason
+        return None
 
     @contextmanager
-    def _sites(self, solver: Any, sources: Mapping, workers: int) -> Iterator[Sites]:
+    def _sites(self, solver: Any, sources: Mapping, workers: int, watch: Watch) -> Iterator[Sites]:
+        """If the scheduler dies, the block ends, and the watch says so."""
         if solver is not None and getattr(solver, "name", solver) not in ("ipopt", Ipopt.name):
             raise InputError(f"consensus always uses {Ipopt.name}; leave the solver out")
+        watch.activity = "reaching the workers"
         with (
             connect(self.client, workers) as client,
             closing(Sites(client, sources, self.patience)) as sites,
         ):
-            yield sites
+            try:
+                yield sites
+            except SchedulerLost:
+                watch.stopped = "scheduler lost"
 
     def _negotiate(
-        self, ledger: Ledger, watch: Watch, sites: Sites, first: Any, epsilon: float
-    ) -> str:
+        self, ledger: Ledger, watch: Watch, sites: Sites, first: Any, terms: tuple[float, ...]
+    ) -> None:
+        """`terms` are the numbers of the `Agreement`."""
         relaxed = self.formulation == "mccormick"
-        sites.agreement = Agreement(first.states, first.actions, epsilon, relaxed)
+        sites.agreement = Agreement(first.states, first.actions, relaxed, *terms)
         watch.solvers |= {each.name: each.version() for each in (Highs(), Ipopt())}
         watch.solvers["distributed"] = version("distributed")
         with watch.solving():
-            return negotiate(sites.ask, ledger, watch, first.uniform, sites.agreement, self.rounds)
+            arguments = first.uniform, sites.agreement, self.rounds
+            watch.stopped = negotiate(sites.ask, ledger, watch, *arguments)
 
 
 def solve_sites(
@@ -99,13 +113,14 @@ def solve_sites(
     """Solve by consensus, with each environment in a problem folder that only a worker reads.
 
     Only labels, settings, policies and scalars travel. Frequencies are not pooled across sites.
-    A site that is gone for good raises `ConnectionError`. The other arguments are those of `solve`.
+    A site that is gone for good raises `ConnectionError`. If the scheduler dies, the best policies
+    so far are returned. The other arguments are those of `solve`.
 
     Args:
         folders: Paths as the workers see them. Each holds one environment.
         method: `Consensus`, with any settings.
     """
-    method, watch, ledger = find_method(method), Watch(time_limit, gap), Ledger(gap)
+    method, watch, ledger = find_method(method), Watch(time_limit, gap), Ledger(gap, RESOLUTION)
     paths = [] if isinstance(folders, str | PathLike) else [str(each) for each in folders]
     if not isinstance(method, Consensus) or not paths:
         raise InputError("sites need a list of folders, and the method consensus")
@@ -115,16 +130,22 @@ def solve_sites(
         if paths.count(path) > 1 or (method.client is None and not os.path.isdir(path)):
             raise InputError(f"site {path} is given twice, or is not a folder")
     sources, score = dict(zip(paths, paths, strict=True)), None
-    with watch.running(ledger, progress), method._sites(solver, sources, len(paths)) as sites:
+    labels: tuple = (), (), ()
+    with (
+        watch.running(ledger, progress),
+        method._sites(solver, sources, len(paths), watch) as sites,
+    ):
         cards = sites.ask("card", lambda _: ())
         first = _agreed(dict(zip(paths, cards, strict=True)), with_epsilon=epsilon is None)
+        labels = [card.name for card in cards], first.states, first.actions
         epsilon = required_epsilon(first.epsilon if epsilon is None else epsilon)
-        reason = method._negotiate(ledger, watch, sites, first, epsilon)
+        ledger.resolution = min(card.resolution for card in cards)
+        method._negotiate(ledger, watch, sites, first, (epsilon, max(card.unit for card in cards)))
         score = choose_centre(sites.ask, ledger, first.uniform > 0, epsilon)
-        watch.stop(reason)
-    if ledger.best is None or epsilon is None:
+    if ledger.best is None and watch.stopped == "interrupted":
         raise KeyboardInterrupt
-    labels = [card.name for card in cards], first.states, first.actions
+    if epsilon is None:
+        raise ConnectionError(f"the sites were not reached: {watch.stopped}")
     fields = {"method": describe(method), "epsilon": epsilon, "cross_objective": score}
     return conclude(ledger, watch, labels, fields)
 

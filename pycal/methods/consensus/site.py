@@ -1,21 +1,25 @@
 """One environment, on its worker. What these methods return is all that leaves it."""
 
+import logging
+import re
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from pycal.data import Candidate, Problem
 from pycal.data.dynamics import UNVISITED, shares
 from pycal.data.labels import Labels, positions
 from pycal.errors import InputError
-from pycal.files.read import read_problem
-from pycal.solvers import Budget, Highs, Ipopt, Program, compile_model
+from pycal.files.read import FILES, find_files, read_problem
+from pycal.solvers import Budget, Highs, Ipopt, Program
 from pycal.solvers.program import Products
 from pycal.solving.instance import Instance
 from pycal.solving.job import Job
+from pycal.solving.scale import Scale
+from pycal.solving.watch import Watch
 from pycal.steps.bounds import solve_apart
 from pycal.steps.policies import solve_at_centre
 
@@ -30,22 +34,29 @@ class Card(NamedTuple):
     discount: float
     epsilon: float | None
     cost_class: str
+    unit: float
+    resolution: float
 
 
 class Agreement(NamedTuple):
-    """What all sites agree on. Policies travel in this order of states and actions."""
+    """What all sites agree on. Policies travel in this order of states and actions.
+
+    `unit` is that of the sites' mismatches, and the objective is `multiple` times their sum.
+    """
 
     states: Labels
     actions: Labels
-    epsilon: float
     relaxed: bool
+    epsilon: float
+    unit: float
+    multiple: float = 1.0
 
 
 class Site:
     """The subproblems of one environment, which has its own copy of the cross policy."""
 
     def __init__(self, source: Problem | str) -> None:
-        self.problem = source if isinstance(source, Problem) else read_problem(source)
+        self.problem = source if isinstance(source, Problem) else _read_privately(source)
         if len(self.problem.mdps) != 1:
             raise InputError(f"a site has one environment, but this has {len(self.problem.mdps)}")
         self.mdp = self.problem.first
@@ -57,7 +68,8 @@ class Site:
         """Labels and settings."""
         mdp, problem = self.mdp, self.problem
         settings = mdp.discount, problem.epsilon, problem.cost_class
-        return Card(mdp.name, mdp.states, mdp.actions, mdp.uniform, *settings)
+        scale = mdp.unit, Scale.of(problem, mdp.unit).resolution
+        return Card(mdp.name, mdp.states, mdp.actions, mdp.uniform, *settings, *scale)
 
     def agree(self, agreement: Agreement) -> None:
         """Adopt the order of labels, the ε and the formulation. Every method below needs them."""
@@ -117,16 +129,16 @@ class Site:
     @cached_property
     def _relaxation(self) -> Program:
         model = self.job.transformed("pycal.mccormick")
-        return compile_model(model, first=model.cross_policy.values())
+        return self.job.compile(model, first=model.cross_policy.values())
 
     @cached_property
     def _program(self) -> Program:
         if self.agreement and self.agreement.relaxed:
             return self._relaxation
-        return compile_model(self.job.model, first=self.job.model.cross_policy.values())
+        return self.job.compile(self.job.model, first=self.job.model.cross_policy.values())
 
     def _job_for(self, seconds: float) -> Job:
-        return Job(self.job.instance, self.job.epsilon, time_limit=seconds)
+        return Job(self.job.instance, self.job.epsilon, watch=Watch(seconds))
 
     def _own(self, table: np.ndarray) -> np.ndarray:
         return table[self._cells][self.mdp.available]
@@ -137,8 +149,22 @@ class Site:
         return shared
 
 
+def _read_privately(folder: str) -> Problem:
+    """An error's message may quote the data, so only the file and the line leave the worker."""
+    find_files(Path(folder))  # its errors name files, and nothing in them
+    try:
+        return read_problem(folder)
+    except Exception as error:
+        logging.getLogger("distributed.worker").error("pycal cannot read %s: %s", folder, error)
+        name = re.search("|".join(map(re.escape, FILES)), str(error), re.IGNORECASE)
+        line = re.match(r"\S+,? (?:.*?\(at )?line (\d+)", str(error))
+        where = (name[0] if name else "its data") + (f", line {line[1]}," if name and line else "")
+    raise InputError(
+        f"{where} cannot be used. The cause stays in that worker's log, as it may quote the data; "
+        "pycal solve on the folder, at the site, shows it too"
+    )
+
+
 def _priced(program: Program, prices: np.ndarray) -> Program:
     """The program with a linear cost on its first columns."""
-    cells = np.zeros(len(prices), dtype=int), np.arange(len(prices))
-    cost = sp.csr_array((prices, cells), program.matrix.shape)
-    return replace(program, matrix=program.matrix + cost)
+    return program.with_cost(program.cost + np.pad(prices, (0, len(program.cost) - len(prices))))

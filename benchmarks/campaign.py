@@ -1,0 +1,262 @@
+"""Awkward tiny models, to catch false verdicts: python campaign.py [SOLVES] [FIRST SEED].
+
+Each model is built around planted policies that satisfy it. Several methods solve it, and each
+answer is scored again here, densely and without pycal. A verdict is held against the best of those
+scores. A model is "well scaled" if its discount is at most 0.99, its features are of one scale, and
+it has no penalty above 1000.
+"""
+
+import multiprocessing
+import sys
+import time
+import traceback
+import warnings
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
+from itertools import count
+
+import numpy as np
+import pyomo.environ as pyo
+
+import pycal
+
+TIME_LIMIT, LATE = 0.5, 2
+WORST = {"box": lambda r: np.abs(r).sum(), "simplex": np.max, "ball": np.linalg.norm}
+FAULTS = ("false bound", "false infeasible", "false optimal", "wrong score", "traceback", "late")
+
+
+@dataclass
+class Trial:
+    """A model, and what is known about it without solving it."""
+
+    seed: int
+    problem: pycal.Problem
+    model: pyo.ConcreteModel
+    scale: float | str | None
+    extension: str
+    penalty: float = 1.0
+    multiple: float = 1.0
+    planted: tuple = ()
+    rule: object = field(default=lambda mismatches, measures, centre: sum(mismatches))
+
+    def measures(self, policies):
+        found = []
+        for mdp, policy in zip(self.problem.mdps.values(), policies, strict=True):
+            moves = mdp.transitions.toarray().reshape(*mdp.shape, -1)
+            system = np.eye(len(policy)) - mdp.discount * np.einsum("sa,sat->ts", policy, moves)
+            found.append(np.linalg.solve(system, mdp.initial)[:, None] * policy)
+        return found
+
+    def mismatches(self, measures):
+        pairs = zip(self.problem.mdps.values(), measures, strict=True)
+        worst = WORST[self.problem.cost_class]
+        return [worst(mdp.features.T @ (measure - mdp.expert).ravel()) for mdp, measure in pairs]
+
+    def score(self, policies, centre, slack=0.0):
+        """The objective, infinite if a row is broken by more than `slack`."""
+        measures = self.measures(policies)
+        self.slack = slack
+        return self.multiple * self.rule(self.mismatches(measures), measures, centre)
+
+    def noise(self):
+        """Two objectives this close are equal: a millionth of the least feature, or rounding."""
+        features = np.abs(self.problem.first.features.toarray()).max(axis=0)
+        least = 1 if self.scale is None else features[features > 0].min(initial=features.max())
+        rounding = 1e-15 * features.max() / (1 - self.problem.discount) ** 2
+        return self.multiple * (1e-6 * least + rounding)
+
+    @property
+    def well_scaled(self):
+        return self.problem.discount <= 0.99 and self.scale != "mixed" and self.penalty <= 1e3
+
+
+def awkward_problem(rng, scale, unit=1.0):
+    states, actions = rng.integers(2, 6), rng.integers(2, 4)
+    available = rng.random((states, actions)) > rng.choice([0, 0.25])
+    available[np.arange(states), rng.integers(actions, size=states)] = True
+    spread, ending = rng.choice([0, 0.1, 0.3, 1]), rng.random() < 0.3
+
+    def shares(width, shape, spread):
+        drawn = rng.dirichlet(np.full(width, spread or 1), shape)
+        return drawn if spread else np.eye(width)[drawn.argmax(axis=-1)]
+
+    environments = {}
+    for name in range(rng.integers(2, 4)):
+        ends = ending * available * rng.choice([0, 0, 0.3, 1], (states, actions))
+        moves = shares(states, (states, actions), spread) * (available - ends)[..., None]
+        policy = (shares(actions, states, rng.choice([0, 1])) + 1e-300) * available
+        policy = policy / policy.sum(axis=1, keepdims=True)
+        environments[name] = pycal.Environment(
+            moves, shares(states, (), rng.choice([0, 1])), policy=policy.round(200), terminated=ends
+        )
+    width = rng.integers(1, 5)
+    features = rng.normal(size=(states * actions, width))
+    features *= (rng.random(features.shape) < 0.7) | (np.arange(len(features)) == 0)[:, None]
+    sizes = 10.0 ** rng.integers(-8, 9, width)
+    return pycal.Problem(
+        environments,
+        rng.choice([0.01, 0.5, 0.9, 0.99, 0.999, 0.9999]),
+        rng.choice([0, 0, 1e-9, 0.05, 0.05, 0.2, 0.2, 0.5, 1]),
+        features=scale and features * (sizes if scale == "mixed" else scale) * unit,
+        cost_class=str(rng.choice(list(WORST))),
+    )
+
+
+def plant(rng, problem, whole):
+    """Policies within ε of a centre, which is of zeros and ones if `whole`."""
+
+    def policy():
+        weights = (rng.random(problem.available.shape) + 0.01) * problem.available
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    centre = policy()
+    if whole:
+        centre = 1.0 * (centre == centre.max(axis=1, keepdims=True))
+    return [centre + problem.epsilon * (policy() - centre) for _ in problem.mdps], centre
+
+
+def extend(trial, rng):
+    """Add rows that the planted policies satisfy, and set the rule that scores the result."""
+    model, kind, problem = trial.model, trial.extension, trial.problem
+    pair = problem.first.pairs[rng.integers(len(problem.first.pairs))]
+    used, mass = model.environment[0].occupation[pair], 1 / (1 - problem.discount)
+    limit = float(trial.measures(trial.planted[0])[0][pair]) * rng.choice([1, 1.2])
+    costs = [block.mismatch.cost for block in model.environment.values()]
+    price = problem.first.unit
+
+    def over(measures):
+        return max(measures[0][pair] - limit - trial.slack, 0)
+
+    if kind in ("idle binary", "idle slack", "soft budget", "switch", "tie-break"):
+        trial.penalty = 10.0 ** rng.choice([0, 3, 6, 9])
+        binary = kind in ("idle binary", "switch")
+        model.extra = pyo.Var(within=pyo.Binary if binary else pyo.NonNegativeReals)
+        price *= 1 / trial.penalty if kind == "tie-break" else trial.penalty
+        model.objective.expr += price * model.extra
+    if kind.startswith("idle"):
+        model.row = pyo.Constraint(expr=sum(model.cross_policy.values()) <= 9 + model.extra)
+        model.other = pyo.Constraint(expr=used <= mass + model.extra - model.cross_policy[pair] + 1)
+    elif kind in ("soft budget", "tie-break"):
+        model.row = pyo.Constraint(expr=used <= limit + model.extra)
+        trial.rule = lambda scores, measures, _: sum(scores) + price * over(measures)
+    elif kind == "switch":
+        model.row = pyo.Constraint(expr=used <= limit + rng.choice([1, 1e3]) * mass * model.extra)
+        trial.rule = lambda scores, measures, _: sum(scores) + price * (over(measures) > 0)
+    elif kind == "budget":
+        size = 10.0 ** rng.choice([-8, 0, 0, 8])
+        model.row = pyo.Constraint(expr=size * used <= size * limit)
+        trial.rule = lambda scores, measures, _: np.inf if over(measures) else sum(scores)
+    elif kind == "worst":
+        model.worst = pyo.Var()
+        model.rows = pyo.Constraint(range(len(costs)), rule=lambda m, i: m.worst >= costs[i])
+        model.objective.expr = model.worst
+        trial.rule = lambda scores, *_: max(scores)
+    elif kind == "tail":  # the mean of the worst one and a half environments
+        model.level, model.above = pyo.Var(), pyo.Var(range(len(costs)), bounds=(0, None))
+        model.rows = pyo.Constraint(
+            range(len(costs)), rule=lambda m, i: m.above[i] >= costs[i] - m.level
+        )
+        model.objective.expr = model.level + sum(model.above.values()) / 1.5
+        trial.rule = lambda scores, *_: np.sort(scores)[-2:] @ [1 / 3, 2 / 3]
+    elif kind == "binary centre":
+        model.cross_policy.domain = pyo.Binary
+        trial.rule = lambda scores, _, centre: (
+            sum(scores) if np.allclose(centre, centre.round(), rtol=0, atol=1e-6) else np.inf
+        )
+    model.objective.expr *= trial.multiple
+
+
+EXTENSIONS = (
+    *("none", "none", "none", "idle binary", "idle slack", "soft budget", "switch", "tie-break"),
+    *("budget", "worst", "tail", "binary centre"),
+)
+
+
+def make_trial(seed, unit=1.0, multiple=None):
+    """`unit` multiplies the features, and `multiple` the objective, and nothing else changes."""
+    rng = np.random.default_rng(seed)
+    scale = [None, None, None, 1, 1e-8, 1e-4, 1e4, 1e8, "mixed", "mixed"][rng.integers(10)]
+    problem, extension = awkward_problem(rng, scale, unit), str(rng.choice(EXTENSIONS))
+    trial = Trial(seed, problem, pycal.build_model(problem), scale, extension)
+    drawn = rng.choice([1, 1, 1, 1, 1e-8, 1e8])
+    trial.multiple = float(multiple or drawn)
+    trial.planted = plant(rng, problem, whole=extension == "binary centre")
+    extend(trial, rng)
+    return trial
+
+
+def methods_for(trial):
+    integer = trial.extension in ("idle binary", "switch", "binary centre")
+    plain = trial.extension == "none" and trial.multiple == 1
+    local = [] if integer else ["local"]
+    return ["auto", "global", "mccormick", "relaxation", *local, *["first-order"] * plain]
+
+
+def judge(seed):
+    """For each solve of one trial: the method, its faults, and some plain facts."""
+    trial, answers = make_trial(seed), {}
+    best = trial.score(*trial.planted, slack=1e-12)
+    for method in methods_for(trial):
+        started, result, faults = time.monotonic(), None, []
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            try:
+                result = pycal.solve(trial.model, method, time_limit=TIME_LIMIT)
+            except Exception:
+                faults.append("traceback: " + traceback.format_exc(-2))
+        faults += [f"false bound: {w.message}" for w in caught if "is false" in str(w.message)]
+        faults += ["late"] * (time.monotonic() - started > TIME_LIMIT + LATE)
+        if result is not None and result.policies:
+            found = (
+                [each.to_numpy() for each in result.policies.values()],
+                result.cross_policy.values,
+            )
+            least, most = (trial.score(*found, slack) for slack in (1e-6, 0.0))
+            best, margin = min(best, most), 1e-6 * abs(result.objective) + trial.noise()
+            if not least - margin <= result.objective <= most + margin:
+                faults.append(f"wrong score: {result.objective} for {least} to {most}")
+        answers[method] = result, faults
+
+    rows, noise = [], trial.noise()
+    for method, (result, faults) in answers.items():
+        facts = []
+        if result is not None:
+            bounds = [each.value for each in getattr(result, "bounds", ())]
+            bound = max([*bounds, -np.inf if result.lower_bound is None else result.lower_bound])
+            if result.status == "infeasible":
+                faults.append("false infeasible")
+            elif bound > best + 1e-6 * abs(best) + noise:
+                faults.append(f"false bound: {bound} above {best}")
+            if result.status == "optimal" and result.objective > best + 1.1e-4 * abs(best) + noise:
+                faults.append(f"false optimal: {result.objective} above {best}")
+            facts += ["optimal"] * (result.status == "optimal")
+            facts += ["no policies"] * (result.status == "unknown")
+            facts += ["no bound"] * (bound == -np.inf and method not in ("local", "first-order"))
+        rows.append((seed, trial.well_scaled, method, faults, facts))
+    return rows
+
+
+def main(solves=10_000, first=0):
+    seeds, planned = [], 0
+    for seed in count(int(first)):
+        if planned >= int(solves):
+            break
+        seeds.append(seed)
+        planned += len(methods_for(make_trial(seed)))
+    tally = {True: Counter(), False: Counter()}
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        for rows in pool.map(judge, seeds):
+            for seed, well_scaled, method, faults, facts in rows:
+                kinds = {fault.partition(":")[0] for fault in faults}
+                tally[well_scaled].update(["solves", *kinds, *facts])
+                for note in [*faults, *({"no bound"} & set(facts))]:
+                    print(f"seed {seed}, {method}, well scaled {well_scaled}: {note}", flush=True)
+    names = ("solves", *FAULTS, "no bound", "no policies", "optimal")
+    print("\n| |", " | ".join(names), "|\n|" + " --- |" * (len(names) + 1))
+    for well_scaled, title in ((True, "Well scaled"), (False, "The others")):
+        print("|", title, "|", " | ".join(str(tally[well_scaled][name]) for name in names), "|")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

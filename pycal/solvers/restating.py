@@ -1,0 +1,37 @@
+"""From a `Program` back to a Pyomo model, for the solvers that only Pyomo reaches."""
+
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+from pyomo.core.expr import replace_expressions
+
+from pycal.blocks.algebra import linear_rows, without_gc
+from pycal.clock import check_clock
+from pycal.solvers.program import Program
+
+
+@without_gc
+def restate(program: Program) -> Any:
+    """A model with the variables `x[column]` and the constraints `row[number]`, from number 1."""
+    model, start = pyo.ConcreteModel(), program.snapped(program.values())
+    model.x = pyo.Var(range(len(program.variables)))
+    x = list(model.x.values())
+    for column, variable in enumerate(x):
+        variable.domain = pyo.Integers if program.integer[column] else pyo.Reals
+        variable.bounds = float(program.lower[column]), float(program.upper[column])
+        variable.set_value(float(start[column]), skip_validation=True)
+    bodies = list(linear_rows(program.matrix, x))
+    for row, left, right, weight in zip(*(part.tolist() for part in program.products), strict=True):
+        bodies[row] = bodies[row] + weight * x[left] * x[right]
+    renamed = dict(zip(map(id, program.variables), x, strict=True))
+    for row, expression in program.general.items():
+        bodies[row] = bodies[row] + replace_expressions(expression, renamed)
+
+    model.objective = pyo.Objective(expr=bodies[0])  # not every file format holds the offset
+    model.row = pyo.Constraint(pyo.Any)
+    sides = np.array([program.row_lower, program.row_upper]).T.tolist()
+    for number, (body, (lower, upper)) in list(enumerate(zip(bodies, sides, strict=True)))[1:]:
+        check_clock()
+        model.row[number] = body == lower if lower == upper else (lower, body, upper)
+    return model

@@ -1,0 +1,57 @@
+"""Digests that tell whether a study's problem or model has changed."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pycal.blocks.model import problem_of
+from pycal.data import Problem
+from pycal.solving.instance import Instance
+from pycal.solving.job import Job
+
+_ANY_EPSILON = 0.3183  # no round number, so that no use of ε vanishes
+
+
+def fingerprint(source: Any) -> str:
+    """Of every number and label in a problem, and of all that a model adds to it."""
+    digest = hashlib.sha256()
+    for part in _parts(source):
+        if isinstance(part, np.ndarray):
+            # Eleven digits, whatever the scale: the last ones differ between machines.
+            fraction, exponent = np.frexp(part.astype(float))
+            part = np.ldexp((fraction * 2**36).round(), exponent - 36) + 0.0
+        digest.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
+    return digest.hexdigest()
+
+
+def fingerprint_of_version_1(source: Any, file: Path | None) -> str:
+    """What a study of format version 1 holds: some of the numbers, and a Python file's text."""
+    problem = problem_of(source)
+    digest = hashlib.sha256(f"{problem.discount} {problem.cost_class}".encode())
+    digest.update(b"" if file is None else file.read_bytes())
+    for mdp in problem.mdps.values():
+        for part in (mdp.transitions.data, mdp.transitions.indices, mdp.initial, mdp.target):
+            digest.update(np.asarray(part, dtype=float).round(8).tobytes())
+    return digest.hexdigest()
+
+
+def _parts(source: Any) -> Iterator[Any]:
+    problem = problem_of(source)
+    yield problem.discount, problem.cost_class, problem.states, problem.actions, *problem.mdps
+    for mdp in problem.mdps.values():
+        yield from (mdp.initial, mdp.target, mdp.terminated)
+        for matrix in (mdp.transitions, mdp.features):
+            yield from (matrix.data, matrix.indices, matrix.indptr)
+    if isinstance(source, Problem):
+        return
+    job = Job(Instance(source), _ANY_EPSILON)
+    if job.additions or job.additions.multiple != 1:
+        program = job.program
+        yield from (program.lower, program.upper, program.integer, *program.products)
+        yield from (program.matrix.data, program.matrix.indices, program.matrix.indptr)
+        yield from (program.row_lower, program.row_upper, np.array([program.offset]))
+        yield program.contradiction, {row: str(each) for row, each in program.general.items()}
+        yield np.nan_to_num(program.activity(np.clip(_ANY_EPSILON, program.lower, program.upper)))
