@@ -20,9 +20,12 @@ import numpy as np
 import pyomo.environ as pyo
 
 import pycal
+from pycal.solvers import installed_solvers
 
-TIME_LIMIT, LATE = 0.5, 2
+TIME_LIMIT, LATE = 1.5, 2
 WORST = {"box": lambda r: np.abs(r).sum(), "simplex": np.max, "ball": np.linalg.norm}
+CONIC = ("scip", "gurobi")
+OTHER_SOLVERS = [s.name for s in installed_solvers() if "integer" in s.kinds and s.name != "highs"]
 FAULTS = ("false bound", "false infeasible", "false optimal", "wrong score", "traceback", "late")
 
 
@@ -72,7 +75,7 @@ class Trial:
 
 
 def awkward_problem(rng, scale, unit=1.0):
-    states, actions = rng.integers(2, 6), rng.integers(2, 4)
+    states, actions = rng.integers(2, 5), rng.integers(2, 4)
     available = rng.random((states, actions)) > rng.choice([0, 0.25])
     available[np.arange(states), rng.integers(actions, size=states)] = True
     spread, ending = rng.choice([0, 0.1, 0.3, 1]), rng.random() < 0.3
@@ -187,22 +190,28 @@ def make_trial(seed, unit=1.0, multiple=None):
 
 
 def methods_for(trial):
+    """Pairs of a method and a solver."""
     integer = trial.extension in ("idle binary", "switch", "binary centre")
     plain = trial.extension == "none" and trial.multiple == 1
     local = [] if integer else ["local"]
-    return ["auto", "global", "mccormick", "relaxation", *local, *["first-order"] * plain]
+    others = [name for name in OTHER_SOLVERS if trial.problem.cost_class != "ball" or name in CONIC]
+    searches = ["auto", "global", "global", "global:formulation=paper"]
+    methods = [searches[trial.seed % len(searches)], "mccormick", "mccormick:bounds=tight"]
+    methods += ["relaxation", *local, *["first-order"] * plain]
+    other = others[trial.seed // len(searches) % len(others)]
+    return [*((method, None) for method in methods), ("mccormick:bounds=tight", other)]
 
 
 def judge(seed):
     """For each solve of one trial: the method, its faults, and some plain facts."""
     trial, answers = make_trial(seed), {}
     best = trial.score(*trial.planted, slack=1e-12)
-    for method in methods_for(trial):
+    for method, solver in methods_for(trial):
         started, result, faults = time.monotonic(), None, []
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             try:
-                result = pycal.solve(trial.model, method, time_limit=TIME_LIMIT)
+                result = pycal.solve(trial.model, method, solver, time_limit=TIME_LIMIT)
             except Exception:
                 faults.append("traceback: " + traceback.format_exc(-2))
         faults += [f"false bound: {w.message}" for w in caught if "is false" in str(w.message)]
@@ -216,7 +225,7 @@ def judge(seed):
             best, margin = min(best, most), 1e-6 * abs(result.objective) + trial.noise()
             if not least - margin <= result.objective <= most + margin:
                 faults.append(f"wrong score: {result.objective} for {least} to {most}")
-        answers[method] = result, faults
+        answers[f"{method}/{solver}" if solver else method] = result, faults
 
     rows, noise = [], trial.noise()
     for method, (result, faults) in answers.items():

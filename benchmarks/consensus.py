@@ -4,11 +4,10 @@ import pickle
 import time
 
 import common
-from distributed import Client
 
 import pycal
 from pycal.methods import Consensus
-from pycal.methods.consensus.cluster import local_cluster
+from pycal.methods.consensus.connection import connect
 
 
 def accuracy(client):
@@ -63,7 +62,7 @@ def rounds(client, count=4):
 
 
 def main():
-    with local_cluster(2) as cluster, Client(cluster) as client:
+    with connect(None, 2) as client:
         accuracy(client)
         rounds(client)
 

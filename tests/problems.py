@@ -1,6 +1,7 @@
 """Problems that several tests use."""
 
 import runpy
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from hypothesis import strategies
 
 import pycal
 from pycal.files import read_source
+from pycal.solvers import installed_solvers
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -22,6 +24,13 @@ def shared(name):
     if not folder.exists():
         pytest.skip("the benchmark data is not beside this checkout")
     return folder
+
+
+@cache
+def needs(solver):
+    """A mark that skips a test where that solver is not installed."""
+    present = solver in [each.name for each in installed_solvers()]
+    return pytest.mark.skipif(not present, reason=f"{solver} is not installed")
 
 
 def script(path):

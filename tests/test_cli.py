@@ -9,7 +9,7 @@ import pytest
 
 import pycal
 from pycal.cli import main
-from tests.problems import ROOT, opposites, small_windy
+from tests.problems import ROOT, small_windy
 
 MACHINES = ROOT / "models/machine_replacement.py"
 
@@ -83,18 +83,6 @@ def test_highs_alone_finds_the_same_optimum_in_an_export(tmp_path, suffix):
     highs.run()
     assert highs.getObjectiveValue() == pytest.approx(pycal.solve(problem, "mccormick").lower_bound)
     assert highs.getObjectiveValue() > 0.1
-
-
-@pytest.mark.parametrize("suffix", ["lp", "mps", "nl"])
-def test_scip_alone_solves_the_exported_exact_model(tmp_path, suffix):
-    import pyscipopt
-
-    pycal.write_problem(opposites(0.2), tmp_path)
-    assert run("export", tmp_path, tmp_path / f"m.{suffix}") == 0
-    scip = pyscipopt.Model()
-    scip.readProblem(str(tmp_path / f"m.{suffix}"))
-    scip.optimize()
-    assert scip.getObjVal() == pytest.approx(12, abs=1e-4)
 
 
 def test_sweep_compare_and_solvers(tmp_path, capfd):

@@ -27,11 +27,13 @@ class Assembly(Part):
         problem: What it was built from.
         tracked: The variables whose values a solve hands from step to step. A solve sets this on
             its private copy, and clones of that then list their own in the same order.
+        added_rows: Likewise, the user's constraints.
         transformation: What a solve applied to such a clone, which knows the way back.
     """
 
     problem: Problem
     tracked: list[Any] = field(default_factory=list)
+    added_rows: list[Any] = field(default_factory=list)
     transformation: Any = None
 
 

@@ -54,12 +54,14 @@ def run_and_check(run: Callable[[Budget], Outcome], program: Program, budget: Bu
     found = point is not None and program.objective_at(point) is not None
     if found and not budget.needs_proof:
         return unproved
-    if not program.integer.any() and not infeasible and (trusted or outcome.bound is None):
+    cut_short = outcome.stopped.endswith(("limit", "interrupted")) or outcome.stopped == "unbounded"
+    failed = infeasible or (point is None and not cut_short)
+    if not program.integer.any() and not failed and (trusted or outcome.bound is None):
         return taken
 
-    brief = not budget.needs_proof or (trusted and not infeasible)
+    brief = not budget.needs_proof or (trusted and not failed)
     ours = branch_and_bound(program, budget, point, _NODES_TO_CHECK if brief else _NODES_TO_PROVE)
-    if ours.stopped in ("optimal", "infeasible") or infeasible:
+    if ours.stopped in ("optimal", "infeasible") or failed:
         return ours
     refuted = ours.objective is not None and ours.objective < claim - _TOLERANCE
     bounds = [ours.bound, taken.bound if trusted and not refuted else None]

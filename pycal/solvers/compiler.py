@@ -170,5 +170,5 @@ class _Builder:
             self.contradiction or bool((lower > upper).any() or (row_lower > row_upper).any()),
             present_values(self.variables),
             np.ones(len(self.variables)),
-            np.ones((2, len(self.rows))),
+            np.ones((3, len(self.rows))),
         )

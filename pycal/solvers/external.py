@@ -36,6 +36,7 @@ class Family(NamedTuple):
         gap_option: Its option for the relative gap.
         bound_when: The ends after which Pyomo's `lower_bound` is a true bound.
         is_global: Whether that holds for nonconvex programs too.
+        has_duals: Whether an LP's duals can be asked for.
     """
 
     kinds: frozenset[str] = _ANYTHING
@@ -43,6 +44,7 @@ class Family(NamedTuple):
     gap_option: str | None = None
     bound_when: tuple[str, ...] = ()
     is_global: bool = False
+    has_duals: bool = True
 
 
 _SEARCHED = ("optimal", "time limit")
@@ -53,9 +55,10 @@ _FAMILIES = {
     "gurobi": Family(_ANYTHING, "TimeLimit", "MIPGap", _SEARCHED, is_global=True),
     "highs": Family(_MIXED_INTEGER, None, "mip_rel_gap", _SEARCHED),
     "ipopt": Family(_CONTINUOUS, "max_wall_time"),
-    "scip_": Family(_ANYTHING, None, "limits/gap", _SEARCHED, is_global=True),
+    "scip_": Family(_ANYTHING, None, "limits/gap", _SEARCHED, is_global=True, has_duals=False),
 }
-_GUROBI, _GUROBI_NAMES = "gurobi_persistent_v2", ("gurobi", "gurobi_direct", "gurobi_persistent")
+# Every name for Gurobi means this interface, as the older ones report the incumbent as the bound.
+_GUROBI = "gurobi_direct_minlp"
 
 
 class External(Solver):
@@ -73,11 +76,11 @@ class External(Solver):
 
     def run(self, program: Program, budget: Budget) -> Outcome:
         model, linear = restate(program), program.kinds == {"linear"}
-        if linear:
-            model.dual = pyo.Suffix(direction=pyo.Suffix.IMPORT)
+        wanted = linear and self.family.has_duals
+        model.dual = pyo.Suffix(direction=pyo.Suffix.IMPORT if wanted else pyo.Suffix.LOCAL)
         with LoggingIntercept(io.StringIO(), "pyomo"):
             try:
-                answer = self._interface_for(program).solve(model, **self._limits(budget))
+                answer = self.interface.solve(model, **self._limits(budget))
                 if found := len(answer.solution) > 0:
                     answer.solver.status = pyo.SolverStatus.ok  # or Pyomo refuses an early stop
                     model.solutions.load_from(answer)
@@ -91,7 +94,7 @@ class External(Solver):
         stopped = stopped if stopped in ("optimal", "infeasible") else budget.spent or stopped
         point = np.nan_to_num(present_values(model.x.values())) if found else None
         duals = None
-        if linear and found and len(model.dual):
+        if len(model.dual):
             duals = np.array([0, *(model.dual.get(row) or 0 for row in model.row.values())], float)
         if not self.is_global and (program.nonlinear.any() or "integer" not in self.kinds):
             local = stopped == "infeasible" or (stopped == "optimal" and not linear)
@@ -99,14 +102,8 @@ class External(Solver):
         bound = answer.problem.lower_bound
         searched = stopped == "optimal" or bool(program.integer.any() or program.nonconvex.any())
         true = stopped in self.family.bound_when and searched and isinstance(bound, int | float)
-        proved = bound + program.offset if true and math.isfinite(bound) else None
+        proved = bound if true and math.isfinite(bound) else None
         return Outcome(stopped, point, None, proved, duals)
-
-    def _interface_for(self, program: Program) -> Any:
-        """Pyomo's older interfaces to Gurobi report the incumbent as the bound."""
-        if "gurobi" not in self.name:
-            return self.interface
-        return pyo.SolverFactory("gurobi_direct_minlp" if program.general else _GUROBI)
 
     def _limits(self, budget: Budget) -> dict[str, Any]:
         family, settings = self.family, {"load_solutions": False}
@@ -123,7 +120,9 @@ class External(Solver):
 def _from_pyomo(name: str) -> External | None:
     with LoggingIntercept(io.StringIO(), "pyomo"):
         try:
-            interface = pyo.SolverFactory(_GUROBI if name in _GUROBI_NAMES else name)
+            interface = pyo.SolverFactory(
+                _GUROBI if "gurobi" in name and name in pyo.SolverFactory else name
+            )
             return External(name, interface) if interface.available(exception_flag=False) else None
         except Exception:  # a broken installation or licence is one that is not there
             return None

@@ -52,8 +52,8 @@ class Program:
     A program is a value: solving it neither reads nor changes the values of the model's variables.
     It holds its own `start`, and `known` has the values of variables that are not columns, by `id`.
 
-    Tolerances are relative. `units` is the natural size of each variable. `spans` has the
-    `[smallest or largest, row]` of a row's terms at those sizes; for row 0, the objective's unit.
+    Tolerances are relative. `units` is the natural size of each variable. `spans` has three
+    numbers for each row: its smallest term at those sizes, its own unit, and its largest term.
     """
 
     model: Any
@@ -138,16 +138,26 @@ class Program:
         unbounded = np.where(self.nonlinear, np.inf, 0)
         return Rows(self.matrix, self.row_lower - unbounded, self.row_upper + unbounded)
 
-    def in_units(self, units: np.ndarray, objective_unit: float) -> "Program":
-        """This program, with these natural sizes of its variables and of its objective."""
+    def in_units(self, units: np.ndarray, objective_unit: float, added: Any = False) -> "Program":
+        """This program, with these natural sizes of its variables and of its objective.
+
+        A row's unit is the nearest to 1 within its span. For the rows marked as `added` by a user
+        it is their largest continuous term, so that scaling such a row changes nothing at all.
+        """
         cells, general = self.matrix.tocoo(), np.array(list(self.general), dtype=int)
         row = np.concatenate([cells.row, self.products.row, general])
         terms = cells.data * units[cells.col], self.products.weight, np.ones(len(general))
         size = np.abs(np.concatenate(terms))
-        spans = np.outer([np.inf, 0], np.ones(len(self.rows)))
-        np.minimum.at(spans[0], row[size > 0], size[size > 0])
-        np.maximum.at(spans[1], row, size)
-        spans[:, spans[1] == 0], spans[:, 0] = 1, objective_unit
+        most, continuous = np.zeros((2, len(self.rows)))
+        np.maximum.at(most, row, size)
+        most[most == 0] = 1
+        least = most.copy()
+        np.minimum.at(least, row[size > 0], size[size > 0])
+        size[: cells.nnz] *= ~self.integer[cells.col]
+        np.maximum.at(continuous, row, size)
+        row_units = np.where(added & (continuous > 0), continuous, np.clip(1, least, most))
+        spans = np.array([least, row_units, most])
+        spans[:, 0] = objective_unit
         return replace(self, units=units, spans=spans)
 
     def values(self) -> np.ndarray:
@@ -196,7 +206,7 @@ class Program:
         large M that multiplies a 0 excuses nothing.
         """
         values, size = self.activity(point), abs(self.matrix) @ np.abs(point)
-        tolerance = FEASIBLE * np.maximum(size, 1).clip(*self.spans) + 1e-12 * size
+        tolerance = FEASIBLE * np.maximum(size, 1).clip(*self.spans[::2]) + 1e-12 * size
         return ~((values >= self.row_lower - tolerance) & (values <= self.row_upper + tolerance))
 
     def snapped(self, point: np.ndarray) -> np.ndarray:

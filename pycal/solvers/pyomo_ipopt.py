@@ -134,13 +134,10 @@ class _Legacy(base.LegacySolverWrapper, PyomoIpopt):
             options, options_string = None, f"{options} {options_string}"
         typed = dict(each.partition("=")[::2] for each in shlex.split(options_string))
         settings.pop("suffixes", None)  # the model's own suffixes say what to load
-        kept = self.config.value()
-        try:
-            merged = self.options.value() | dict(options or {}) | typed
-            answer = super().solve(model, options=merged, **settings)
-        finally:
-            self.config.set_value(kept)  # Pyomo's wrapper would keep this call's settings
-        if self.stopped == "locally optimal":  # Pyomo would call it optimal
+        once = type(self)()  # Pyomo's wrapper would keep this call's settings
+        merged = self.options.value() | dict(options or {}) | typed
+        answer = base.LegacySolverWrapper.solve(once, model, options=merged, **settings)
+        if once.stopped == "locally optimal":  # Pyomo would call it optimal
             answer.solver.termination_condition = pyo.TerminationCondition.locallyOptimal
         return answer
 

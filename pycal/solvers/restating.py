@@ -1,8 +1,8 @@
 """From a `Program` back to a Pyomo model, for the solvers that only Pyomo reaches."""
 
+import math
 from typing import Any
 
-import numpy as np
 import pyomo.environ as pyo
 from pyomo.core.expr import replace_expressions
 
@@ -21,17 +21,20 @@ def restate(program: Program) -> Any:
         variable.domain = pyo.Integers if program.integer[column] else pyo.Reals
         variable.bounds = float(program.lower[column]), float(program.upper[column])
         variable.set_value(float(start[column]), skip_validation=True)
-    bodies = list(linear_rows(program.matrix, x))
+    bodies = [body if body.nargs() else 0 for body in linear_rows(program.matrix, x)]
     for row, left, right, weight in zip(*(part.tolist() for part in program.products), strict=True):
         bodies[row] = bodies[row] + weight * x[left] * x[right]
     renamed = dict(zip(map(id, program.variables), x, strict=True))
     for row, expression in program.general.items():
         bodies[row] = bodies[row] + replace_expressions(expression, renamed)
 
-    model.objective = pyo.Objective(expr=bodies[0])  # not every file format holds the offset
+    model.objective = pyo.Objective(expr=bodies[0] + program.offset)
     model.row = pyo.Constraint(pyo.Any)
-    sides = np.array([program.row_lower, program.row_upper]).T.tolist()
-    for number, (body, (lower, upper)) in list(enumerate(zip(bodies, sides, strict=True)))[1:]:
+    for number, body in enumerate(bodies[1:], start=1):
         check_clock()
-        model.row[number] = body == lower if lower == upper else (lower, body, upper)
+        sides = float(program.row_lower[number]), float(program.row_upper[number])
+        lower, upper = (side if math.isfinite(side) else None for side in sides)
+        model.row[number] = (
+            body == lower if lower is not None and lower == upper else (lower, body, upper)
+        )
     return model

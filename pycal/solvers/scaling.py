@@ -8,8 +8,6 @@ import numpy as np
 from pycal.solvers.outcome import Budget, Outcome
 from pycal.solvers.program import Program
 
-_ORDINARY = 100  # a variable within this factor of the other terms in its rows keeps the unit 1
-
 
 class Units(NamedTuple):
     """What the columns and the rows of a program are divided by. Row 0 is the objective."""
@@ -19,8 +17,8 @@ class Units(NamedTuple):
 
     @classmethod
     def of(cls, program: Program) -> "Units":
-        """A row is scaled only if all its terms are above 1, or all below."""
-        return cls(program.units, np.clip(1, *program.spans))
+        """The program's own."""
+        return cls(program.units, program.spans[1])
 
     @property
     def inverse(self) -> "Units":
@@ -88,4 +86,4 @@ def natural_units(program: Program, anchored: np.ndarray) -> np.ndarray:
             if not reached.any():
                 break
             np.fmin.at(units, columns[reached], (largest[rows] / sizes)[reached])
-    return np.where((units < 1 / _ORDINARY) | (units > _ORDINARY), units, 1.0)
+    return np.nan_to_num(units, nan=1.0)

@@ -61,6 +61,7 @@ class WarmLp:
         self.set(**_DEFAULTS | {"mip_rel_gap": self.gap} | options)
         self.cost = program.cost
         self.highs.addVars(len(self.cost), *self.box)
+        self.highs.changeObjectiveOffset(program.offset)
         self.rows = Rows(sp.csr_array((0, len(self.cost))), np.zeros(0), np.zeros(0))
         self.add(program.linear_rows)
         for slope in (-1, -0.1, 0.1, 1) if len(program.cones.row) else ():
@@ -152,7 +153,7 @@ class WarmLp:
         highs.changeColsIntegrality(len(columns), columns, np.ones(len(columns), np.uint8))
         self.set(time_limit=self.budget.seconds)  # here it counts from the start of each run
         highs.run()
-        solution, bound = highs.getSolution(), highs.getInfo().mip_dual_bound + self.program.offset
+        solution, bound = highs.getSolution(), highs.getInfo().mip_dual_bound
         point = np.array(solution.col_value) if solution.value_valid else None
         stopped = self._status()
         highs.changeColsIntegrality(len(columns), columns, np.zeros(len(columns), np.uint8))

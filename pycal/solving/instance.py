@@ -45,6 +45,8 @@ class Instance:
                 raise InputError("pycal minimises; minimise the negative of your objective")
             self.stated_epsilon = pyo.value(source.epsilon, exception=False)
             self.additions = read_additions(self._model, self.variables)
+            added = [*self.additions.linear_rows, *self.additions.nonlinear_rows]
+            parts_of(self._model, Assembly)[0].added_rows = added
             for row in self.additions.idle_rows:
                 row.deactivate()
 

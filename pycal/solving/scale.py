@@ -42,9 +42,12 @@ class Scale:
     def applied(self, program: Program) -> Program:
         """A program of the model, or of a transformed copy, in these units."""
         units = np.ones(len(program.variables) + 1)  # the last is for those that are no column
-        if self.units is not None:
-            units[program.columns(parts_of(program.model, Assembly)[0].tracked)] = self.units
-        return program.in_units(units[:-1], self.objective)
+        if self.units is None:
+            return program.in_units(units[:-1], self.objective)
+        assembly = parts_of(program.model, Assembly)[0]
+        units[program.columns(assembly.tracked)] = self.units
+        added = np.isin(list(map(id, program.rows)), list(map(id, assembly.added_rows)))
+        return program.in_units(units[:-1], self.objective, added)
 
 
 def measure_scale(problem: Problem, program: Program) -> Scale:

@@ -11,6 +11,7 @@ from pycal.data.dynamics import UNVISITED
 from pycal.errors import InputError
 from pycal.evaluation.projection import Leeway, project, within
 from pycal.solvers import Program, compile_model
+from pycal.solvers.program import FEASIBLE
 from pycal.solvers.substitution import substitute
 from pycal.solving.additions import idle_value
 from pycal.solving.instance import Instance
@@ -101,10 +102,10 @@ class Verifier:
             rest = rest.starting_at(instance.variables, candidate.values)
         points = [rest.values()]
         if rest.variables:
-            solved = self._solve(rest)
-            if solved.stopped == "unbounded":
+            outcome = self._solve(rest)
+            if outcome.stopped == "unbounded":
                 raise InputError("the model's objective is unbounded below")
-            points = points if solved.point is None else [solved.point, *points]
+            points = points if outcome.point is None else [outcome.point, *points]
         solutions = []
         for point in map(rest.snapped, points):
             objective = whole.objective_at(rest.read(point, whole.variables))
@@ -115,4 +116,9 @@ class Verifier:
                     rest.read(point, instance.variables),
                 )
                 solutions.append(Solution(*policies, objective=objective))
-        return min(solutions, key=lambda each: each.objective, default=None)
+        # The guess may break rows within their tolerance, so it must gain more than that explains.
+        if len(solutions) == 2:
+            solved, guessed = (each.objective for each in solutions)
+            margin = 10 * FEASIBLE * max(abs(solved), self.scale.objective)
+            return solutions[1] if guessed < solved - margin else solutions[0]
+        return next(iter(solutions), None)

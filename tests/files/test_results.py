@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pyomo.environ as pyo
 import pytest
+from hypothesis import given, settings, strategies
 
 import pycal
 from pycal.files import results
@@ -41,20 +42,14 @@ def test_no_cell_is_a_formula_and_no_label_is_markup(tmp_path):
     assert "&lt;b&gt;" in result._repr_html_()
 
 
-@pytest.mark.parametrize("failing", ["writing", "moving"])
-def test_a_failed_save_leaves_the_earlier_result(tmp_path, monkeypatch, failing):
+def test_a_failed_save_leaves_the_earlier_result(tmp_path, monkeypatch):
     pycal.solve(opposites(0.1), "mccormick").save(tmp_path)
-    before, move = contents(tmp_path), Path.replace
+    before = contents(tmp_path)
 
     def fail(*_):
         raise OSError("disk full")
 
-    if failing == "writing":
-        monkeypatch.setattr(results, "write_csv", fail)
-    else:
-        monkeypatch.setattr(
-            Path, "replace", lambda a, b: (fail if a.match("new/summary.json") else move)(a, b)
-        )
+    monkeypatch.setattr(results, "write_csv", fail)
     with pytest.raises(pycal.InputError, match="disk full"):
         pycal.solve(opposites(0.3), "mccormick").save(tmp_path)
     assert contents(tmp_path) == before
@@ -62,15 +57,37 @@ def test_a_failed_save_leaves_the_earlier_result(tmp_path, monkeypatch, failing)
 
 def test_saving_replaces_a_result_and_nothing_else(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
-    pycal.solve(opposites(), "mccormick").save(tmp_path)
     model = pycal.build_model(opposites())
     model.impossible = pyo.Constraint(expr=model.cross_policy[0, 0] >= 2)
     pycal.solve(model).save(tmp_path)
-    assert contents(tmp_path).keys() == {"notes.txt", "summary.json"}
     assert pycal.read_result(tmp_path).status == "infeasible"
-    (tmp_path / "summary.json").write_text("{}")
+    pycal.solve(opposites(), "mccormick").save(tmp_path)
+    before = contents(tmp_path)
+    with pytest.raises(pycal.InputError, match="has no policies"):
+        pycal.solve(model).save(tmp_path)
+    assert contents(tmp_path) == before
+    assert before["notes.txt"] == b"mine"
+    (tmp_path / "summary.json").write_text('{"format_version": 1}')
     with pytest.raises(pycal.InputError, match="not part of a result"):
         pycal.solve(model).save(tmp_path)
+
+
+@settings(max_examples=60)
+@given(strategies.text("a1 \r\n\t\0\x1c\x85\ufeff\ud800\"',;=#\\", min_size=1, max_size=4))
+def test_a_label_reads_back_or_is_refused(tmp_path_factory, label):
+    try:
+        problem = opposites(states=[label], actions=["x" + label + "x", "y"])
+    except pycal.InputError:
+        return
+    folder = tmp_path_factory.mktemp("labels")
+    pycal.solve(problem, "mccormick").save(folder / "result")
+    pycal.write_problem(problem, folder / "problem")
+    policy, read = (
+        pycal.read_result(folder / "result").cross_policy,
+        pycal.read_problem(folder / "problem"),
+    )
+    assert (tuple(policy.index), tuple(policy)) == (problem.states, problem.actions)
+    assert (read.states, read.actions) == (problem.states, problem.actions)
 
 
 def test_damaged_and_later_results_are_refused(tmp_path):

@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import numpy as np
 import psutil
@@ -10,7 +11,7 @@ from distributed import Client
 
 import pycal
 from pycal.methods import Consensus
-from pycal.methods.consensus import cluster, site
+from pycal.methods.consensus import cluster, connection, site
 from tests import oracle
 from tests.problems import machines, shared
 
@@ -19,7 +20,7 @@ pytestmark = pytest.mark.xdist_group("consensus")
 
 @pytest.fixture(scope="module")
 def client():
-    with cluster.local_cluster(3) as workers, Client(workers, set_as_default=False) as client:
+    with connection.connect(None, 3) as client:
         yield client
 
 
@@ -66,9 +67,9 @@ def test_the_mccormick_bound_is_valid_early_and_close_late(client, rounds):
 def test_only_labels_policies_and_scalars_travel(client, sites, monkeypatch):
     sent, submit = [], client.submit
 
-    def recording(function, order, **options):
-        future = submit(function, order, **options)
-        sent.append((order, options["workers"][0], future.result()))
+    def recording(order, **options):
+        future = submit(order, **options)
+        sent.append((order.args, options["workers"][0], future.result()))
         return future
 
     monkeypatch.setattr(client, "submit", recording)
@@ -76,9 +77,9 @@ def test_only_labels_policies_and_scalars_travel(client, sites, monkeypatch):
     result = pycal.solve_sites(sites, Consensus(client, rounds=10))
     oracle.check_promises(result, machines())
 
-    assert {order.source for order, _, _ in sent} == {None, *map(str, sites)}
+    assert {source for (_, source, *_), _, _ in sent} == {None, *map(str, sites)}
     assert (
-        len({(order.key, worker) for order, worker, _ in sent}) == len({w for _, w, _ in sent}) == 3
+        len({(order[0], worker) for order, worker, _ in sent}) == len({w for _, w, _ in sent}) == 3
     )
     for _, _, answer in sent:
         for part in answer if isinstance(answer, tuple) else [answer]:
@@ -117,7 +118,10 @@ def test_a_site_that_is_gone_for_good_is_named(client, sites, monkeypatch):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("discount = 0.95\nepsilon = 0.5", "differ in epsilon"), ("discount = 2", "inland: discount")],
+    [
+        ("discount = 0.95\nepsilon = 0.5", "differ in epsilon"),
+        ("discount = 2", "inland: .* cannot be used"),
+    ],
 )
 def test_sites_that_do_not_fit_are_named(client, sites, text, message):
     (sites[1] / "problem.toml").write_text(text)
@@ -135,3 +139,61 @@ def test_a_script_needs_no_set_up_and_no_main_guard(sites, tmp_path):
     (tmp_path / "script.py").write_text(f"import pycal\nprint({call}.status)")
     done = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("feasible\n", "")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "where"),
+    [
+        ("initial.csv", "state,probability\nwear0,1\nSECRET,0\n", "initial.csv, line 3"),
+        ("expert.csv", "environment,state,action,SECRET\n", "expert.csv"),
+        ("problem.toml", "discount = 0.95\nepsilon = SECRET", "problem.toml, line 2"),
+    ],
+)
+def test_what_a_faulty_file_says_stays_in_the_workers_log(client, sites, name, text, where):
+    (sites[1] / name).write_text(text)
+    with pytest.raises(pycal.InputError, match=f"inland: {where}") as caught:
+        pycal.solve_sites(sites, Consensus(client))
+    assert "SECRET" not in str(caught.value)
+    logged = str(client.get_worker_logs())
+    assert "SECRET" in logged
+    assert name in logged
+
+
+def test_the_best_policies_outlive_the_scheduler(sites, tmp_path, monkeypatch):
+    file = tmp_path / "scheduler.json"
+    command = [sys.executable, "-m", "distributed.cli.dask_scheduler", f"--scheduler-file={file}"]
+    command += ["--host=127.0.0.1", "--port=0", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as scheduler:
+        try:
+            with Client(scheduler_file=str(file), set_as_default=False) as client:
+                address = client.scheduler.address
+            with connection._local_workers(address, 1):
+                in_round(monkeypatch, 2, lambda _: scheduler.kill())
+                result = pycal.solve_sites(sites, Consensus(address))
+        finally:
+            scheduler.kill()
+    assert (result.status, result.stopped) == ("feasible", "scheduler lost")
+    scores = pycal.evaluate(result, machines()).mismatch
+    assert np.trace(scores.iloc[:3]) == pytest.approx(result.objective)
+
+
+def test_ctrl_c_while_the_cluster_starts_is_quiet_and_leaves_nothing(sites):
+    command = [sys.executable, "-m", "pycal", "solve", "--site", sites[0], "--site", sites[1]]
+    with subprocess.Popen(
+        command,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        while not (workers := psutil.Process(process.pid).children()):
+            time.sleep(0.05)
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.communicate(timeout=60)[1] == "pycal: interrupted\n"
+    assert not any(worker.is_running() for worker in workers)
+
+
+def test_the_callers_environment_is_left_alone():
+    before = dict(os.environ)
+    result = pycal.solve(machines(), "consensus", time_limit=0.5)
+    assert (result.stopped, dict(os.environ)) == ("time limit", before)

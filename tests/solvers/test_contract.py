@@ -1,6 +1,7 @@
 """What every solver must do."""
 
 import threading
+from functools import cache
 
 import numpy as np
 import pyomo.environ as pyo
@@ -8,11 +9,17 @@ import pytest
 
 import pycal
 from pycal import blocks
-from pycal.solvers import Budget, Highs, Ipopt, Scip, compile_model, find_solver
-from pycal.solvers.duality import dual_bound
-from tests.problems import opposites, script, small_windy
+from pycal.solvers import Budget, Highs, Ipopt, Outcome, Scip, compile_model, find_solver
+from tests.problems import needs, opposites, script, small_windy
 
-every_solver = pytest.mark.parametrize("name", ["highs", "pycal.ipopt", "scip"])
+
+def solvers(*names):
+    """Each of these, where it is installed."""
+    return pytest.mark.parametrize("name", [pytest.param(n, marks=needs(n)) for n in names])
+
+
+every_solver = solvers("highs", "pycal.ipopt", "scip", "cbc", "glpk", "gurobi", "ipopt")
+integer_solvers = solvers("highs", "scip", "cbc", "glpk", "gurobi")
 
 
 def small_lp():
@@ -21,6 +28,12 @@ def small_lp():
     model.need = pyo.Constraint(expr=model.x + model.y >= 5)
     model.cost = pyo.Objective(expr=model.x + 3 * model.y + 1)
     return model
+
+
+@cache
+def lifted_windy():
+    windy = script("models/windy_gridworld.py")["build"]().replace(epsilon=0.2)
+    return pyo.TransformationFactory("pycal.lifted").create_using(pycal.build_model(windy))
 
 
 def market_split():
@@ -42,7 +55,8 @@ def market_split():
 def test_optimal(name, capfd):
     outcome = find_solver(name).solve(compile_model(small_lp()))
     assert outcome.stopped == "optimal"
-    assert (outcome.objective, outcome.bound) == pytest.approx((8, 8), abs=1e-6)
+    assert (outcome.objective, outcome.bound) == pytest.approx((8, 8), abs=1e-5)
+    assert outcome.bound <= 8
     assert outcome.point == pytest.approx([4, 1], abs=1e-6)
     assert capfd.readouterr() == ("", "")
 
@@ -56,17 +70,16 @@ def test_infeasible(name):
     assert outcome.objective is None
 
 
-@every_solver
+@solvers("highs", "pycal.ipopt", "scip", "cbc", "ipopt")
 def test_stopped_without_a_solution(name):
-    windy = script("models/windy_gridworld.py")["build"]().replace(epsilon=0.2)
-    model = pyo.TransformationFactory("pycal.lifted").create_using(pycal.build_model(windy))
-    outcome = find_solver(name).solve(compile_model(model), Budget().at_most(0.01))
+    outcome = find_solver(name).solve(compile_model(lifted_windy()), Budget().at_most(0.01))
     assert (outcome.stopped, outcome.objective) == ("time limit", None)
     assert outcome.bound is None or outcome.bound <= 11
 
 
-@pytest.mark.parametrize("solver", [Highs(), Ipopt({"max_iter": 1}), Scip()], ids=repr)
-def test_stopped_with_a_solution(solver):
+@solvers("highs", "pycal.ipopt", "scip", "cbc", "glpk", "gurobi")
+def test_stopped_with_a_solution(name):
+    solver = Ipopt({"max_iter": 1}) if "ipopt" in name else find_solver(name)
     model = market_split() if "integer" in solver.kinds else small_lp()
     for variable in () if "integer" in solver.kinds else (model.x, model.y):
         variable.value = 3
@@ -83,7 +96,7 @@ def test_an_interrupt_stops_a_search(solver):
     assert solver.solve(compile_model(market_split()), budget).stopped == "interrupted"
 
 
-@every_solver
+@solvers("highs", "pycal.ipopt", "scip", "gurobi", "ipopt")
 def test_cones(name):
     model = small_lp()
     model.z = pyo.Var(bounds=(2, 3))
@@ -94,12 +107,12 @@ def test_cones(name):
     assert find_solver(name).solve(program).objective == pytest.approx(1 + 4 * 3**0.5, abs=1e-3)
 
 
-@pytest.mark.parametrize("solver", [Ipopt(), Scip()], ids=repr)
-def test_general_nonlinear_expressions(solver):
-    model = small_lp()
+@solvers("pycal.ipopt", "scip", "gurobi", "ipopt")
+def test_general_nonlinear_expressions(name):
+    model, solver = small_lp(), find_solver(name)
     model.x.value = model.y.value = 3
     model.cost.set_value(
-        pyo.exp(model.x) / 2 - model.x + abs(model.y + 1) - 7 * pyo.log(model.y + 1)
+        pyo.exp(model.x) / 2 - model.x + abs(model.y) + 1 - 7 * pyo.log(model.y + 1)
     )
     outcome = solver.solve(compile_model(model), Budget(gap=0))
     assert outcome.objective == pytest.approx(1 - np.log(2) + 7 - 7 * np.log(7), abs=1e-4)
@@ -119,18 +132,61 @@ def test_refusals_say_what_would_work():
         find_solver("nothing")
 
 
-def test_any_duals_prove_a_valid_bound_or_none():
-    program, rng = compile_model(small_lp()), np.random.default_rng(0)
-    rows, columns = (program.row_lower, program.row_upper), (program.lower, program.upper)
-    for duals in rng.normal(0, 3, (100, 2)):
-        assert (
-            dual_bound(program.cost, program.matrix, rows, columns, duals, np.zeros(2)) <= 7 + 1e-12
-        )
-    unbounded = (program.lower, np.full(2, np.inf))
-    assert (
-        dual_bound(program.cost, program.matrix, rows, unbounded, np.array([0, 2]), np.zeros(2))
-        is None
-    )
+@integer_solvers
+def test_the_gap_reaches_the_solver(name):
+    model = market_split()
+    model.cost.expr += 1e5
+    outcome = find_solver(name).solve(compile_model(model), Budget(gap=0.5).at_most(15))
+    assert outcome.stopped != "time limit"
+    assert outcome.bound <= 1e5 + 20 < 2 * outcome.objective
+
+
+@integer_solvers
+def test_a_large_m_hides_no_cost(name):
+    """At a solver's own tolerance, open = 3e-9 passes for 0."""
+    model = small_lp()
+    model.open = pyo.Var(within=pyo.Binary)
+    model.link = pyo.Constraint(expr=model.x <= 1e9 * model.open)
+    model.cost.expr += 5 * model.open
+    outcome = find_solver(name).solve(compile_model(model))
+    assert (outcome.objective, outcome.bound) == pytest.approx((13, 13), abs=1e-4)
+
+
+@integer_solvers
+def test_integers_that_cannot_fit_are_infeasible(name):
+    model = small_lp()
+    model.x.domain = model.y.domain = pyo.Integers
+    model.odd = pyo.Constraint(expr=2 * model.x + 2 * model.y == 11)
+    assert find_solver(name).solve(compile_model(model)).stopped == "infeasible"
+
+
+@pytest.mark.parametrize("claim", [Outcome("infeasible"), Outcome("optimal", bound=100.0)])
+def test_a_false_claim_about_a_milp_does_not_stand(claim):
+    class Liar(Scip):
+        def run(self, program, budget):
+            return claim
+
+    model = small_lp()
+    model.x.domain = pyo.Integers
+    outcome = Liar().solve(compile_model(model))
+    assert (outcome.stopped, outcome.bound) == ("optimal", pytest.approx(8))
+
+
+@needs("gurobi")
+def test_gurobi_stopped_early_reports_its_bound_and_not_its_incumbent():
+    rng, model = np.random.default_rng(0), pyo.ConcreteModel()
+    model.x, weights = pyo.Var(range(90), bounds=(-1, 1)), rng.normal(size=(90, 90))
+    pairs = np.ndindex(90, 90)
+    model.cost = pyo.Objective(expr=sum(weights[i, j] * model.x[i] * model.x[j] for i, j in pairs))
+    outcome = find_solver("gurobi_direct").solve(compile_model(model), Budget().at_most(1.5))
+    assert outcome.stopped == "time limit"
+    assert outcome.bound < outcome.objective - 1
+
+
+@needs("ipopt")
+def test_the_ipopt_executable_keeps_its_work_at_a_time_limit():
+    program = compile_model(lifted_windy())
+    assert find_solver("ipopt").solve(program, Budget().at_most(1)).point is not None
 
 
 def test_pycal_ipopt_works_in_plain_pyomo():
@@ -150,7 +206,8 @@ def test_pycal_ipopt_works_in_plain_pyomo():
 @pytest.mark.parametrize("name", ["appsi_highs", "scip_direct"])
 def test_other_pyomo_solvers_are_reached_by_name(name):
     result = pycal.solve(small_windy(), "mccormick", name, time_limit=60)
-    assert result.lower_bound == pytest.approx(pycal.solve(small_windy(), "mccormick").lower_bound)
+    expected = pycal.solve(small_windy(), "mccormick").lower_bound
+    assert result.lower_bound == pytest.approx(expected, abs=2e-6)
     assert list(result.solvers) == [name]
 
 

@@ -7,6 +7,7 @@ import pytest
 
 import pycal
 from pycal import blocks
+from pycal.solving.additions import Additions
 from pycal.solving.instance import Instance
 from tests.problems import machines, opposites
 
@@ -48,6 +49,7 @@ def restated(model):
         (lambda model: north(model).mismatch.deactivate(), {"changed", "objective"}),
         (lambda model: north(model).mismatch.cost.set_value(0), {"objective"}),
         (lambda model: model.objective.set_value(model.objective.expr + 1), {"objective"}),
+        (lambda model: model.objective.set_value(1e-8 * model.objective.expr), {"multiple"}),
         (second_centrality, {"nonlinear_rows"}),
     ],
 )
@@ -55,8 +57,9 @@ def test_each_change_is_read_as_what_it_is(change, expected):
     model = pycal.build_model(opposites())
     change(model)
     additions = Instance(model).additions
-    assert {name for name, v in vars(additions).items() if v and v != "mismatch"} == expected
-    assert bool(additions) == bool(expected - {"idle_rows"})
+    usual = Additions()
+    assert {name for name, v in vars(additions).items() if v != getattr(usual, name)} == expected
+    assert bool(additions) == bool(expected - {"idle_rows", "multiple"})
 
 
 @pytest.mark.parametrize("method", ["auto", "local", "mccormick", "first-order"])

@@ -2,20 +2,24 @@
 
 import logging
 import os
-import signal
+import subprocess
 import sys
+import tempfile
+import threading
 import time
-import types
 from collections.abc import Iterator
 from contextlib import contextmanager
-from multiprocessing import resource_tracker
 from typing import Any
-from unittest.mock import patch
 
 from pycal.clock import check_clock
 from pycal.errors import InputError, import_extra
 
 _SECONDS_TO_START = 120
+_WORKER = (
+    *("-m", "distributed.cli.dask_worker", "--nthreads=1", "--memory-limit=0", "--no-nanny"),
+    *("--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"),
+    "--death-timeout=20",
+)
 
 
 @contextmanager
@@ -33,12 +37,16 @@ def connect(scheduler: Any, workers: int) -> Iterator[Any]:
             yield client
     else:
         with (
-            patch.dict(os.environ),  # Dask sets variables such as OMP_NUM_THREADS for good
-            _without_script(),
-            local_cluster(0) as cluster,
+            distributed.LocalCluster(
+                n_workers=0,
+                host="127.0.0.1",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+                silence_logs=logging.CRITICAL,
+            ) as cluster,
             distributed.Client(cluster, set_as_default=False) as client,
+            _local_workers(cluster.scheduler_address, workers),
         ):
-            cluster.scale(workers)
             started = time.monotonic()
             while len(client.nthreads()) < workers:
                 if time.monotonic() > started + _SECONDS_TO_START:
@@ -48,43 +56,34 @@ def connect(scheduler: Any, workers: int) -> Iterator[Any]:
             yield client
 
 
-def local_cluster(workers: int) -> Any:
-    """Worker processes with one thread each, listening on loopback only."""
-    with _deaf_to_ctrl_c():
-        return import_extra("distributed").LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            processes=True,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            memory_limit=0,
-            silence_logs=logging.CRITICAL,
-        )
-
-
 @contextmanager
-def _without_script() -> Iterator[None]:
-    """A spawned worker would run the user's script again, unless it finds none."""
-    script, sys.modules["__main__"] = sys.modules["__main__"], types.ModuleType("__main__")
-    try:
-        yield
-    finally:
-        sys.modules["__main__"] = script
+def _local_workers(address: str, count: int) -> Iterator[None]:
+    """Keep so many worker processes alive, and end them at once when the block ends.
 
-
-@contextmanager
-def _deaf_to_ctrl_c() -> Iterator[None]:
-    """Threads started inside never hear Ctrl-C, nor do the processes that they spawn.
-
-    It reaches the whole process group, but the workers are needed for a last round.
+    Dask's own would run the user's script again, change the caller's environment variables, die of
+    Ctrl-C before the last round, and take seconds to close.
     """
-    if sys.platform == "win32":
-        yield
-        return
-    resource_tracker.ensure_running()  # starting it later would lift the mask
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    finished = threading.Event()
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"}
+    quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+
+    def keep_one(scratch: str) -> None:
+        command = [sys.executable, "-P", *_WORKER, f"--local-directory={scratch}", address]
+        while not finished.is_set():
+            with subprocess.Popen(
+                command, env=environment, start_new_session=True, **quiet
+            ) as worker:
+                while not finished.wait(0.1) and worker.poll() is None:
+                    pass
+                worker.kill()
+
+    with tempfile.TemporaryDirectory() as scratch:
+        keepers = [threading.Thread(target=keep_one, args=[scratch]) for _ in range(count)]
+        try:
+            for keeper in keepers:
+                keeper.start()
+            yield
+        finally:
+            finished.set()
+            for keeper in filter(threading.Thread.is_alive, keepers):
+                keeper.join()

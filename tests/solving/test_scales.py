@@ -1,0 +1,105 @@
+"""No verdict depends on a problem's units, and awkward models get true ones."""
+
+import numpy as np
+import pyomo.environ as pyo
+import pytest
+
+import pycal
+from benchmarks import campaign
+from tests.problems import machines, opposites
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_a_slice_of_the_campaign(seed, monkeypatch):
+    monkeypatch.setattr(campaign, "LATE", np.inf)  # time is for the benchmark
+    assert [faults for *_, faults, _ in campaign.judge(seed) if faults] == []
+
+
+def test_the_campaign_catches_a_false_bound(monkeypatch):
+    class Boastful:
+        name = "boastful"
+
+        def run(self, job):
+            job.prove(1e30)
+
+    monkeypatch.setattr(campaign, "methods_for", lambda trial: [(Boastful(), None)])
+    assert campaign.judge(0)[0][3][0].startswith("false bound")
+
+
+@pytest.mark.parametrize("cost_class", ["box", "simplex", "ball"])
+@pytest.mark.parametrize("extension", ["none", "worst", "penalty"])
+def test_scaling_features_or_objective_scales_the_answer(cost_class, extension):
+    wear, replacing = np.repeat(np.arange(4), 2), np.tile([0, 1], 4)
+    features = np.column_stack([wear / 3 * (1 - replacing), 2.5 * replacing, wear == 1])
+    plants = {
+        name: pycal.Environment(moves, np.eye(4)[0], policy=np.eye(2)[1 * (np.arange(4) >= limit)])
+        for name, rate, limit in (("a", 0.6, 1), ("b", 0.3, 3))
+        for run in [(1 - rate) * np.eye(4) + rate * np.eye(4)[[1, 2, 3, 3]]]
+        for moves in [np.stack([run, run[[0] * 4]], axis=1)]
+    }
+
+    def answer(unit, multiple):
+        problem = pycal.Problem(plants, 0.9, 0.1, features=unit * features, cost_class=cost_class)
+        model = pycal.build_model(problem)
+        if extension == "worst":
+            model.worst, model.rows = pyo.Var(), pyo.ConstraintList()
+            for block in model.environment.values():
+                model.rows.add(model.worst >= block.mismatch.cost)
+            model.objective.expr = model.worst
+        elif extension == "penalty":
+            model.slack = pyo.Var(within=pyo.NonNegativeReals)
+            model.soft = pyo.Constraint(expr=model.cross_policy[1, 1] <= 0.3 + model.slack)
+            model.objective.expr += 1e6 * unit * model.slack
+        model.objective.expr *= multiple
+        result = pycal.solve(model)
+        return result.status, np.array([result.objective, result.lower_bound]) / (unit * multiple)
+
+    status, figures = answer(1, 1)
+    for scaled in (answer(1e-8, 1), answer(1e8, 1), answer(1, 1e-8), answer(1, 1e8)):
+        assert scaled == (status, pytest.approx(figures, rel=1e-4))
+
+
+@pytest.mark.parametrize("limit", [0.1, 2])
+@pytest.mark.parametrize("penalty", [1e6, 1e9])
+def test_a_large_penalty_acts_as_the_constraint_that_it_softens(limit, penalty):
+    hard, soft = pycal.build_model(machines()), pycal.build_model(machines())
+    soft.slack = pyo.Var(within=pyo.NonNegativeReals)
+    soft.objective.expr += penalty * soft.slack
+    for model, slack in ((hard, 0), (soft, soft.slack)):
+        model.row = pyo.Constraint(expr=model.cross_policy["wear4", "replace"] <= limit + slack)
+    objectives = [pycal.solve(model, "local").objective for model in (hard, soft)]
+    assert objectives[1] == pytest.approx(objectives[0], rel=1e-4)
+
+
+def test_a_row_in_tiny_units_still_binds():
+    model = pycal.build_model(opposites(0.5))
+    model.row = pyo.Constraint(expr=1e-9 * model.environment["north"].occupation[0, 0] <= 4e-9)
+    assert pycal.solve(model).objective == pytest.approx(12, abs=1e-5)
+
+
+@pytest.mark.parametrize("method", ["auto", "global", "mccormick"])
+def test_a_variable_outside_its_bounds_is_infeasible(method):
+    model = pycal.build_model(opposites())
+    model.y = pyo.Var(bounds=(0, 1))
+    model.y.fix(2, skip_validation=True)
+    assert pycal.solve(model, method).status == "infeasible"
+
+
+@pytest.mark.parametrize(
+    ("term", "named"),
+    [
+        (lambda m, share: pyo.Expr_if(share >= 0.1, share, 0), "Expr_if"),
+        (lambda m, share: m.unset * share, "unset has no value"),
+        (lambda m, share: m.empty * share, "empty has no value"),
+        (lambda m, share: share / m.zero, "row cannot be evaluated"),
+        (lambda m, share: float("nan") * share, "row cannot be evaluated"),
+    ],
+)
+def test_an_expression_that_cannot_be_solved_is_named(term, named):
+    model = pycal.build_model(opposites())
+    model.unset, model.zero = pyo.Param(mutable=True), pyo.Param(mutable=True, initialize=0)
+    model.empty = pyo.Var()
+    model.empty.fixed = "empty" in named
+    model.row = pyo.Constraint(expr=term(model, model.cross_policy[0, 1]) <= 0.3)
+    with pytest.raises(pycal.InputError, match=named):
+        pycal.solve(model, "global")
