@@ -58,6 +58,12 @@ def frozen_matrix(values: Any) -> sp.csr_array:
     return matrix
 
 
+def rounded(values: np.ndarray) -> np.ndarray:
+    """About twelve significant digits of each value. The others hold rounding errors."""
+    fraction, exponent = np.frexp(values)
+    return np.ldexp((fraction * 2.0**40).round(), exponent - 40)
+
+
 def assign(instance: object, **fields: Any) -> None:
     """Set fields of a frozen dataclass while it is being constructed."""
     vars(instance).update(fields)

@@ -54,7 +54,7 @@ class NodeLp:
 
     def __init__(self, terms: Terms, program: Program, budget: Budget) -> None:
         self.terms, self._cuts = terms, Cuts(terms)
-        self.lp = WarmLp(program.with_rows(~terms.optional), budget, _OPTIONS)
+        self.lp = WarmLp(program.with_rows(~terms.optional), budget, _OPTIONS, rounding=True)
         self.near = np.flatnonzero(terms.near[~terms.optional])
         self.fixed = self.lp.rows
         self._policy_rows = np.flatnonzero(np.diff(self.fixed.matrix[:, terms.boxed :].indptr) == 0)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from pycal.data.frozen import rounded
 from pycal.errors import InputError
 from pycal.solvers.duality import Certificates
 from pycal.solvers.outcome import Budget, Outcome
@@ -50,12 +51,18 @@ def quiet_highs() -> Any:
 class WarmLp:
     """The linear rows of a scaled program in one HiGHS instance, with its integers relaxed.
 
+    With `rounding`, HiGHS gets twelve digits of each number. Programs that differ only by the
+    rounding of their scaling then take the same path, and so get the same cuts.
+
     Attributes:
         box: The bounds `[lower or upper, column]`.
         rows: The rows, with their true coefficients. HiGHS drops the smallest.
     """
 
-    def __init__(self, program: Program, budget: Budget, options: dict[str, Any]) -> None:
+    def __init__(
+        self, program: Program, budget: Budget, options: dict[str, Any], rounding: bool = False
+    ) -> None:
+        self._given = rounded if rounding else np.asarray
         self.program, self.budget, self.highs = program, budget, quiet_highs()
         self.box, self.gap = np.array([program.lower, program.upper]), budget.gap / 10
         self.set(**_DEFAULTS | {"mip_rel_gap": self.gap} | options)
@@ -82,22 +89,23 @@ class WarmLp:
         """Change the objective."""
         box = np.array([self.program.lower, self.program.upper])
         self.cost, self._certificates = cost, Certificates(cost, self.rows, box)
-        self.highs.changeColsCost(len(cost), np.arange(len(cost)), cost)
+        self.highs.changeColsCost(len(cost), np.arange(len(cost)), self._given(cost))
 
     def add(self, rows: Rows) -> None:
         """Append rows."""
         matrix, lower, upper = rows
-        status = self.highs.addRows(
-            len(lower), lower, upper, matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data
-        )
+        sides, entries = map(self._given, (lower, upper)), self._given(matrix.data)
+        pattern = matrix.nnz, matrix.indptr[:-1], matrix.indices
+        status = self.highs.addRows(len(lower), *sides, *pattern, entries)
         if status.name == "kError":
             raise InputError("HiGHS refuses the model: a row's coefficients are too far apart")
         old = self.rows.matrix  # a search does this thousands of times, and sp.vstack is slow
         ends = np.append(old.indptr, old.nnz + matrix.indptr[1:])
         layout = np.append(old.data, matrix.data), np.append(old.indices, matrix.indices), ends
         joined = sp.csr_array(layout, shape=(len(ends) - 1, matrix.shape[1]))
-        sides = np.append(self.rows.lower, lower), np.append(self.rows.upper, upper)
-        self.rows = Rows(joined, *sides)
+        self.rows = Rows(
+            joined, np.append(self.rows.lower, lower), np.append(self.rows.upper, upper)
+        )
 
     def set_bounds(self, box: np.ndarray) -> None:
         """Change the bounds `[lower or upper, column]` of the first columns."""

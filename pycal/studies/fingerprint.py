@@ -9,6 +9,7 @@ import numpy as np
 
 from pycal.blocks.model import problem_of
 from pycal.data import Problem
+from pycal.data.frozen import rounded
 from pycal.solving.instance import Instance
 from pycal.solving.job import Job
 
@@ -19,11 +20,10 @@ def fingerprint(source: Any) -> str:
     """Of every number and label in a problem, and of all that a model adds to it."""
     digest = hashlib.sha256()
     for part in _parts(source):
-        if isinstance(part, np.ndarray):
-            # Eleven digits, whatever the scale: the last ones differ between machines.
-            fraction, exponent = np.frexp(part.astype(float))
-            part = np.ldexp((fraction * 2**36).round(), exponent - 36) + 0.0
-        digest.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
+        if isinstance(part, np.ndarray):  # the last digits differ between machines
+            digest.update((rounded(part.astype(float)) + 0.0).tobytes())
+        else:
+            digest.update(repr(part).encode())
     return digest.hexdigest()
 
 
