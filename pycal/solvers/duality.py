@@ -53,7 +53,8 @@ def dual_bound(cost: np.ndarray, rows: Rows, box: np.ndarray, duals: np.ndarray)
 
     Where a reduced cost leans on an infinite bound, the duals of that variable's rows are dropped.
     """
-    matrix, sizes = rows.matrix.T, abs(rows.matrix).T
+    matrix = rows.matrix.T
+    sizes = sp.csc_array((np.abs(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
     side = np.where(duals > 0, rows.lower, rows.upper)
     duals = np.where(np.isfinite(side) & np.isfinite(duals), duals, 0)
     for _ in range(_SWEEPS):
@@ -62,10 +63,11 @@ def dual_bound(cost: np.ndarray, rows: Rows, box: np.ndarray, duals: np.ndarray)
         leaning = unbounded & (np.abs(reduced) > _CANCELLED * size)
         if not leaning.any():
             paid = duals * np.where(duals != 0, side, 0)
-            slopes = reduced + np.outer([-_ROUNDING, _ROUNDING], size)
-            corners = slopes[:, None] * np.where(np.isinf(box), np.clip(0, *box), box)
-            terms = np.append(paid, corners.min(axis=(0, 1)))
-            return math.fsum(terms.tolist()) - _ROUNDING * float(np.abs(terms).sum())
+            lower, upper = np.where(np.isinf(box), np.clip(0, *box), box)
+            error = _ROUNDING * size
+            ends = (reduced * end - error * np.abs(end) for end in (lower, upper))
+            terms = np.append(paid, np.minimum(*ends))
+            return float(terms.sum() - _ROUNDING * np.abs(terms).sum())
         duals = np.where(sizes.T @ leaning > 0, 0, duals)
     return None
 
