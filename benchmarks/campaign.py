@@ -162,6 +162,15 @@ def extend(trial, rng):
         )
         model.objective.expr = model.level + sum(model.above.values()) / 1.5
         trial.rule = lambda scores, *_: np.sort(scores)[-2:] @ [1 / 3, 2 / 3]
+    elif kind == "squares":
+        model.size = pyo.Var(range(len(costs)), bounds=(0, None))
+        model.rows = pyo.Constraint(range(len(costs)), rule=lambda m, i: m.size[i] >= costs[i])
+        model.objective.expr = sum(each**2 for each in model.size.values()) / price
+        trial.rule = lambda scores, *_: np.square(np.maximum(scores, 0)).sum() / price
+    elif kind == "dear share":
+        trial.penalty = 10.0 ** rng.choice([0, 3, 6, 9])
+        model.objective.expr += price * trial.penalty * model.cross_policy[pair]
+        trial.rule = lambda scores, _, centre: sum(scores) + price * trial.penalty * centre[pair]
     elif kind == "binary centre":
         model.cross_policy.domain = pyo.Binary
         trial.rule = lambda scores, _, centre: (
@@ -172,7 +181,7 @@ def extend(trial, rng):
 
 EXTENSIONS = (
     *("none", "none", "none", "idle binary", "idle slack", "soft budget", "switch", "tie-break"),
-    *("budget", "worst", "tail", "binary centre"),
+    *("budget", "worst", "tail", "squares", "dear share", "binary centre"),
 )
 
 
@@ -197,6 +206,8 @@ def methods_for(trial):
     others = [name for name in OTHER_SOLVERS if trial.problem.cost_class != "ball" or name in CONIC]
     searches = ["auto", "global", "global", "global:formulation=paper"]
     methods = [searches[trial.seed % len(searches)], "mccormick", "mccormick:bounds=tight"]
+    if trial.extension == "squares":  # no LP solver takes it
+        return [(methods[0], None), ("local", None)]
     methods += ["relaxation", *local, *["first-order"] * plain]
     other = others[trial.seed // len(searches) % len(others)]
     return [*((method, None) for method in methods), ("mccormick:bounds=tight", other)]

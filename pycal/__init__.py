@@ -8,6 +8,7 @@ from pycal.data import Environment, Problem, Result
 from pycal.errors import InputError
 from pycal.evaluation import evaluate, simulate
 from pycal.files.gymnasium import from_gymnasium
+from pycal.files.logs import from_logs
 from pycal.files.read import read_problem
 from pycal.files.results import read_result
 from pycal.files.write import write_problem
@@ -28,6 +29,7 @@ __all__ = [
     "compare",
     "evaluate",
     "from_gymnasium",
+    "from_logs",
     "infer_cost",
     "plots",
     "read_problem",

@@ -1,6 +1,7 @@
 """The command line: arguments and printing only."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,16 +9,22 @@ from typing import Any
 
 import pycal
 from pycal.blocks.model import problem_of
+from pycal.data.layout import Layout
+from pycal.data.prediction import state_columns
+from pycal.errors import unknown
+from pycal.files.logs import ROLES
 from pycal.files.read import read_cost
 from pycal.files.results import check_result_folder, holds_policies
-from pycal.files.source import read_source
+from pycal.files.source import is_log, read_source
+from pycal.files.tables import Wanted, read_table, write_csv
 from pycal.methods import METHODS, Consensus
 from pycal.solvers import installed_solvers
 from pycal.solving.export import export
 from pycal.solving.method import find_method
+from pycal.studies.comparison import named_sources
 from pycal.studies.tradeoff import check_sweep_folder
 
-_SOURCE = "a problem folder, or a Python file whose build() returns a problem or a model"
+_SOURCE = "a log file, a problem folder, or a Python file whose build() gives a problem or model"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -28,6 +35,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except pycal.InputError as error:
         print(f"pycal: error: {error}", file=sys.stderr)
         return 2
+    except BrokenPipeError:  # the reader, such as head, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except OSError as error:
         print(f"pycal: error: {error}", file=sys.stderr)
         return 1
@@ -49,7 +59,7 @@ def _solve(options: Any) -> int:
         method = method.on(options.scheduler)
     solve, source = (pycal.solve_sites, options.site) if options.site else (pycal.solve, None)
     settings = {name: getattr(options, name) for name in ("epsilon", "time_limit", "gap")}
-    source = source or read_source(options.source)
+    source = source or _source(options)
     result = solve(source, method, options.solver, progress=True, **settings)
     if options.out is None:
         note = "Not saved: give --out DIR to keep it"
@@ -63,31 +73,44 @@ def _solve(options: Any) -> int:
 
 
 def _evaluate(options: Any) -> int:
-    result, problem = pycal.read_result(options.result), problem_of(read_source(options.source))
+    result = pycal.read_result(options.result)
+    problem = problem_of(_source(options, result.layout))
     cost = options.cost and read_cost(options.cost, problem)
     settings = {"weights": options.weights, "goal": options.goal, "cap": options.cap}
     print(pycal.evaluate(result, problem, cost=cost, **settings))
     return 0
 
 
+def _predict(options: Any) -> int:
+    result = pycal.read_result(options.result)
+    rows = read_table(options.file, Wanted(state_columns(result.layout or Layout())))
+    write_csv(result.predict(rows, options.environment), sys.stdout)
+    return 0
+
+
 def _sweep(options: Any) -> int:
     check_sweep_folder(options.out)
-    arguments = read_source(options.source), options.epsilon, options.method, options.solver
+    arguments = _source(options), options.epsilon, options.method, options.solver
     sweep = pycal.sweep(*arguments, time_limit=options.time_limit, gap=options.gap, progress=True)
+    print(sweep)
     sweep.save(options.out)
-    print(f"{sweep}\n\nSee {options.out / 'report.html'}")
+    print(f"\nSee {options.out / 'report.html'}")
     return 0 if sweep.scores else 1
 
 
 def _compare(options: Any) -> int:
-    arguments = options.source, options.epsilon, options.method, options.solver
+    sources, log = named_sources(options.source), _log_settings(options)
+    if log and not any(map(is_log, sources.values())):
+        raise pycal.InputError("a discount, columns and bins go with a log file")
+    sources |= {name: read_source(path, **log) for name, path in sources.items() if is_log(path)}
+    arguments = sources, options.epsilon, options.method, options.solver
     study = pycal.compare(*arguments, out=options.out, time_limit=options.time_limit, progress=True)
     print(f"{study}\n\nSee {options.out / 'report.html'}")
     return 0 if study.table["objective"].notna().any() else 1
 
 
 def _export(options: Any) -> int:
-    export(read_source(options.source), options.file, options.epsilon, options.transform)
+    export(_source(options), options.file, options.epsilon, options.transform)
     print(f"Wrote {options.file}")
     return 0
 
@@ -98,6 +121,42 @@ def _solvers(_: Any) -> int:
         reach = (" (globally)" if solver.is_global else " (locally)") * ("nonlinear" in kinds)
         print(f"{solver.name:<14}{solver.version():<16}{', '.join(kinds)}{reach}")
     return 0
+
+
+def _source(options: Any, like: Layout | None = None) -> Any:
+    """A log is read `like` an earlier one, unless the options say otherwise."""
+    earlier = {}
+    if like is not None and is_log(options.source) and not options.column:
+        bins = {name: each.width or each.edges for name, each in like.bins.items()}
+        earlier = {**like.columns, "bins": bins}
+    return read_source(options.source, **earlier | _log_settings(options))
+
+
+def _log_settings(options: Any) -> dict[str, Any]:
+    """The arguments of `from_logs` that were given."""
+    settings: dict[str, Any] = {}
+    for role, name in options.column:
+        if role.lower() not in ROLES:
+            raise unknown("role", role, ROLES)
+        settings.setdefault(role.lower(), []).extend(filter(None, [name]))
+    bins = {name: edges if edges[1:] else edges[0] for name, edges in options.bin}
+    others = {"discount": options.discount, "date_format": options.date_format}
+    others |= {"bins": bins or None, "ends": options.end}
+    return settings | {name: value for name, value in others.items() if value is not None}
+
+
+def _role(text: str) -> tuple[str, str]:
+    role, equals, name = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"expected ROLE=NAME, such as state=Mileage; got {text!r}")
+    return role.strip(), name.strip()
+
+
+def _bin(text: str) -> tuple[str, list[float]]:
+    name, equals, numbers = text.rpartition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"expected NAME=WIDTH, such as Mileage=5000; got {text!r}")
+    return name, _numbers(numbers)
 
 
 def _names(text: str) -> list[str]:
@@ -123,6 +182,15 @@ def _parser() -> argparse.ArgumentParser:
         own.set_defaults(command=function)
         return own.add_argument
 
+    def add_source(add: Any, count: str | None = None) -> None:
+        add("source", nargs=count, metavar="SOURCE", help=_SOURCE)
+        repeated: dict[str, Any] = {"action": "append", "default": []}
+        add("--discount", type=float, metavar="G", help="for a log: the discount of one step")
+        add("--column", type=_role, metavar="ROLE=NAME", help=", ".join(ROLES), **repeated)
+        add("--bin", type=_bin, metavar="NAME=WIDTH", help="or edges: NAME=0,10,50", **repeated)
+        add("--end", action="append", metavar="STATE", help="a state that ends an episode")
+        add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
+
     def add_solving(add: Any, method: str | None) -> None:
         add("--method", default=method, metavar="M", help=methods)
         add("--solver", metavar="S", help="the solver of the method's main problem")
@@ -130,29 +198,34 @@ def _parser() -> argparse.ArgumentParser:
         add("--gap", type=float, default=1e-4, help="the gap that counts as optimal (0.0001)")
 
     add = command(_solve, "learn the policies, print a summary and save the result")
-    add("source", nargs="?", metavar="SOURCE", help=_SOURCE)
+    add_source(add, "?")
     add("--epsilon", type=float, metavar="E", help=epsilon)
     add_solving(add, None)
     add("--out", type=Path, metavar="DIR", help="where to save the result")
     add("--site", action="append", metavar="DIR", help="a folder that only its own worker reads")
     add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, in place of a local cluster")
 
+    add = command(_predict, "print a policy's probabilities for each row of FILE, as CSV")
+    add("result", metavar="RESULT", help="a result folder")
+    add("file", type=Path, metavar="FILE", help="a table with the state columns, as logged")
+    add("--environment", metavar="NAME", help="whose own policy, in place of the cross policy")
+
     add = command(_evaluate, "score every saved policy in every environment of SOURCE")
     add("result", metavar="RESULT", help="a result folder")
-    add("source", metavar="SOURCE", help=_SOURCE)
+    add_source(add)
     add("--goal", action="append", metavar="STATE", help="count the steps to it; may be repeated")
     add("--cap", type=int, default=2000, help="the most steps that are counted (2000)")
     add("--cost", type=Path, metavar="FILE", help="a CSV file: [environment], state, action, cost")
     add("--weights", type=_numbers, metavar="W,...", help="one for each environment (equal)")
 
     add = command(_sweep, "solve for several values of epsilon, and write a report")
-    add("source", metavar="SOURCE", help=_SOURCE)
+    add_source(add)
     add("--epsilon", type=_numbers, required=True, metavar="E,...", help=epsilon)
     add_solving(add, "auto")
     add("--out", type=Path, required=True, metavar="DIR", help="for sweep.csv and report.html")
 
     add = command(_compare, "run a solver study, or resume one")
-    add("source", nargs="+", metavar="SOURCE", help=_SOURCE)
+    add_source(add, "+")
     add("--epsilon", type=_numbers, required=True, metavar="E,...", help=epsilon)
     add("--method", type=_names, required=True, metavar="M,...", help=methods)
     add("--solver", type=_names, metavar="S,...", help="by default each method's own")
@@ -160,7 +233,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", type=Path, required=True, metavar="DIR", help="for runs.csv and report.html")
 
     add = command(_export, "write the model for another solver")
-    add("source", metavar="SOURCE", help=_SOURCE)
+    add_source(add)
     add("file", metavar="FILE", help="ending in .lp, .mps or .nl")
     add("--epsilon", type=float, metavar="E", help=epsilon)
     add("--transform", metavar="NAME", help="such as pycal.mccormick or pycal.lifted")

@@ -21,6 +21,21 @@ class InputError(ValueError):
         self.part = part
 
 
+class RowError(InputError):
+    """One about a logged decision. A reader that knows its line says that in place of `where`.
+
+    Attributes:
+        row: The decision's position in its source.
+    """
+
+    def __init__(self, where: str, cause: str, row: int) -> None:
+        super().__init__(f"{where}: {cause}", "demonstrations")
+        self.where, self.cause, self.row = where, cause, row
+
+    def __reduce__(self) -> tuple:
+        return RowError, (self.where, self.cause, self.row)
+
+
 def unknown(kind: str, name: Any, valid: Iterable[Any]) -> InputError:
     """The error for a name that is not among the valid ones."""
     names = [str(each) for each in valid]
@@ -51,12 +66,13 @@ def literal(value: Any) -> Any:
         return value
 
 
-def import_extra(name: str) -> ModuleType:
-    """Import an optional dependency, which has the name of the extra that installs it."""
+def import_extra(name: str, extra: str | None = None) -> ModuleType:
+    """Import an optional dependency. The extra that installs it has its name by default."""
+    extra = extra or name
     try:
         return importlib.import_module(name)
     except ImportError as error:
         raise InputError(
-            f"this needs the {name} extra: run pip install '.[{name}]' in pycal's source folder, "
+            f"this needs the {extra} extra: run pip install '.[{extra}]' in pycal's source folder, "
             f"or pip install {name}"
         ) from error

@@ -1,60 +1,38 @@
 """Logged episodes of one environment, put in order and checked."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pycal.data.frozen import Shared
-from pycal.data.labels import Labels, find_columns, plain, positions
-from pycal.errors import InputError
+from pycal.data.labels import find_columns, plain
+from pycal.data.table import FLAGS, MISSING, Coded, Table
+from pycal.data.timeline import Timeline, timeline
+from pycal.errors import InputError, RowError
 
 REQUIRED = ("episode", "step", "state", "action")
 OPTIONAL = ("next_state", "terminated")
-FLAGS = {"true": True, "1": True, "1.0": True, "yes": True}
-FLAGS |= {"false": False, "0": False, "0.0": False, "no": False, "": False}
-
-MISSING, UNKNOWN = -1, -2
-
-
-class Coded(NamedTuple):
-    """A column as numbers into its distinct labels, with `MISSING` for an empty cell."""
-
-    codes: np.ndarray
-    labels: np.ndarray
-
-    @classmethod
-    def of(cls, column: pd.Series) -> "Coded":
-        """Labels are numbered in order of first appearance."""
-        codes, labels = pd.factorize(column)
-        return cls(codes.astype(np.int32), np.asarray(labels, dtype=object))
-
-    def take(self, rows: np.ndarray | slice) -> "Coded":
-        """Some of the rows."""
-        return Coded(self.codes[rows], self.labels)
-
-    def within(self, labels: Labels) -> np.ndarray:
-        """Each cell's position in `labels`, or else `MISSING` or `UNKNOWN`."""
-        found = positions(labels, self.labels)
-        return np.append(np.where(found < 0, UNKNOWN, found), MISSING).astype(np.int32)[self.codes]
-
-    def cells(self) -> np.ndarray:
-        """The labels row by row, with `None` for an empty cell."""
-        return np.append(self.labels, [None])[self.codes]
+_LABELLED = ("episode", "state", "action", "next_state")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Demonstrations(Shared):
-    """Steps in order of episode and time. `Environment` makes these from tables or sequences."""
+    """Decisions in order of episode and time. `Environment` makes these from tables or sequences.
+
+    Where `step` skips a number there is a gap. `row` is each one's position in its source.
+    """
 
     episode: Coded
-    step: np.ndarray
     state: Coded
     action: Coded
     next_state: Coded
+    step: np.ndarray
     terminated: np.ndarray
+    row: np.ndarray
 
     def __len__(self) -> int:
         return len(self.step)
@@ -62,7 +40,7 @@ class Demonstrations(Shared):
     def __repr__(self) -> str:
         return f"<{len(self)} steps in {self.first.sum()} episodes>"
 
-    @property
+    @cached_property
     def first(self) -> np.ndarray:
         """Which steps begin an episode."""
         return np.append(True, self.episode.codes[1:] != self.episode.codes[:-1])[: len(self)]
@@ -72,64 +50,95 @@ class Demonstrations(Shared):
         """Which steps are the last of their episode."""
         return np.roll(self.first, -1)
 
-    def take(self, rows: np.ndarray) -> "Demonstrations":
+    @cached_property
+    def followed(self) -> np.ndarray:
+        """Which steps are followed by the next of their episode, with no gap."""
+        return ~self.last & (np.diff(self.step, append=0) == 1)
+
+    @property
+    def gaps(self) -> int:
+        """How often steps are missing inside an episode."""
+        return int(np.count_nonzero(~self.last & ~self.followed))
+
+    def take(self, rows: np.ndarray | slice) -> "Demonstrations":
         """Some of the steps."""
-        parts = (c.take(rows) if isinstance(c, Coded) else c[rows] for c in vars(self).values())
-        return Demonstrations(*parts)  # type: ignore[arg-type]
+        labelled = (getattr(self, name).take(rows) for name in _LABELLED)
+        episode, state, action, next_state = labelled
+        plain = self.step[rows], self.terminated[rows], self.row[rows]
+        return Demonstrations(episode, state, action, next_state, *plain)
+
+    def respelt(self, states: Mapping, actions: Mapping) -> "Demonstrations":
+        """With some labels replaced. One that becomes `None` leaves a gap."""
+        if not states and not actions:
+            return self
+
+        def column(cells: Coded, changes: Mapping) -> Coded:
+            return cells.relabelled([changes.get(label, label) for label in cells.labels])
+
+        changed = replace(self, action=column(self.action, actions))
+        changed = replace(changed, state=column(self.state, states))
+        return replace(changed, next_state=column(self.next_state, states)).decisions()
+
+    def decisions(self) -> "Demonstrations":
+        """Without the rows that lack a state or an action.
+
+        A state with no action still says where the step before it led, and whether that ended.
+        """
+        seen, acted = self.state.codes != MISSING, self.action.codes != MISSING
+        if seen.all() and acted.all():
+            return self
+        if not (seen & acted).any():
+            raise InputError("no row has both a state and an action", "demonstrations")
+        leads = self.followed & np.roll(seen & ~acted, -1)
+        after = self.state.take(np.roll(np.arange(len(self)), -1))
+        return replace(
+            self,
+            next_state=self.next_state.where(leads & (self.next_state.codes == MISSING), after),
+            terminated=self.terminated | (leads & np.roll(self.terminated, -1)),
+        ).take(seen & acted)
 
     def table(self) -> pd.DataFrame:
         """The steps as a table that `Environment` accepts."""
-        cells = {name: c.cells() if isinstance(c, Coded) else c for name, c in vars(self).items()}
-        return pd.DataFrame(cells)
+        columns = {name: getattr(self, name) for name in (*REQUIRED, *OPTIONAL)}
+        return pd.DataFrame(
+            {n: c.cells() if isinstance(c, Coded) else c for n, c in columns.items()}
+        )
 
     def refuse(self, bad: np.ndarray, cause: str, column: Coded | None = None) -> None:
         """Raise for the first step marked `bad`. Its cell of `column` replaces the braces."""
         if bad.any():
             row = int(bad.argmax())
-            cell = None if column is None else column.labels[column.codes[row]]
+            if column is not None:
+                cause = cause.replace("{}", repr(column.labels[column.codes[row]]))
             episode = self.episode.labels[self.episode.codes[row]]
-            where = f"episode {episode!r}, step {self.step[row]}"
-            raise InputError(f"{where}: {cause.format(repr(cell))}", "demonstrations")
+            raise RowError(f"episode {episode!r}, step {self.step[row]}", cause, int(self.row[row]))
 
 
 def as_demonstrations(given: Any) -> Demonstrations:
     """Demonstrations from a pandas table, or from episodes `(states, actions[, terminated])`."""
     if isinstance(given, Demonstrations):
         return given
-    table = given if isinstance(given, pd.DataFrame) else _episodes_as_table(given)
-    if table.empty:
+    frame = given if isinstance(given, pd.DataFrame) else _episodes_as_table(given)
+    if frame.empty:
         raise InputError("the demonstrations have no steps", "demonstrations")
-    found = find_columns(table.columns, REQUIRED, OPTIONAL)
-    columns = {name: table.iloc[:, place] for name, place in found.items()}
-    if any(plain(name) == "environment" and table[name].nunique() > 1 for name in table.columns):
+    found = find_columns(frame.columns, {n: n for n in REQUIRED}, {n: n for n in OPTIONAL})
+    if any(plain(name) == "environment" and frame[name].nunique() > 1 for name in frame.columns):
         raise InputError("the table mixes environments; split it with groupby('environment')")
-    step = pd.to_numeric(columns["step"], errors="coerce").to_numpy(float, na_value=np.nan)
-    unplaced = ~(np.abs(step) < 2**53) | (step != np.floor(step)) | columns["episode"].isna()
-    if unplaced.any():
-        episode, cell = (columns[name].iloc[unplaced.argmax()] for name in ("episode", "step"))
-        cause = "each row needs an episode, and a step that is a whole number"
-        raise InputError(f"episode {episode}, step {cell}: {cause}", "demonstrations")
+    table = Table("the demonstrations", frame.iloc[:, list(found.values())].set_axis(found, axis=1))
+    table.refuse_empty("episode", "step")
+    columns = {name: table.coded(name) for name in _LABELLED}
+    return in_order(columns, table.flags("terminated"), timeline(table, columns["episode"].codes))
 
-    empty = Coded(np.full(len(table), MISSING, np.int32), np.array([], object))
-    episode, state, action, next_state, flag = (
-        Coded.of(columns[name]) if name in columns else empty
-        for name in ("episode", "state", "action", *OPTIONAL)
+
+def in_order(columns: Mapping[str, Coded], ended: np.ndarray, line: Timeline) -> Demonstrations:
+    """The checked decisions in those rows of a log that a timeline lists."""
+    episode, state, action, next_state = (columns[name].take(line.order) for name in _LABELLED)
+    logs = Demonstrations(
+        episode, state, action, next_state, line.step, ended[line.order], line.order
     )
-    meaning = [FLAGS.get(str(label).strip().lower()) for label in flag.labels] + [False]
-    terminated = np.array(meaning, dtype=bool)[flag.codes]
-    logs = Demonstrations(episode, step.astype(np.int64), state, action, next_state, terminated)
-    unclear = np.array([each is None for each in meaning])[flag.codes]
-    logs.refuse(unclear, "terminated must be true, false, 1 or 0; got {}", flag)
-    logs.refuse(state.codes == MISSING, "the state is missing")
-    logs.refuse(action.codes == MISSING, "the action is missing; a final state goes in next_state")
-
-    backward = (step[1:] < step[:-1]) & ~logs.first[1:]
-    if backward.any() or (episode.codes[1:] < episode.codes[:-1]).any():
-        times, moments = pd.factorize(logs.step, sort=True)
-        logs = logs.take(np.argsort(episode.codes.astype(np.int64) * len(moments) + times))
-    repeated = np.append(False, logs.step[1:] == logs.step[:-1])
-    logs.refuse(repeated & ~logs.first, "this step is repeated")
-    logs.refuse(logs.terminated & ~logs.last, "it is marked terminated, but the episode goes on")
+    logs.refuse(~logs.first & (np.diff(logs.step, prepend=0) == 0), "this step is repeated")
+    logs = logs.decisions()
+    logs.refuse(logs.terminated & ~logs.last, "the episode ends here, but its log goes on")
     return logs
 
 

@@ -1,5 +1,6 @@
 """From environments as stated to environments as the model needs them."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields, replace
@@ -7,15 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pycal.data import experts, logs_alone
+from pycal.data import experts, logs_alone, notes
 from pycal.data.cost_class import CostClass
+from pycal.data.demonstrations import Demonstrations
 from pycal.data.dynamics import Dynamics, checked, checked_policy
 from pycal.data.environment import Environment
 from pycal.data.experts import Expert, Steps
 from pycal.data.frozen import frozen_array
-from pycal.data.labels import Labels, aligned
+from pycal.data.labels import Labels, aligned, merged_spellings, positions
+from pycal.data.layout import Layout
 from pycal.data.mdp import Mdp, checked_features, default_features
-from pycal.errors import InputError
+from pycal.errors import InputError, RowError
 
 MAX_PAIRS = 20_000_000
 """The most states × actions × environments in a problem."""
@@ -23,12 +26,22 @@ MAX_PAIRS = 20_000_000
 Environments = Mapping[Hashable, Environment]
 
 
+class Reading(NamedTuple):
+    """What a problem is told about its labels and its logs. See `Problem`."""
+
+    states: Labels | None
+    actions: Labels | None
+    discount: float
+    layout: Layout | None
+    as_written: bool
+
+
 class Observed(NamedTuple):
     """Checked dynamics, with the logged steps and what estimating from them borrowed or dropped."""
 
     dynamics: Dynamics
     steps: Steps | None
-    notes: dict
+    evidence: dict
 
 
 @contextmanager
@@ -36,6 +49,8 @@ def blaming(name: Hashable) -> Iterator[None]:
     """Name the environment in any error raised inside."""
     try:
         yield
+    except RowError as error:
+        raise RowError(f"environment {name!r}: {error.where}", error.cause, error.row) from None
     except InputError as error:
         raise InputError(f"environment {name!r}: {error}", error.part) from None
 
@@ -50,50 +65,62 @@ def check_size(states: int, actions: int, environments: int) -> None:
         )
 
 
-def given_dynamics(
-    environments: Environments, states: Labels | None, actions: Labels | None, discount: float
-) -> dict[Hashable, Observed]:
-    """Check the stated transitions, and the demonstrations against them."""
+def given_dynamics(environments: Environments, reading: Reading) -> tuple[dict, list[str]]:
+    """Check the stated transitions, and the demonstrations against them. There are no notes."""
     pairs, size = next(iter(environments.values())).transitions.shape
     check_size(size, pairs // size, len(environments))
-    states = tuple(range(size)) if states is None else states
-    actions = tuple(range(pairs // size)) if actions is None else actions
+    states, actions = (
+        reading.states or tuple(range(size)),
+        reading.actions or tuple(range(pairs // size)),
+    )
+    all_logs = _tidy_logs(environments, reading._replace(states=states, actions=actions))
     found: dict[Hashable, Observed] = {}
     for name, environment in environments.items():
         with blaming(name):
-            logs = environment.demonstrations
+            logs, evidence = all_logs.get(name), {}
             steps = None if logs is None else experts.locate(logs, states, actions)
             start = _initial(environment, steps, states, actions)
-            dynamics = environment.dynamics(states, actions, discount, start)
-            found[name] = Observed(dynamics, steps and experts.fit_to(steps, dynamics), {})
+            dynamics = environment.dynamics(states, actions, reading.discount, start)
+            if steps is not None:
+                steps = experts.fit_to(steps, dynamics)
+                impossible = experts.impossible_steps(steps, dynamics, not reading.as_written)
+                evidence = {"gaps": steps.logs.gaps, "impossible_steps": impossible}
+            found[name] = Observed(dynamics, steps, evidence)
             first, model = next(iter(found.items()))
             other = repr(first).replace("{", "{{").replace("}", "}}")
             cause = f"it must be available in all environments or none, but {other} differs"
             differs = dynamics.available != model.dynamics.available
             dynamics.refuse_pairs(differs, differs, cause, "transitions")
-    return found
+    return found, []
 
 
-def estimated_dynamics(
-    environments: Environments, states: Labels | None, actions: Labels | None, discount: float
-) -> dict[Hashable, Observed]:
-    """Estimate the transitions. Unless `states` is given, dead ends are no states at all."""
-    all_logs = [environment.demonstrations for environment in environments.values()]
-    labels = states or logs_alone.logged_labels("state", [logs.state for logs in all_logs])
-    actions = actions or logs_alone.logged_labels("action", [logs.action for logs in all_logs])
+def estimated_dynamics(environments: Environments, reading: Reading) -> tuple[dict, list[str]]:
+    """Estimate the transitions, with notes. Unless states are given, dead ends are none at all."""
+    states, actions, discount, layout, as_written = reading
+    all_logs = list(_tidy_logs(environments, reading).values())
+    labels = states or logs_alone.logged_labels(
+        "state", [logs.state for logs in all_logs], as_written
+    )
+    if layout is not None and states is None:
+        labels = tuple(labels[i] for i in positions(tuple(layout.states), labels).argsort())
+    actions = actions or logs_alone.logged_labels(
+        "action", [logs.action for logs in all_logs], as_written
+    )
     check_size(len(labels), len(actions), len(environments))
     if states is None:
         for kind, each in {"environment": environments, "state": labels, "action": actions}.items():
-            logs_alone.refuse_twins(kind, each)
+            logs_alone.refuse_twins(kind, each, all_logs)
+    logs_alone.refuse_irregular_steps(all_logs)
     located = []
     for name, logs in zip(environments, all_logs, strict=True):
         with blaming(name):
             if states is None:
-                logs_alone.refuse_padding(logs)
+                logs_alone.refuse_padding(logs, as_written)
             located.append(experts.locate(logs, labels, actions))
             logs_alone.refuse_broken_chains(located[-1], len(actions))
     live = logs_alone.live_states(located, len(labels), len(actions))
     estimates = logs_alone.count_dynamics(located, live, len(actions))
+    stops = sum((logs_alone.stops(steps, live, len(actions)) for steps in located), Counter())
 
     keep = live | (states is not None)
     rows = np.repeat(keep, len(actions))
@@ -110,7 +137,32 @@ def estimated_dynamics(
             moves = estimate.transitions[rows][:, keep]
             endings = estimate.endings._replace(probability=estimate.endings.probability[rows])
             dynamics = checked(Dynamics(states, actions, discount, moves, endings, start))
-            found[name] = Observed(dynamics, steps, estimate.notes)
+            found[name] = Observed(dynamics, steps, estimate.evidence)
+    episodes = sum(int(logs.first.sum()) for logs in all_logs)
+    return found, [*notes.on_dead_ends(stops, episodes), *notes.on_unseen_actions(dynamics)]
+
+
+def _tidy_logs(environments: Environments, reading: Reading) -> dict[Hashable, Demonstrations]:
+    """Where all of a role's labels are numbers, each gets one spelling, and NA leaves a gap."""
+    found = {
+        name: e.demonstrations for name, e in environments.items() if e.demonstrations is not None
+    }
+    if reading.as_written:
+        return found
+
+    def changes(given: Labels | None, columns: list[Any]) -> dict:
+        labels = dict.fromkeys([*(given or ()), *(x for each in columns for x in each.used())])
+        merged = merged_spellings(labels)
+        if given is None:
+            return merged
+        return {x: None for x, to in merged.items() if to is None and x not in given}
+
+    onward = [logs.next_state.take(~logs.terminated) for logs in found.values()]
+    states = changes(reading.states, [logs.state for logs in found.values()] + onward)
+    actions = changes(reading.actions, [logs.action for logs in found.values()])
+    for name, logs in found.items():
+        with blaming(name):
+            found[name] = logs.respelt(states, actions)
     return found
 
 
@@ -127,12 +179,12 @@ def derive_experts(
     """Each expert's measure, from whichever form its environment holds."""
     pooled: Any = sum(o.steps.counts(o.dynamics) for o in observed.values() if o.steps is not None)
     found = {}
-    for name, (dynamics, steps, notes) in observed.items():
+    for name, (dynamics, steps, evidence) in observed.items():
         with blaming(name):
             if steps is not None:
                 expert = experts.estimated_expert(dynamics, steps, pooled, estimator)
                 assert expert.evidence is not None
-                found[name] = expert._replace(evidence=replace(expert.evidence, **notes))
+                found[name] = expert._replace(evidence=replace(expert.evidence, **evidence))
             elif environments[name].policy is not None:
                 measure = dynamics.occupation(checked_policy(dynamics, environments[name].policy))
                 found[name] = Expert(measure, dynamics.end_occupation(measure))
@@ -150,13 +202,14 @@ def assemble(
     cost: CostClass,
 ) -> Mdp:
     """Join the parts of one environment."""
-    dynamics, steps, _ = observed
+    dynamics, steps, evidence = observed
+    estimated = evidence.get("estimated_dynamics", False)
     if features is None:
         matrix, target = default_features(dynamics, expert.occupation, expert.end)
         names = None
     else:
         with blaming(name):
-            matrix, names = checked_features(dynamics, features, feature_names)
+            matrix, names = checked_features(dynamics, features, feature_names, estimated)
         target = frozen_array(matrix.T @ expert.occupation.ravel())
     return Mdp(
         **{field.name: getattr(dynamics, field.name) for field in fields(Dynamics)},

@@ -1,7 +1,7 @@
 """Checked dynamics of one environment."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
@@ -23,6 +23,8 @@ ROUNDING = 1.001e-3
 
 UNVISITED = 1e-12
 """Discounted visits at or below this are none."""
+
+_NOISE = 1e-12  # a probability so little below 0, such as 1 − 0.9 − 0.1, is 0
 
 END = "end"
 """The label of an ending that has none of its own."""
@@ -150,6 +152,9 @@ def shares(weights: np.ndarray, otherwise: np.ndarray | float, least: float = 0.
 
 def checked(given: Dynamics) -> Dynamics:
     """Refuse dynamics that are not probabilities, and renormalise those that were rounded."""
+    endings = given.endings._replace(probability=_without_noise(given.endings.probability))
+    start = np.where(given.initial < -_NOISE, given.initial, given.initial.clip(0))
+    given = replace(given, transitions=_without_noise(given.transitions), endings=endings)
     matrices = {"transitions": given.transitions, "terminated": given.endings.probability}
     for part, matrix in matrices.items():
         cells = matrix.tocoo()
@@ -166,7 +171,6 @@ def checked(given: Dynamics) -> Dynamics:
     cause = "transitions lead to it, but it has no action; give it one, or mark them terminated"
     given.refuse_states(stuck & (inflow > 0), inflow, cause, "transitions")
 
-    start = given.initial
     wrong = ~np.isfinite(start) | (start < 0)
     given.refuse_states(wrong, start, "the initial probability is {}", "initial")
     cause = "the initial probability is {}, but it has no action"
@@ -185,10 +189,18 @@ def checked(given: Dynamics) -> Dynamics:
     )
 
 
+def _without_noise(matrix: sp.csr_array) -> sp.csr_array:
+    if not (matrix.data < 0).any():
+        return matrix
+    data = np.where(matrix.data < -_NOISE, matrix.data, matrix.data.clip(0))
+    return frozen_matrix(sp.csr_array((data, matrix.indices, matrix.indptr), matrix.shape))
+
+
 def checked_policy(dynamics: Dynamics, given: Any) -> np.ndarray:
     """A policy as an array. Rows may be empty in states that it never reaches."""
     policy = dynamics.read_table(given, "policy")
-    dynamics.refuse_pairs(policy < 0, policy, "the policy's probability is {}", "policy")
+    dynamics.refuse_pairs(policy < -_NOISE, policy, "the policy's probability is {}", "policy")
+    policy = policy.clip(0)
     cause = "the policy gives {} to an unavailable action"
     dynamics.refuse_pairs((policy > 0) & ~dynamics.available, policy, cause, "policy")
     total = policy.sum(axis=1)

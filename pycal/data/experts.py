@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pycal.data.demonstrations import MISSING, UNKNOWN, Demonstrations
+from pycal.data.demonstrations import Demonstrations
 from pycal.data.dynamics import Dynamics, shares
 from pycal.data.mdp import Evidence
+from pycal.data.table import MISSING, UNKNOWN
 from pycal.errors import InputError
 
 ESTIMATORS = ("frequencies", "discounted-visits")
@@ -31,6 +32,11 @@ class Steps(NamedTuple):
     def counts(self, dynamics: Dynamics, weights: np.ndarray | None = None) -> np.ndarray:
         """How often each pair `[state, action]` was logged."""
         return np.bincount(self.pair, weights, dynamics.available.size).reshape(dynamics.shape)
+
+    def outcomes(self, width: int) -> np.ndarray:
+        """The logged next state or, where there is none, the state of the very next step."""
+        inferred = (self.next_state == MISSING) & self.logs.followed
+        return np.where(inferred, np.roll(self.pair // width, -1), self.next_state)
 
 
 def given_expert(dynamics: Dynamics, given: Any) -> Expert:
@@ -87,6 +93,23 @@ def fit_to(steps: Steps, dynamics: Dynamics) -> Steps:
     cause = "unknown next state {}; if it is padding, remove it"
     logs.refuse(stuck[steps.next_state] & ~ended, cause, logs.next_state)
     return steps._replace(logs=replace(logs, terminated=ended))
+
+
+def impossible_steps(steps: Steps, dynamics: Dynamics, refuse: bool) -> int:
+    """How many steps lead where the dynamics cannot. Over a fifth are refused, if `refuse`."""
+    after = steps.outcomes(len(dynamics.actions))
+    known = np.flatnonzero((after >= 0) & ~steps.logs.terminated)
+    impossible = np.zeros(len(after), dtype=bool)
+    if len(known):
+        impossible[known] = dynamics.transitions[steps.pair[known], after[known]] == 0
+    if refuse and impossible.sum() > len(known) / 5:
+        target = dynamics.states[after[impossible.argmax()]]
+        cause = (
+            f"the transitions cannot lead from here to {target!r}, and {impossible.sum():,} of "
+            f"{len(known):,} steps are like that. Are labels swapped, or actions a step late?"
+        )
+        steps.logs.refuse(impossible, cause)
+    return int(impossible.sum())
 
 
 def estimated_expert(

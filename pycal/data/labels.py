@@ -1,11 +1,13 @@
 """Labels of environments, states, actions and features, and alignment by them.
 
-Files hold labels as text, so two labels are the same if they are equal or their text is.
+Files hold labels as text, so two labels are the same if they are equal or their text is. Among
+numbers, so are two spellings of one number.
 """
 
 import difflib
 import re
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -18,10 +20,20 @@ Labels = tuple[Hashable, ...]
 
 _UNWRITABLE = re.compile("[\0\ud800-\udfff]")
 _OTHER_NAMES = {
-    "terminated": {"done", "terminal", "isterminal", "ended"},
-    "environment": {"env"},
-    "next_state": {"next", "nextobs", "newstate"},
+    "terminated": "done|terminal|isterminal|ended",
+    "environment": "env",
+    "next_state": "next|nextobs|newstate",
 }
+_MORE_NAMES = {  # folders of format version 1 may have these
+    "terminated": "(is|has|episode|ep)?(done|terminal|terminat(ed?|ion)|ended|finished|absorbing|"
+    "gameover)s?(flag|state)?|(is|episode|ep)end|endflag|endofepisode",
+    "next_state": "next(state|obs|observation)s?|(state|obs)next|sprime",
+    "environment": "env(ironment)?(s|id|name)",
+}
+
+NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?")
+MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "<na>", "nat", "null", "none", "-", "?", ".")
+"""Among numbers, these stand for an empty cell, in any letter case."""
 
 
 def checked_labels(kind: str, given: Iterable[Hashable]) -> Labels:
@@ -54,8 +66,45 @@ def positions(labels: Sequence[Hashable], wanted: Iterable[Hashable]) -> np.ndar
     """Where each of `wanted` stands in `labels`, or -1."""
     place: dict[Hashable, int] = {str(label): i for i, label in enumerate(labels)}
     place.update(zip(labels, range(len(labels)), strict=True))
-    found = (place[each] if each in place else place.get(str(each), -1) for each in wanted)
-    return np.fromiter(found, dtype=np.int64)
+    wanted = list(wanted)
+    found = [place[each] if each in place else place.get(str(each), -1) for each in wanted]
+    if -1 in found and all(as_number(label) is not None for label in labels):
+        by_value = {as_number(label): i for i, label in enumerate(labels)}
+        found = [
+            by_value.get(as_number(x), -1) if i < 0 else i
+            for x, i in zip(wanted, found, strict=True)
+        ]
+    return np.array(found, dtype=np.int64)
+
+
+def as_number(label: Any) -> Decimal | None:
+    """The number that a label is or spells, exactly."""
+    return Decimal(text) if NUMBER.fullmatch(text := str(label)) else None
+
+
+def is_missing(label: Any) -> bool:
+    """Whether a label is one of the words for an empty cell."""
+    return isinstance(label, str) and label.lower() in MISSING_WORDS
+
+
+def merged_spellings(labels: Iterable[Hashable]) -> dict[Hashable, Hashable | None]:
+    """If all labels are numbers or NA, what replaces some: the shortest spelling, or `None`."""
+    spellings: dict[Decimal | None, list[Hashable]] = {}
+    for label in labels:
+        if (value := as_number(label)) is None and not is_missing(label):
+            return {}
+        spellings.setdefault(value, []).append(label)
+    changes: dict[Hashable, Hashable | None] = dict.fromkeys(spellings.pop(None, []))
+    for same in (each for each in spellings.values() if len(each) > 1):
+        shortest = min(same, key=lambda label: len(str(label)))
+        changes |= {label: shortest for label in same if label != shortest}
+    return changes if spellings else {}
+
+
+def in_numeric_order(labels: Sequence[Hashable]) -> list[Hashable]:
+    """Sorted if all are numbers, or all are true and false; otherwise as they are."""
+    values = [label if isinstance(label, bool) else as_number(label) for label in labels]
+    return list(labels) if None in values else [labels[i] for i in np.argsort(np.array(values))]
 
 
 def aligned(values: Any, what: str, **axes: Labels) -> np.ndarray:
@@ -84,26 +133,37 @@ def plain(heading: Any) -> str:
 
 
 def find_columns(
-    headings: Sequence[Any], required: Sequence[str], optional: Sequence[str] = ()
+    headings: Sequence[Any],
+    required: Mapping[str, str],
+    optional: Mapping[str, str] | None = None,
+    wary: bool = True,
 ) -> dict[str, int]:
-    """The position of each named column. Others are ignored, unless they look misspelt."""
-    keys = [plain(heading) for heading in headings]
-    names = {plain(name): name for name in (*required, *optional)}
-    found = {names[key]: i for i, key in enumerate(keys) if key in names}
-    for key, name in names.items():
-        if keys.count(key) > 1:
-            raise InputError(f"there are two columns called {name}")
-        if name in found:
-            continue
-        if name in required:
-            present = ", ".join(map(str, headings))
-            raise InputError(f"the column {name} is missing; the columns are: {present}")
-        for heading, other in zip(headings, keys, strict=True):
-            alike = other in _OTHER_NAMES.get(name, ()) or resembles(other, key)
-            if alike and other not in names:
+    """The position of the heading for each name. Others are ignored, unless they look misspelt.
+
+    Letter case and punctuation count only where they alone tell two headings apart.
+    """
+    wanted, found = {**required, **(optional or {})}, {}
+    texts, keys = [str(each).strip() for each in headings], list(map(plain, headings))
+    for name, heading in wanted.items():
+        places = [i for i, key in enumerate(keys) if key == plain(heading)]
+        if len(places) > 1 and name != heading and texts.count(heading) == 1:
+            places = [texts.index(heading)]
+        if len(places) > 1:
+            raise InputError(f"there are two columns called {heading}")
+        if places:
+            found[name] = places[0]
+        elif name in required:
+            role = "" if name == heading else f", for the {name.split()[0]},"
+            present = ", ".join(filter(None, texts))
+            raise InputError(f"the column {heading}{role} is missing; the columns are: {present}")
+    for name in (name for name in wanted if name not in found):
+        usual = [_OTHER_NAMES.get(name, ""), _MORE_NAMES.get(name, "") * wary]
+        for i, key in enumerate(keys):
+            alike = key and (re.fullmatch("|".join(usual), key) or resembles(key, plain(name)))
+            if alike and i not in found.values():
                 raise InputError(
-                    f"the column {heading!r} may be meant as {name}: rename it to {name}, or to "
-                    "something unlike it"
+                    f"the column {texts[i]!r} may be meant as {name}: call it so, or something "
+                    "unlike it"
                 )
     return found
 

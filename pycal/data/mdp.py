@@ -26,10 +26,13 @@ class Evidence:
         steps: The steps used.
         tail_share: The share of the expert's measure that completes cut-off episodes.
         borrowed_share: Its share in states where this environment's logs show no action.
-        estimated_dynamics: Whether the transitions are estimated too. If not, the rest is empty.
+        estimated_dynamics: Whether the transitions are estimated too. Only then are pairs borrowed
+            or steps dropped.
         borrowed_pairs: The pairs whose transitions are pooled from other environments' logs.
         dropped_steps: The steps left out because no log shows a way onward from them.
         dropped_states: The states that those steps led to.
+        gaps: The places inside episodes where steps are missing.
+        impossible_steps: The steps that lead where the given dynamics cannot.
     """
 
     episodes: int
@@ -40,6 +43,8 @@ class Evidence:
     borrowed_pairs: int = 0
     dropped_steps: int = 0
     dropped_states: tuple[str, ...] = ()
+    gaps: int = 0
+    impossible_steps: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,14 +111,25 @@ def default_features(
 
 
 def checked_features(
-    dynamics: Dynamics, given: Any, names: Labels | None
+    dynamics: Dynamics, given: Any, names: Labels | None, estimated: bool
 ) -> tuple[sp.csr_array, Labels]:
-    """The user's features as a matrix that is 0 on unavailable pairs, and their labels."""
+    """The user's features as a matrix that is 0 on unavailable pairs, and their labels.
+
+    If the dynamics are `estimated`, features may name pairs that the logs do not show.
+    """
     size = dynamics.available.size
+    if isinstance(given, Mdp):
+        state, action = (
+            positions(given.states, dynamics.states),
+            positions(given.actions, dynamics.actions),
+        )
+        new = np.logical_or.outer(state < 0, action < 0)
+        dynamics.refuse_pairs(new & dynamics.available, new, "it has no features yet", "features")
+        given = given.features[(np.add.outer(state * len(given.actions), action) * ~new).ravel()]
     if isinstance(given, pd.DataFrame):
         names = tuple(given.columns)
         if given.index.nlevels == 2:
-            given = _by_pair(dynamics, given)
+            given = _by_pair(dynamics, given, estimated)
     matrix = given if sp.issparse(given) else frozen_array(given, "features")
     if matrix.ndim != 2 or matrix.shape[0] != size or matrix.shape[1] == 0:
         raise InputError(
@@ -130,12 +146,13 @@ def checked_features(
     return frozen_matrix(sp.diags_array(dynamics.available.ravel() * 1.0) @ matrix), names
 
 
-def _by_pair(dynamics: Dynamics, table: pd.DataFrame) -> np.ndarray:
+def _by_pair(dynamics: Dynamics, table: pd.DataFrame, estimated: bool) -> np.ndarray:
     state = positions(dynamics.states, table.index.get_level_values(0))
     action = positions(dynamics.actions, table.index.get_level_values(1))
-    wrong = (state < 0) | (action < 0) | table.index.duplicated()
+    shown = (state >= 0) & (action >= 0)
+    wrong = table.index.duplicated() | (~shown & (not (estimated and shown.any())))
     if wrong.any():
         raise InputError(f"features: the pair {table.index[wrong.argmax()]} is unknown or repeated")
     matrix = np.zeros((dynamics.available.size, table.shape[1]))
-    matrix[state * len(dynamics.actions) + action] = frozen_array(table, "features")
+    matrix[(state * len(dynamics.actions) + action)[shown]] = frozen_array(table, "features")[shown]
     return matrix

@@ -13,8 +13,11 @@ from pycal.data.environment import Environment
 from pycal.data.experts import ESTIMATORS
 from pycal.data.frozen import FrozenDict, Shared, assign
 from pycal.data.labels import Labels, checked_labels
+from pycal.data.layout import Layout
 from pycal.data.mdp import Evidence, Mdp
 from pycal.errors import InputError, number, unknown
+
+_ARGUMENTS = ("environments", "discount", "epsilon", "estimator", "layout", "as_written")
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -34,9 +37,13 @@ class Problem(Shared):
         actions: Labels; 0, 1, 2, … by default.
         feature_names: Labels of the features' columns, or a mapping of these by environment.
         estimator: How demonstrations become a measure: `"frequencies"` or `"discounted-visits"`.
+        layout: How a log's columns became these states. `from_logs` gives it.
+        as_written: Whether to take logs literally: `1` and `1.0` as two labels, `NA` as one, and
+            any number of steps that the dynamics make impossible.
 
     Attributes:
         mdps: Each environment with its checked dynamics, expert's measure and features.
+        notes: What to know about how the logs were read, in plain words.
     """
 
     environments: Mapping[Hashable, Environment]
@@ -47,6 +54,10 @@ class Problem(Shared):
     states: Labels
     actions: Labels
     mdps: Mapping[Hashable, Mdp]
+    layout: Layout | None
+    as_written: bool
+    notes: tuple[str, ...]
+    _stated: Mapping[str, Labels | None]
 
     def __init__(
         self,
@@ -60,6 +71,8 @@ class Problem(Shared):
         actions: Iterable[Hashable] | None = None,
         feature_names: Any = None,
         estimator: str = "frequencies",
+        layout: Layout | None = None,
+        as_written: bool = False,
     ) -> None:
         environments = _checked_environments(environments)
         discount, epsilon = number("discount", discount, below=1), _checked_epsilon(epsilon)
@@ -72,20 +85,20 @@ class Problem(Shared):
                 f"{list(environments)}",
                 "features",
             )
+        labels = {"states": states, "actions": actions}
+        stated = {k: None if v is None else checked_labels(k, v) for k, v in labels.items()}
+        reading = derive.Reading(stated["states"], stated["actions"], discount, layout, as_written)
         given = next(iter(environments.values())).transitions is not None
-        observed = (derive.given_dynamics if given else derive.estimated_dynamics)(
-            environments,
-            None if states is None else checked_labels("states", states),
-            None if actions is None else checked_labels("actions", actions),
-            discount,
-        )
+        derived = derive.given_dynamics if given else derive.estimated_dynamics
+        observed, notes = derived(environments, reading)
         mdps = {}
         for name, expert in derive.derive_experts(environments, observed, estimator).items():
             own = _own(features, name), _own(feature_names, name)
             mdps[name] = derive.assemble(name, observed[name], expert, *own, cost)
         first = next(iter(mdps.values()))
         assign(self, environments=environments, discount=discount, epsilon=epsilon)
-        assign(self, cost_class=cost.name, estimator=estimator)
+        assign(self, cost_class=cost.name, estimator=estimator, notes=tuple(notes))
+        assign(self, layout=layout, as_written=as_written, _stated=stated)
         assign(self, states=first.states, actions=first.actions, mdps=FrozenDict(mdps))
 
     def __repr__(self) -> str:
@@ -124,13 +137,16 @@ class Problem(Shared):
             changed = copy.copy(self)
             assign(changed, epsilon=_checked_epsilon(changes["epsilon"]))
             return changed
-        kept = {name: value for name, value in vars(self).items() if name != "mdps"}
+        kept: dict[str, Any] = {name: getattr(self, name) for name in _ARGUMENTS}
+        kept |= self._stated
         kept["cost_class"] = self.first.cost
         if self.first.feature_names is not None and "features" not in changes:
-            # A new environment takes the features of the first.
+            # A new environment takes the features of the first. Other logs may show other states,
+            # so there the features go by label.
             names = changes.get("environments", self.environments)
             mdps = {name: self.mdps.get(name, self.first) for name in names}
-            kept["features"] = {name: mdp.features for name, mdp in mdps.items()}
+            by_label = next(iter(self.environments.values())).transitions is None
+            kept["features"] = {name: m if by_label else m.features for name, m in mdps.items()}
             kept["feature_names"] = {name: mdp.feature_names for name, mdp in mdps.items()}
         return Problem(**kept | changes)
 

@@ -1,5 +1,7 @@
 """What a solve returns."""
 
+import html
+import textwrap
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import asdict, dataclass, field
 from os import PathLike
@@ -8,10 +10,13 @@ from typing import Any, Literal, NamedTuple
 import pandas as pd
 
 from pycal.data.frozen import FrozenDict
-from pycal.data.labels import as_index
+from pycal.data.labels import as_index, positions
+from pycal.data.layout import Layout
 from pycal.data.mdp import Evidence
+from pycal.data.notes import some
+from pycal.data.prediction import predict
 from pycal.data.solution import Bound
-from pycal.errors import InputError
+from pycal.errors import InputError, unknown
 
 Status = Literal["optimal", "feasible", "infeasible", "unknown"]
 
@@ -60,6 +65,8 @@ class Result:
         bounds: The best bound from each source, as it was given; the strongest first.
         resolution: The gap is 0 where objective and bound are this close. It is 10⁻⁶ in the
             problem's own scale.
+        layout: The columns and bins of the log, if the problem came from `from_logs`.
+        notes: What to know about how the logs were read, in plain words.
     """
 
     policies: Mapping[Hashable, pd.DataFrame]
@@ -79,6 +86,8 @@ class Result:
     evidence: Mapping[Hashable, Evidence] = field(default_factory=FrozenDict)
     bounds: tuple[Bound, ...] = ()
     resolution: float = RESOLUTION
+    layout: Layout | None = None
+    notes: tuple[str, ...] = ()
     _evaluate: Callable[[Any], Any] | None = None
 
     @property
@@ -102,6 +111,25 @@ class Result:
         if self._evaluate is None:
             raise InputError("values exist only just after solving a Pyomo model with success")
         return self._evaluate(expression)
+
+    def predict(self, rows: pd.DataFrame, environment: Hashable = None) -> pd.DataFrame:
+        """The probability of each action, for each row of a table with the state columns as logged.
+
+        A reading that no log showed takes the nearest bin. Any other unknown state is refused.
+        A row whose state is empty, or is an end, gets NaN.
+
+        Args:
+            rows: For a problem that `from_logs` did not make, the column is `state`.
+            environment: Whose own policy to use, in place of the cross policy.
+        """
+        if self.cross_policy is None:
+            raise InputError(f"the result has no policies: its status is {self.status}")
+        policy, names = self.cross_policy, tuple(self.policies)
+        if environment is not None:
+            if (place := positions(names, [environment])[0]) < 0:
+                raise unknown("environment", environment, names)
+            policy = self.policies[names[place]]
+        return predict(policy, self.layout or Layout(), rows)
 
     def save(self, folder: str | PathLike) -> None:
         """Write the result to a folder, whole or not at all. Other files there are left alone."""
@@ -134,26 +162,25 @@ class Result:
         return pd.Series(lines)
 
     def _evidence(self) -> pd.DataFrame:
+        """A column that says nothing for any environment is left out."""
         rows = [asdict(each) for each in self.evidence.values()]
-        table = pd.DataFrame(rows, as_index(self.evidence))
-        for name in ("tail_share", "borrowed_share"):
+        table = pd.DataFrame(rows, as_index(self.evidence)).drop(columns="estimated_dynamics")
+        table["dropped_states"] = table["dropped_states"].map(some)
+        table = table.loc[:, table.astype(bool).any()]
+        for name in (name for name in table if name.endswith("share")):
             table[name] = table[name].map("{:.1%}".format)
-        table["dropped_states"] = [
-            " ".join(each[:3]) + (f" and {len(each) - 3} more" if each[3:] else "")
-            for each in table["dropped_states"]
-        ]
-        if not table.pop("estimated_dynamics").any():
-            table = table.iloc[:, :4]
         return table.rename(columns=lambda name: name.replace("_", " "))
 
     def __repr__(self) -> str:
         text = "\n".join(f"{name:<17}{value}" for name, value in self._summary().items())
-        return text + ("\n\n" + self._evidence().to_string() if self.evidence else "")
+        parts = [text, *([self._evidence().to_string()] if self.evidence else [])]
+        return "\n\n".join([*parts, *(textwrap.fill(note, 100) for note in self.notes)])
 
     def _repr_html_(self) -> str:
         page = self._summary().to_frame().to_html(header=False)
         if self.evidence:
             page += self._evidence().to_html(max_rows=20)
+        page += "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
         if self.cross_policy is not None:
             table = self.cross_policy.round(3).to_html(max_rows=12, max_cols=12)
             page += f"<p>Cross policy</p>{table}"

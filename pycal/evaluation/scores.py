@@ -14,6 +14,7 @@ from pycal.data.derive import blaming
 from pycal.data.dynamics import checked_policy
 from pycal.data.labels import aligned, as_index, positions
 from pycal.errors import InputError, count, unknown
+from pycal.evaluation.transfer import fit_policy
 
 CROSS_POLICY = "cross policy"
 MAX_CAP = 100_000
@@ -29,11 +30,14 @@ class Evaluation:
         cost: The expected discounted cost, if one was given.
         steps: The expected steps to the goal, if one was given. Not arriving counts as `cap`.
         arrival: The probability of arriving within `cap` steps.
+        filled: The share of the policy's decisions there that had to be filled in, as it lacks the
+            state or its action is one that the logs there never show. Scores rest on those too.
     """
 
     mismatch: pd.DataFrame
     weighted: pd.Series
     cost: pd.DataFrame | None
+    filled: pd.DataFrame
     steps: pd.DataFrame | None
     arrival: pd.DataFrame | None
 
@@ -44,6 +48,7 @@ class Evaluation:
             "Expected discounted cost": self.cost,
             "Expected steps to the goal": self.steps,
             "Probability of arriving": self.arrival,
+            "Share of decisions filled in": self.filled if self.filled.any(axis=None) else None,
         }
         return {title: table for title, table in tables.items() if table is not None}
 
@@ -81,22 +86,24 @@ def evaluate(
         raise InputError(f"cap must be at most {MAX_CAP:,}")
     named, beta = _named(policies), _weights(weights, tuple(problem.mdps))
     goals = _goals(goal, problem)
-    scores = np.zeros((4, len(named), len(problem.mdps)))
+    layouts = policies.layout if isinstance(policies, Result) else None, problem.layout
+    scores = np.zeros((5, len(named), len(problem.mdps)))
     for j, (name, mdp) in enumerate(problem.mdps.items()):
         with blaming(name):
             own = cost.get(name, ()) if isinstance(cost, Mapping) else cost
             prices = None if cost is None else mdp.read_table(own, "cost")
             for i, given in enumerate(named.values()):
-                policy = read_policy(mdp, given)
+                policy, made_up = fit_policy(mdp, given, layouts)
                 measure = mdp.occupation(policy)
                 scores[0, i, j] = mdp.cost.worst_case(mdp.residual(measure))
                 scores[1, i, j] = 0 if prices is None else (prices * measure).sum()
-                scores[2:, i, j] = _journey(mdp, policy, goals, cap) if goals else 0
+                scores[4, i, j] = measure.sum(axis=1) @ made_up / measure.sum()
+                scores[2:4, i, j] = _journey(mdp, policy, goals, cap) if goals else 0
     axes = as_index(named, "policy"), as_index(problem.mdps, "environment")
-    mismatch, paid, steps, arrival = (pd.DataFrame(each, *axes) for each in scores)
+    mismatch, paid, steps, arrival, filled = (pd.DataFrame(each, *axes) for each in scores)
     journeys = (steps, arrival) if goals else (None, None)
     weighted = (mismatch @ beta).rename("weighted")
-    return Evaluation(mismatch, weighted, None if cost is None else paid, *journeys)
+    return Evaluation(mismatch, weighted, None if cost is None else paid, filled, *journeys)
 
 
 def read_policy(dynamics: Dynamics, given: Any) -> np.ndarray:

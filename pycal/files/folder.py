@@ -7,6 +7,7 @@ journal first, and the next save finishes what a killed one left.
 
 import hashlib
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -30,7 +31,7 @@ def check_own(folder: Path, marks: Mapping[str, str], what: str) -> None:
 
     Args:
         folder: Where they are to be written.
-        marks: For each name, text that is near the start of that file if it is ours.
+        marks: For each name, a pattern that the start of that file matches if it is ours.
         what: What they are part of, for the message.
     """
     check_writable(folder)
@@ -39,7 +40,7 @@ def check_own(folder: Path, marks: Mapping[str, str], what: str) -> None:
         if path.is_file():
             with path.open("rb") as file:
                 opening = file.read(_OPENING)
-        if os.path.lexists(path) and mark.encode() not in opening:
+        if os.path.lexists(path) and not re.match(mark.encode(), opening, re.DOTALL):
             raise InputError(
                 f"{folder} holds a {name} that is not part of {what}; use another folder"
             )

@@ -8,6 +8,11 @@ import scipy.sparse as sp
 from pycal.data import Endings, Environment
 from pycal.errors import InputError, import_extra
 
+_HARMLESS = (  # and so is any wrapper that changes rewards alone
+    *("TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics"),
+    *("RecordVideo", "RenderCollection", "HumanRendering", "NormalizeReward"),
+)
+
 
 def from_gymnasium(env: Any, *, policy: Any = None, demonstrations: Any = None) -> Environment:
     """An `Environment` from a Gymnasium one with a table, such as FrozenLake, CliffWalking or Taxi.
@@ -59,10 +64,15 @@ def from_gymnasium(env: Any, *, policy: Any = None, demonstrations: Any = None) 
 def _refuse_other_dynamics(gymnasium: Any, env: Any) -> None:
     """Refuse an environment whose steps are not those of its table."""
     while isinstance(env, gymnasium.Wrapper):
-        if isinstance(env, gymnasium.ActionWrapper):
+        kind = type(env)
+        known = kind.__module__.startswith("gymnasium.") and kind.__name__ in _HARMLESS
+        inherited = all(
+            getattr(kind, m) is getattr(gymnasium.RewardWrapper, m) for m in ("step", "reset")
+        )
+        if not known and not inherited:
             raise InputError(
-                f"{type(env).__name__} changes the actions, so the transition table does not "
-                "describe this environment; give env.unwrapped, or logs alone"
+                f"{kind.__name__} may change the steps, so the transition table may not describe "
+                "this environment; give env.unwrapped, or logs alone"
             )
         env = env.env
     if getattr(env, "fickle_passenger", False):

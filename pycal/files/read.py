@@ -1,6 +1,9 @@
 """Reading a problem folder."""
 
+import json
 import tomllib
+from contextlib import nullcontext
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,19 +12,32 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from pycal.data import Endings, Environment, Problem, demonstrations
+from pycal.data import Endings, Environment, Problem
 from pycal.data.derive import blaming, check_size
 from pycal.data.dynamics import END
-from pycal.data.labels import Labels, plain, resembles
+from pycal.data.labels import Labels
+from pycal.data.table import Coded, Table
 from pycal.errors import InputError, unknown
-from pycal.files.folder import current
-from pycal.files.table import Table, read_csv
+from pycal.files.layouts import layout_from_json
+from pycal.files.listing import TABLES, find_files, refuse_missing
+from pycal.files.logs import ONLY_ENVIRONMENT, by_environment, naming_rows
+from pycal.files.tables import Wanted, read_table
 
-FORMAT_VERSION = 1
-TABLES = ("transitions", "initial", "expert", "demonstrations", "features")
-FILES = (*(f"{name}.csv" for name in TABLES), "problem.toml")
-_KEYS = ("discount", "epsilon", "cost_class", "estimator", "format_version")
-_SHEETS = (".csv", ".tsv", ".txt", ".xls", ".xlsx", ".ods")
+FORMAT_VERSION = 2
+_KEYS = (
+    "discount",
+    "epsilon",
+    "cost_class",
+    "estimator",
+    "as_written",
+    "date_format",
+    "format_version",
+)
+_NAMES = ("cost_class", "estimator")
+_MAY_BE_EMPTY = {
+    "transitions": ("next_state",),
+    "demonstrations": ("state", "action", "next_state"),
+}
 
 
 def read_problem(folder: str | PathLike, epsilon: float | None = None, **settings: Any) -> Problem:
@@ -32,12 +48,25 @@ def read_problem(folder: str | PathLike, epsilon: float | None = None, **setting
         epsilon: In place of the one in `problem.toml`.
         **settings: `discount`, `cost_class` or `estimator`, in place of those in `problem.toml`.
     """
-    paths = find_files(Path(folder))
-    settings = _read_settings(paths["problem"], settings)
+    folder = Path(folder)
+    settings = _read_settings(find_files(folder, version_1=True)["problem"], settings)
+    version_1 = settings.pop("format_version", FORMAT_VERSION) == 1
+    settings.setdefault("as_written", version_1)
     if epsilon is not None:
         settings["epsilon"] = epsilon
+    paths = find_files(folder, version_1)
+    refuse_missing(folder, paths)
+    if "layout" in paths:
+        try:
+            settings["layout"] = layout_from_json(json.loads(paths["layout"].read_bytes()))
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{paths['layout'].name} is damaged: {error}") from error
+    tables = {
+        role: _table(paths[role], role, settings["as_written"]) for role in TABLES if role in paths
+    }
     try:
-        return _read(paths, settings)
+        with naming_rows(tables["demonstrations"]) if "demonstrations" in tables else nullcontext():
+            return _read(tables, settings)
     except InputError as error:
         part = "transitions" if error.part == "terminated" else error.part
         if part not in paths:
@@ -47,15 +76,30 @@ def read_problem(folder: str | PathLike, epsilon: float | None = None, **setting
 
 def read_cost(path: Path, problem: Problem) -> dict[Any, np.ndarray]:
     """A cost `[state, action]` for each environment, from `[environment], state, action, cost`."""
-    table = read_csv(path, ("state", "action", "cost"), ("environment",))
-    names = {str(name): name for name in problem.mdps}
-    tables = _by_pair(table, "cost", _split(table, names), problem.states, problem.actions)
-    return {names[name]: cost for name, cost in tables.items()}
+    table = read_table(path, Wanted.named(("state", "action", "cost"), ("environment",)))
+    table.refuse_empty(*table.rows)
+    return _by_pair(
+        table, "cost", _split(table, dict(problem.mdps)), problem.states, problem.actions
+    )
+
+
+def _table(path: Path, role: str, as_written: bool) -> Table:
+    """The states and actions of logs are merged later, beside those of the other files."""
+    table = read_table(path, replace(TABLES[role], wary=not as_written))
+    own = (
+        ("environment", "episode")
+        if role == "demonstrations"
+        else ("environment", "state", "action")
+    )
+    for name in () if as_written else filter(table.__contains__, own):
+        table = table.merged(name)
+    table.refuse_empty(*table.rows.columns.difference(["terminated", *_MAY_BE_EMPTY.get(role, ())]))
+    return table
 
 
 def _by_pair(
-    table: Table, column: str, groups: dict[str, np.ndarray], states: Labels, actions: Labels
-) -> dict[str, np.ndarray]:
+    table: Table, column: str, groups: dict[Any, np.ndarray], states: Labels, actions: Labels
+) -> dict[Any, np.ndarray]:
     """A column as an array `[state, action]` for each group of rows."""
     table.refuse_repeats("environment", "state", "action")
     state, action = table.locate("state", states), table.locate("action", actions)
@@ -66,34 +110,6 @@ def _by_pair(
     return arrays
 
 
-def find_files(folder: Path) -> dict[str, Path]:
-    """The folder's files by their role, whatever their letter case."""
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a problem folder")
-    waiting = (current(folder, FILES, name) for name in FILES)
-    present = sorted({*folder.iterdir(), *filter(Path.exists, waiting)})
-    paths = {}
-    for name in FILES:
-        role = name.partition(".")[0]
-        matches = [path for path in present if path.name.lower() == name]
-        if len(matches) > 1:
-            raise InputError(f"{folder} has both {matches[0].name} and {matches[1].name}")
-        if matches:
-            paths[role] = matches[0]
-            continue
-        for path in present:
-            if path.suffix.lower() in _SHEETS and resembles(plain(path.name.split(".")[0]), role):
-                raise InputError(f"{path.name} would not be read: save it as {name}, or move it")
-    if "problem" not in paths:
-        raise InputError(f"{folder} has no problem.toml; it needs a line such as: discount = 0.95")
-    if "expert" not in paths and "demonstrations" not in paths:
-        raise InputError(f"{folder} needs expert.csv or demonstrations.csv")
-    for role in ("transitions", "initial"):
-        if "expert" in paths and role not in paths:
-            raise InputError(f"{folder} needs {role}.csv to go with expert.csv")
-    return paths
-
-
 def _read_settings(path: Path, overrides: dict[str, Any]) -> dict[str, Any]:
     try:
         stated = tomllib.loads(path.read_text(encoding="utf-8-sig"))
@@ -102,30 +118,32 @@ def _read_settings(path: Path, overrides: dict[str, Any]) -> dict[str, Any]:
     settings = {key.lower(): value for key, value in stated.items()} | overrides
     for key in settings.keys() - set(_KEYS):
         raise unknown(f"{path.name} key", key, _KEYS)
-    if settings.pop("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+    if settings.get("format_version", 1) not in range(1, FORMAT_VERSION + 1):
         raise InputError(f"{path.name} has an unknown format_version; upgrade pycal to read it")
     if "discount" not in settings:
         raise InputError(f"{path.name} needs a line such as: discount = 0.95")
-    return {key: v.lower() if isinstance(v, str) else v for key, v in settings.items()}
+    return {
+        key: v.lower() if key in _NAMES and isinstance(v, str) else v for key, v in settings.items()
+    }
 
 
-def _read(paths: dict[str, Path], settings: dict[str, Any]) -> Problem:
-    parts: dict[str, dict[str, Any]] = {}
-    if "transitions" in paths:
-        parts, states, actions = _read_transitions(paths["transitions"])
+def _read(tables: dict[str, Table], settings: dict[str, Any]) -> Problem:
+    parts: dict[Any, dict[str, Any]] = {name: {} for name in _environments(tables)}
+    date_format = settings.pop("date_format", None)
+    if "transitions" in tables:
+        states, actions = _add_transitions(tables["transitions"], parts)
         settings |= {"states": states, "actions": actions}
-    if "expert" in paths:
-        table = read_csv(paths["expert"], ("environment", "state", "action", "occupation"))
-        groups = _split(table, parts, everyone=False)
-        for name, measure in _by_pair(table, "occupation", groups, states, actions).items():
-            parts[name]["expert"] = measure
-    if "demonstrations" in paths:
-        _add_demonstrations(paths["demonstrations"], parts)
-    if "initial" in paths:
-        table = read_csv(paths["initial"], ("state", "probability"), ("environment",))
+    if "expert" in tables:
+        groups = _split(tables["expert"], parts, everyone=False)
+        for name, each in _by_pair(tables["expert"], "occupation", groups, states, actions).items():
+            parts[name]["expert"] = each
+    if "demonstrations" in tables:
+        _add_demonstrations(tables["demonstrations"], parts, date_format)
+    if "initial" in tables:
+        table = tables["initial"]
         table.refuse_repeats("environment", "state")
         start = pd.Series(table.numbers("probability"), table.rows["state"].to_numpy())
-        if "transitions" in paths:
+        if "transitions" in tables:
             table.locate("state", states)
         for name, rows in _split(table, parts).items():
             parts[name]["initial"] = start.iloc[rows].loc[lambda each: each > 0]
@@ -138,17 +156,17 @@ def _read(paths: dict[str, Path], settings: dict[str, Any]) -> Problem:
             if "expert" not in given and "demonstrations" not in given:
                 raise InputError("it has no rows in expert.csv or demonstrations.csv")
             environments[name] = Environment(**given)
-    if "features" not in paths:
+    if "features" not in tables:
         return Problem(environments, **settings)
-    estimated = "transitions" not in paths
+    estimated = "transitions" not in tables
     if estimated:  # only the estimate can tell which states there are
         draft = Problem(environments, **settings)
         states, actions = draft.states, draft.actions
-    features = _read_features(paths["features"], parts, states, actions, estimated)
+    features = _read_features(tables["features"], parts, states, actions, estimated)
     return Problem(environments, **settings, **features)
 
 
-def _split(table: Table, known: dict[str, Any], everyone: bool = True) -> dict[str, np.ndarray]:
+def _split(table: Table, known: dict[Any, Any], everyone: bool = True) -> dict[Any, np.ndarray]:
     """The positions of each environment's rows. Without that column, all have all rows."""
     if "environment" not in table:
         return dict.fromkeys(known, np.arange(len(table.rows)))
@@ -162,47 +180,59 @@ def _split(table: Table, known: dict[str, Any], everyone: bool = True) -> dict[s
     return groups
 
 
-def _read_transitions(path: Path) -> tuple[dict[str, dict[str, Any]], Labels, Labels]:
-    columns = ("environment", "state", "action", "next_state", "probability")
-    table = read_csv(path, columns, ("terminated",), may_be_blank="next_state")
-    names, states, actions = (table.labels(column) for column in columns[:3])
+def _environments(tables: dict[str, Table]) -> Labels:
+    """Those of the transitions, or else of the experts. One alone needs no name."""
+    named = {role: t.labels("environment") for role, t in tables.items() if "environment" in t}
+    experts = dict.fromkeys([*named.get("expert", ()), *named.get("demonstrations", ())])
+    names = (
+        named.get("transitions")
+        or tuple(experts)
+        or next(iter(named.values()), (ONLY_ENVIRONMENT,))
+    )
+    for role in {"expert", "demonstrations"} & (tables.keys() - named.keys()):
+        if len(names) > 1:
+            raise InputError(f"{tables[role].name}: the column environment is missing")
+    return names
+
+
+def _add_transitions(table: Table, parts: dict[Any, dict[str, Any]]) -> tuple[Labels, Labels]:
+    names, states, actions = tuple(parts), table.labels("state"), table.labels("action")
     check_size(len(states), len(actions), len(names))
     pair = table.locate("state", states) * len(actions) + table.locate("action", actions)
     probability, ended = table.numbers("probability"), table.flags("terminated")
     after = table.find("next_state", states)
-    cause = "the next state {} has no action; give it one, or mark this row terminated"
+    cause = "the next state {cell} has no action; give it one, or mark this row terminated"
     table.refuse((after < 0) & ~ended & (probability > 0), cause, "next_state")
     finals = table.take(ended).rows["next_state"].astype(object).fillna(END)
     after[ended], endings = pd.factorize(finals)
     after[ended] += len(states)
 
-    parts: dict[str, dict[str, Any]] = {name: {} for name in names}
     shape = (len(states) * len(actions), len(states) + len(endings))
     for name, rows in _split(table, parts).items():
         rows = rows[probability[rows] > 0]
         matrix = sp.csr_array((probability[rows], (pair[rows], after[rows])), shape=shape)
         parts[name]["transitions"] = matrix[:, : len(states)]
         parts[name]["terminated"] = Endings(tuple(endings), matrix[:, len(states) :])
-    return parts, states, actions
+    return states, actions
 
 
-def _add_demonstrations(path: Path, parts: dict[str, dict[str, Any]]) -> None:
-    columns = ("environment", *demonstrations.REQUIRED)
-    table = read_csv(path, columns, demonstrations.OPTIONAL, may_be_blank="next_state")
-    if not parts:
-        parts.update({name: {} for name in table.labels("environment")})
-    logs = table.rows.drop(columns="environment").reset_index(drop=True)
-    logs["step"] = table.numbers("step", signed=True)
-    for name, rows in _split(table, parts, everyone=False).items():
-        with blaming(name):
-            parts[name]["demonstrations"] = demonstrations.as_demonstrations(logs.iloc[rows])
+def _add_demonstrations(table: Table, parts: dict[Any, dict], date_format: str | None) -> None:
+    cells = {name: table.coded(name) for name in ("episode", "state", "action", "next_state")}
+    place = (
+        table.locate("environment", tuple(parts))
+        if "environment" in table
+        else np.zeros(len(table), int)
+    )
+    cells["environment"] = Coded(place, np.array(list(parts), dtype=object))
+    logs = by_environment(table, cells, table.flags("terminated"), date_format, strides=False)
+    for name, each in logs.items():
+        parts[name]["demonstrations"] = each
 
 
 def _read_features(
-    path: Path, known: dict[str, Any], states: Labels, actions: Labels, estimated: bool
+    table: Table, known: dict[Any, Any], states: Labels, actions: Labels, estimated: bool
 ) -> dict[str, Any]:
     """The `features` and `feature_names` of `Problem`. Logs need not show every pair."""
-    table = read_csv(path, ("feature", "state", "action", "value"), ("environment",))
     table.refuse_repeats("environment", "feature", "state", "action")
     search = table.find if estimated else table.locate
     state, action = search("state", states), search("action", actions)

@@ -17,11 +17,20 @@ from pycal.data.dynamics import labelled
 from pycal.data.frozen import FrozenDict
 from pycal.data.labels import Labels
 from pycal.data.result import RESOLUTION, Milestone
-from pycal.errors import InputError, number
+from pycal.data.table import Table
+from pycal.errors import InputError, literal, number
 from pycal.files.folder import check_writable, current, replacing
-from pycal.files.table import Table, read_csv, write_csv
+from pycal.files.layouts import layout_from_json, layout_to_json
+from pycal.files.tables import Wanted, read_table, write_csv
 
 FORMAT_VERSION = 2
+_NOT_IN_VERSION_1 = {
+    "bounds": [],
+    "labels": {},
+    "resolution": RESOLUTION,
+    "notes": [],
+    "layout": None,
+}
 _FILES = ("policies.csv", "cross_policy.csv", "summary.json")
 _FOUND = ("optimal", "feasible")
 _COLUMNS = ("state", "action", "probability")
@@ -37,12 +46,13 @@ def check_result_folder(folder: str | PathLike) -> None:
     check_writable(folder)
     taken = [name for name in _FILES if (folder / name).exists()]
     try:
-        if taken and not {"status", "epsilon"} <= _read_summary(folder).keys():
-            raise InputError("it is another program's")
-    except InputError as error:
-        raise InputError(
-            f"{folder} holds a {taken[0]} that is not part of a result; choose another folder"
-        ) from error
+        summary = _read_summary(folder) if taken else {}
+    except InputError:
+        summary = {}
+    ours = {"status", "epsilon"} <= summary.keys()
+    for name in taken:
+        if not ours or (name != "summary.json" and summary.get("objective") is None):
+            raise InputError(f"{folder} holds a {name} that is not part of a result; use another")
 
 
 def holds_policies(folder: str | PathLike) -> bool:
@@ -70,9 +80,9 @@ def write_result(result: Result, folder: str | PathLike) -> None:
         "solvers": dict(result.solvers),
         "size": dict(result.size),
         "evidence": {str(name): asdict(each) for name, each in result.evidence.items()},
-        "integer_labels": [
-            kind for kind, each in labels.items() if each and all(type(x) is int for x in each)
-        ],
+        "labels": {kind: _literals(each) for kind, each in labels.items()},
+        "notes": result.notes,
+        "layout": result.layout and layout_to_json(result.layout),
         "history": [each._asdict() for each in result.milestones],
     }
     with replacing(Path(folder), _FILES) as scratch:
@@ -91,7 +101,10 @@ def read_result(folder: str | PathLike) -> Result:
     summary = _read_summary(folder)
 
     def typed(kind: str, labels: Any) -> tuple[Hashable, ...]:
-        return tuple(map(int if kind in summary["integer_labels"] else str, labels))
+        if kind in summary.get("integer_labels", ()):  # format version 1
+            return tuple(map(int, labels))
+        literals = summary["labels"].get(kind, {})
+        return tuple(literal(literals[text]) if text in literals else text for text in labels)
 
     def by_environment(values: dict[str, Any]) -> FrozenDict:
         return FrozenDict(zip(typed("environment", values), values.values(), strict=True))
@@ -102,11 +115,11 @@ def read_result(folder: str | PathLike) -> Result:
                 number(name, summary[name], least=-sys.float_info.max)
         policies, cross = {}, None
         if summary["objective"] is not None:
-            centre = read_csv(current(folder, _FILES, "cross_policy.csv"), _COLUMNS)
+            centre = _read(folder, "cross_policy.csv", _COLUMNS)
             states, actions = centre.labels("state"), centre.labels("action")
             axes = typed("state", states), typed("action", actions)
             cross = labelled(_wide(centre, states, actions), *axes)
-            own = read_csv(current(folder, _FILES, "policies.csv"), ("environment", *_COLUMNS))
+            own = _read(folder, "policies.csv", ("environment", *_COLUMNS))
             for name, rows in own.by("environment"):
                 policies[name] = labelled(_wide(rows, states, actions), *axes)
         evidence = {
@@ -125,6 +138,8 @@ def read_result(folder: str | PathLike) -> Result:
             size=FrozenDict(summary["size"]),
             milestones=tuple(Milestone(**each) for each in summary["history"]),
             evidence=by_environment(evidence),
+            notes=tuple(summary["notes"]),
+            layout=summary["layout"] and layout_from_json(summary["layout"]),
         )
     except (KeyError, TypeError, ValueError) as error:
         cause = f"summary.json has no {error}" if isinstance(error, KeyError) else error
@@ -141,7 +156,19 @@ def _read_summary(folder: Path) -> dict[str, Any]:
         raise InputError(f"{folder} is not a result: no readable summary.json ({error})") from error
     if version > FORMAT_VERSION:
         raise InputError(f"{folder} has format version {version}; upgrade pycal to read it")
-    return {"bounds": [], "resolution": RESOLUTION} | summary if version == 1 else summary
+    return _NOT_IN_VERSION_1 | summary if version == 1 else summary
+
+
+def _literals(labels: list[Hashable]) -> dict[str, str]:
+    """For each label that is no text, how Python spells it, if it can be read back from that."""
+    others = (label for label in labels if not isinstance(label, str))
+    return {str(label): repr(label) for label in others if literal(repr(label)) == label}
+
+
+def _read(folder: Path, name: str, columns: tuple[str, ...]) -> Table:
+    table = read_table(current(folder, _FILES, name), Wanted.named(columns))
+    table.refuse_empty(*columns)
+    return table
 
 
 def _long(policy: pd.DataFrame) -> pd.DataFrame:

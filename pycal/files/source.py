@@ -1,4 +1,4 @@
-"""A problem folder, or a Python file that builds a problem or a model."""
+"""A problem folder, a log file, or a Python file that builds a problem or a model."""
 
 import runpy
 import sys
@@ -8,18 +8,34 @@ from pathlib import Path
 from typing import Any
 
 from pycal.errors import InputError
+from pycal.files.logs import from_logs
 from pycal.files.read import read_problem
+from pycal.files.tables import SUFFIXES
 
 
-def read_source(path: str | PathLike) -> Any:
-    """The folder's problem, or what the file's `build()` returns. It can import its siblings."""
+def is_log(path: str | PathLike) -> bool:
+    """Whether a source is a single table."""
+    return Path(path).suffix.lower() in SUFFIXES and not Path(path).is_dir()
+
+
+def read_source(path: str | PathLike, **log: Any) -> Any:
+    """A folder's or a log's problem, or what a Python file's `build()` returns.
+
+    That file can import its siblings. `log` holds the arguments of `from_logs`.
+    """
     path = Path(path)
+    if path.exists() and is_log(path):
+        if "discount" not in log:
+            raise InputError(f"{path} is a log, which needs a discount, such as --discount 0.95")
+        return from_logs(path, **log)
+    if log and path.exists():
+        raise InputError(f"{path} is no log file, so it takes no discount, columns or bins")
     if path.is_dir():
         return read_problem(path)
     if not path.exists():
         raise InputError(f"{path} does not exist")
     if path.suffix != ".py":
-        raise InputError(f"{path} is neither a problem folder nor a Python file with a build()")
+        raise InputError(f"{path} is no problem folder, log file or Python file with a build()")
     sys.path.insert(0, str(path.parent))
     try:
         build = runpy.run_path(str(path)).get("build")

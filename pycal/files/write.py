@@ -10,10 +10,14 @@ import pandas as pd
 import scipy.sparse as sp
 
 from pycal.data import Environment, Mdp, Problem
+from pycal.data.labels import merged_spellings, positions
+from pycal.data.table import Coded
 from pycal.errors import InputError
 from pycal.files.folder import finish_saving, replacing
-from pycal.files.read import FILES, FORMAT_VERSION
-from pycal.files.table import write_csv
+from pycal.files.layouts import layout_to_json
+from pycal.files.listing import FILES
+from pycal.files.read import FORMAT_VERSION
+from pycal.files.tables import write_csv
 
 
 def write_problem(problem: Problem, folder: str | PathLike) -> None:
@@ -27,7 +31,7 @@ def write_problem(problem: Problem, folder: str | PathLike) -> None:
         raise InputError("only a Problem can be written to a folder; export a Pyomo model instead")
     finish_saving(folder, FILES)
     for path in folder.glob("*"):
-        if path.name.lower() in FILES:
+        if path.name.lower().startswith(FILES):
             raise InputError(f"{path} exists; choose another folder, or remove it first")
     environments = problem.environments
     with_initial = any(each.initial is not None for each in environments.values())
@@ -38,10 +42,17 @@ def write_problem(problem: Problem, folder: str | PathLike) -> None:
             tables[role].append(rows)
     keys = ("discount", "epsilon", "cost_class", "estimator")
     settings = {"format_version": FORMAT_VERSION} | {key: getattr(problem, key) for key in keys}
+    roles = [problem.mdps, problem.states, problem.actions]
+    roles += [e.demonstrations.episode.used() for e in environments.values() if e.demonstrations]
+    if problem.as_written or any(merged_spellings(map(str, labels)) for labels in roles):
+        settings["as_written"] = True
     lines = [f"{key} = {json.dumps(each)}\n" for key, each in settings.items() if each is not None]
     with replacing(folder, FILES) as scratch:
         for role, parts in tables.items():
             write_csv(pd.concat(parts), scratch / f"{role}.csv")
+        if problem.layout is not None:
+            text = json.dumps(layout_to_json(problem.layout), ensure_ascii=False)
+            (scratch / "layout.json").write_text(text, encoding="utf-8")
         (scratch / "problem.toml").write_text("".join(lines), encoding="utf-8")
 
 
@@ -75,7 +86,12 @@ def _tables(environment: Environment, mdp: Mdp, with_initial: bool) -> dict[str,
         seen = np.flatnonzero(mdp.expert)
         tables["expert"] = by_pair(seen, occupation=mdp.expert.ravel()[seen])
     else:
-        tables["demonstrations"] = environment.demonstrations.table()
+        logs = environment.demonstrations
+        tables["demonstrations"] = logs.table().assign(
+            state=_spelt(logs.state, mdp.states),
+            action=_spelt(logs.action, mdp.actions),
+            next_state=_spelt(logs.next_state, mdp.states),
+        )
     if mdp.feature_names is not None:
         cells = mdp.features.tocoo()
         unused = np.setdiff1d(np.arange(cells.shape[1]), cells.col)  # one 0 keeps such a feature
@@ -86,6 +102,12 @@ def _tables(environment: Environment, mdp: Mdp, with_initial: bool) -> dict[str,
         rows.insert(0, "feature", _text(mdp.feature_names)[columns[order]])
         tables["features"] = rows
     return tables
+
+
+def _spelt(column: Coded, labels: tuple) -> np.ndarray:
+    """A logged column with the problem's own labels, so that `True` is written as the action 1."""
+    found = zip(column.labels, positions(labels, column.labels), strict=True)
+    return column.each(_text(tuple(own if i < 0 else labels[i] for own, i in found)), None)
 
 
 def _text(labels: tuple) -> np.ndarray:

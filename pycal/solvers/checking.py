@@ -12,7 +12,7 @@ from pycal.solvers.outcome import Budget, Outcome
 from pycal.solvers.program import Program
 
 # The limits of a well-scaled program. Within them, benchmarks/campaign.py finds no false claim.
-_LARGEST_COEFFICIENT, _LARGEST_BOUND = 1e4, 1001
+_LARGEST_NUMBER, _LARGEST_BOUND = 1e4, 1001
 _TOLERANCE = 1e-6  # that of the solvers, which is taken off a bound that rests on their word
 _NODES_TO_CHECK, _NODES_TO_PROVE = 100, 5000
 
@@ -21,8 +21,13 @@ def is_well_scaled(program: Program) -> bool:
     """Whether a solver's tolerances are small beside what they multiply."""
     coefficients = np.abs(np.append(program.matrix.data, program.products.weight))
     bounds = np.abs(np.append(program.lower, program.upper))
-    moderate = bounds[np.isfinite(bounds)].max(initial=0) <= _LARGEST_BOUND
-    return bool(moderate and coefficients.max(initial=0) <= _LARGEST_COEFFICIENT)
+    sides = np.abs(np.append(program.row_lower, program.row_upper))
+    by_column = abs(program.matrix[1:]).max(axis=0).data if len(program.rows) > 1 else sides[:0]
+    return bool(
+        bounds[np.isfinite(bounds)].max(initial=0) <= _LARGEST_BOUND
+        and np.append(coefficients, sides[np.isfinite(sides)]).max(initial=0) <= _LARGEST_NUMBER
+        and by_column[by_column > 0].min(initial=1) >= 1 / _LARGEST_NUMBER
+    )
 
 
 def run_and_check(run: Callable[[Budget], Outcome], program: Program, budget: Budget) -> Outcome:
@@ -43,7 +48,7 @@ def run_and_check(run: Callable[[Budget], Outcome], program: Program, budget: Bu
     own = replace(budget, on_bound=on_bound, cutoff=budget.cutoff + 2 * _TOLERANCE)
     outcome = run(own.at_most(seconds))
     point, infeasible = outcome.point, outcome.stopped == "infeasible"
-    if (bound := _by_duality(program, outcome)) is not None:
+    if not infeasible and (bound := _by_duality(program, outcome)) is not None:
         return replace(outcome, bound=bound)
 
     claim = math.inf if infeasible else -math.inf if outcome.bound is None else outcome.bound

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyomo.environ as pyo
 import scipy.sparse as sp
-from pyomo.core.expr import identify_variables, replace_expressions
+from pyomo.core.expr import replace_expressions
 
 from pycal.blocks.algebra import set_values
 
@@ -53,7 +53,7 @@ class Program:
     It holds its own `start`, and `known` has the values of variables that are not columns, by `id`.
 
     Tolerances are relative. `units` is the natural size of each variable. `spans` has three
-    numbers for each row: its smallest term at those sizes, its own unit, and its largest term.
+    numbers for each row: its smallest continuous term at those sizes, its unit, and its largest.
     """
 
     model: Any
@@ -91,14 +91,6 @@ class Program:
     def nonlinear(self) -> np.ndarray:
         """Which rows are not linear."""
         return np.isin(np.arange(len(self.rows)), [*np.unique(self.products.row), *self.general])
-
-    @property
-    def nonlinear_columns(self) -> np.ndarray:
-        """Which variables are in a nonlinear term."""
-        general = self.columns(
-            v for each in self.general.values() for v in identify_variables(each)
-        )
-        return np.isin(np.arange(len(self.variables)), np.r_[*self.products[1:3], general])
 
     @cached_property
     def cones(self) -> Cones:
@@ -142,21 +134,20 @@ class Program:
         """This program, with these natural sizes of its variables and of its objective.
 
         A row's unit is the nearest to 1 within its span. For the rows marked as `added` by a user
-        it is their largest continuous term, so that scaling such a row changes nothing at all.
+        it is their largest term, so that scaling such a row changes nothing at all.
         """
-        cells, general = self.matrix.tocoo(), np.array(list(self.general), dtype=int)
-        row = np.concatenate([cells.row, self.products.row, general])
-        terms = cells.data * units[cells.col], self.products.weight, np.ones(len(general))
-        size = np.abs(np.concatenate(terms))
-        most, continuous = np.zeros((2, len(self.rows)))
+        cells, (row, left, right, weight) = self.matrix.tocoo(), self.products
+        general, smooth = np.array(list(self.general), dtype=int), ~self.integer[cells.col]
+        linear = np.abs(cells.data) * units[cells.col]
+        row = np.concatenate([cells.row[smooth], row, general])
+        terms = linear[smooth], np.abs(weight) * units[left] * units[right], np.ones(len(general))
+        size, most, whole = np.concatenate(terms), np.zeros(len(self.rows)), np.ones(len(self.rows))
         np.maximum.at(most, row, size)
-        most[most == 0] = 1
+        np.minimum.at(whole, cells.row[linear > 0], linear[linear > 0])
+        most = np.where(most > 0, most, whole)  # a row of integers alone is checked strictly
         least = most.copy()
         np.minimum.at(least, row[size > 0], size[size > 0])
-        size[: cells.nnz] *= ~self.integer[cells.col]
-        np.maximum.at(continuous, row, size)
-        row_units = np.where(added & (continuous > 0), continuous, np.clip(1, least, most))
-        spans = np.array([least, row_units, most])
+        spans = np.array([least, np.where(added, most, np.clip(1, least, most)), most])
         spans[:, 0] = objective_unit
         return replace(self, units=units, spans=spans)
 
@@ -203,10 +194,10 @@ class Program:
         """Which rows a point violates, or leaves undefined.
 
         A row's size is that of its terms at the point, but at least 1, and within its span. So a
-        large M that multiplies a 0 excuses nothing.
+        large M that multiplies a 0 excuses nothing. Rounding in the row counts against the point.
         """
         values, size = self.activity(point), abs(self.matrix) @ np.abs(point)
-        tolerance = FEASIBLE * np.maximum(size, 1).clip(*self.spans[::2]) + 1e-12 * size
+        tolerance = FEASIBLE * np.maximum(size, 1).clip(*self.spans[::2]) - 4e-16 * size
         return ~((values >= self.row_lower - tolerance) & (values <= self.row_upper + tolerance))
 
     def snapped(self, point: np.ndarray) -> np.ndarray:

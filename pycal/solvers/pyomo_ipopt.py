@@ -1,7 +1,7 @@
 """`SolverFactory("pycal.ipopt")`: Ipopt for any Pyomo model, with no executable to install.
 
 It does what the executable does through Pyomo: the model is solved as it is written, and the last
-iterate is loaded whatever the status.
+iterate is loaded unless it has diverged.
 """
 
 import math
@@ -32,6 +32,7 @@ _CONDITIONS = {
     "maximum walltime exceeded": _Condition.maxTimeLimit,
     "iteration limit": _Condition.iterationLimit,
 }
+_FOR_AMPL = ("halt_on_ampl_error", "wantsol")  # options of the executable's own interface
 
 
 class _Loader(solution_loader.SolutionLoader):
@@ -61,18 +62,19 @@ class _Loader(solution_loader.SolutionLoader):
         every = self._pyomo_model.component_data_objects(pyo.Constraint, active=True)
         return {row: duals.get(row, 0.0) for row in cons_to_load or every}
 
-    def load_import_suffixes(self) -> None:
-        program, suffixes = self._program, self._collect_and_clear_import_suffixes()
+    def multipliers(self) -> dict[str, Any]:
+        """Those of the variables' bounds, by the name of the executable's suffix."""
+        program, signed = self._program, self._multipliers
         if self._outcome.point is None:
-            return
-        lower = np.where(np.isfinite(program.lower), self._multipliers.clip(min=0), np.nan)
-        upper = np.where(np.isfinite(program.upper), self._multipliers.clip(max=0), np.nan)
-        found = {
-            "dual": self.get_duals(),
-            "rc": self.get_reduced_costs(),
-            "ipopt_zL_out": self._by_variable(self._sense * lower),
-            "ipopt_zU_out": self._by_variable(self._sense * upper),
-        }
+            return {}
+        lower = np.where(np.isfinite(program.lower), self._sense * signed.clip(min=0), np.nan)
+        upper = np.where(np.isfinite(program.upper), self._sense * signed.clip(max=0), np.nan)
+        return {"ipopt_zL_out": self._by_variable(lower), "ipopt_zU_out": self._by_variable(upper)}
+
+    def load_import_suffixes(self) -> None:
+        suffixes = self._collect_and_clear_import_suffixes()
+        if found := self.multipliers():
+            found |= {"dual": self.get_duals(), "rc": self.get_reduced_costs()}
         for name in found.keys() & suffixes.keys():
             suffixes[name].update(found[name])
 
@@ -96,6 +98,8 @@ class PyomoIpopt(base.SolverBase):
     def solve(self, model: Any, **settings: Any) -> Any:
         config = self.config(value=settings, preserve_implicit=True)
         options = ({"print_level": 5} if config.tee else {}) | config.solver_options.value()
+        options = {name.removeprefix("OF_"): value for name, value in options.items()}
+        options = {name: value for name, value in options.items() if name not in _FOR_AMPL}
         program = compile_model(model, merge=False)
         Ipopt().check(program)
         budget = Budget().at_most(math.inf if config.time_limit is None else config.time_limit)
@@ -104,11 +108,13 @@ class PyomoIpopt(base.SolverBase):
             outcome, multipliers = call_ipopt(program, budget, options)
         elif not program.contradiction:
             outcome = Outcome("optimal", multipliers, duals=np.zeros(1))
+        if outcome.stopped == "diverging iterates":
+            outcome = Outcome(outcome.stopped)
 
         answer = results.Results()
         answer.solver_name, answer.solver_version = self.name, self.version()
         answer.termination_condition = _CONDITIONS.get(outcome.stopped, _Condition.error)
-        answer.solution_loader = _Loader(program, outcome, multipliers)
+        answer.solution_loader = self.loader = _Loader(program, outcome, multipliers)
         self.stopped, converged = outcome.stopped, outcome.stopped.endswith("optimal")
         if outcome.point is not None:
             answer.solution_status = results.SolutionStatus.unknown
@@ -126,20 +132,37 @@ class PyomoIpopt(base.SolverBase):
 
 
 class _Legacy(base.LegacySolverWrapper, PyomoIpopt):
-    def solve(
-        self, model: Any, options: Any = None, options_string: str = "", **settings: Any
-    ) -> Any:
-        """Options may be text, as in `"tol=1e-6 max_iter=50"`. They hold for this call alone."""
-        if isinstance(options, str):
-            options, options_string = None, f"{options} {options_string}"
-        typed = dict(each.partition("=")[::2] for each in shlex.split(options_string))
-        settings.pop("suffixes", None)  # the model's own suffixes say what to load
+    """The interface that `pyo.SolverFactory` gives."""
+
+    def set_options(self, options: Any) -> None:
+        """They may be text, as in `"tol=1e-6 max_iter=50"`."""
+        self.options.update(_as_options(options))
+
+    def solve(self, model: Any, options: Any = None, options_string: str = "", **rest: Any) -> Any:
+        """Options that are given here hold for this call alone."""
+        merged = self.options.value() | _as_options(options) | _as_options(options_string)
+        if logfile := rest.pop("logfile", None):
+            merged |= {"output_file": str(logfile), "file_print_level": 5}
+        rest.pop("suffixes", None)  # the model's own suffixes say what to load
         once = type(self)()  # Pyomo's wrapper would keep this call's settings
-        merged = self.options.value() | dict(options or {}) | typed
-        answer = base.LegacySolverWrapper.solve(once, model, options=merged, **settings)
+        answer = base.LegacySolverWrapper.solve(once, model, options=merged, **rest)
+        summary, found = answer.solver, once.loader.multipliers()
+        summary.message = f"Ipopt: {once.stopped}"
         if once.stopped == "locally optimal":  # Pyomo would call it optimal
-            answer.solver.termination_condition = pyo.TerminationCondition.locallyOptimal
+            summary.termination_condition = pyo.TerminationCondition.locallyOptimal
+        elif once.stopped != "optimal" and once.stopped in _CONDITIONS:
+            summary.status = pyo.SolverStatus.warning
+        for solution in answer.solution:  # there is one only if it was not loaded
+            for name, values in found.items():
+                for variable, value in values.items():
+                    solution.variable[answer._smap.getSymbol(variable)][name] = value
         return answer
+
+
+def _as_options(given: Any) -> dict[str, Any]:
+    if isinstance(given, str):
+        return dict(each.partition("=")[::2] for each in shlex.split(given))
+    return dict(given or {})
 
 
 SolverFactory.register(Ipopt.name, doc="Ipopt from the casadi wheel")(PyomoIpopt, _Legacy)

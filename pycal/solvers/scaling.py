@@ -4,9 +4,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from pyomo.core.expr import replace_expressions
 
 from pycal.solvers.outcome import Budget, Outcome
-from pycal.solvers.program import Program
+from pycal.solvers.program import Products, Program
 
 
 class Units(NamedTuple):
@@ -26,19 +27,27 @@ class Units(NamedTuple):
         return Units(1 / self.columns, 1 / self.rows)
 
     def program(self, program: Program) -> Program:
-        """The scaled program. A variable in a nonlinear term always has the unit 1."""
+        """The scaled program."""
         columns, rows, matrix = self.columns, self.rows, program.matrix.copy()
         matrix.data *= columns[matrix.indices]
         matrix.data /= rows.repeat(np.diff(matrix.indptr))
-        products = program.products
+        row, left, right, weight = program.products
+        weight = weight * columns[left] * columns[right] / rows[row]
+        resized = np.flatnonzero(columns != 1) if program.general else ()
+        sized = {
+            id(program.variables[j]): float(columns[j]) * program.variables[j] for j in resized
+        }
         return replace(
             program,
             **{name: getattr(program, name) / columns for name in ("lower", "upper", "start")},
             **{name: getattr(program, name) / rows for name in ("row_lower", "row_upper", "spans")},
             units=np.ones(len(columns)),
             matrix=matrix,
-            products=products._replace(weight=products.weight / rows[products.row]),
-            general={row: each / float(rows[row]) for row, each in program.general.items()},
+            products=Products(row, left, right, weight),
+            general={
+                i: replace_expressions(e, sized) / float(rows[i])
+                for i, e in program.general.items()
+            },
             offset=program.offset / rows[0],
         )
 
@@ -67,16 +76,17 @@ class Units(NamedTuple):
 def natural_units(program: Program, anchored: np.ndarray) -> np.ndarray:
     """For each variable, the size at which it weighs as much as the other terms in its rows.
 
-    The `anchored` variables have the unit 1, and so have integers and those in nonlinear terms.
+    The `anchored` variables have the unit 1, and so have integers and those in cones.
     Units spread from them, row by row. Where a variable's rows disagree it takes the smallest,
     which gives the strictest tolerances. A row's bounds count only where nothing else does.
     """
-    cells, (row, _, _, weight) = abs(program.matrix).tocoo(), program.products
+    cells, (row, left, right, weight) = abs(program.matrix).tocoo(), program.products
     entries = (cells.row > 0) & (cells.data > 0)
     rows, columns, sizes = cells.row[entries], cells.col[entries], cells.data[entries]
-    units = np.where(anchored | program.integer | program.nonlinear_columns, 1, np.nan)
+    units = np.where(anchored | program.integer, 1, np.nan)
+    units[np.concatenate(program.cones[1:])] = 1
     nonlinear = 1.0 * np.isin(np.arange(len(program.rows)), list(program.general))
-    np.maximum.at(nonlinear, row, np.abs(weight))
+    np.fmax.at(nonlinear, row, np.abs(weight) * units[left] * units[right])
     sides = np.abs(np.nan_to_num([program.row_lower, program.row_upper], posinf=0, neginf=0))
     for known in (nonlinear, np.maximum(nonlinear, sides.max(axis=0))):
         while True:

@@ -1,6 +1,6 @@
 """What is to be solved, at any ε."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import compress, repeat
 from typing import Any
@@ -101,6 +101,27 @@ class Instance:
         known = dict(zip(map(id, variables), values, strict=True))
         guesses = repeat(np.nan) if candidate.values is None else candidate.values
         return np.array(list(map(known.get, map(id, self.variables), guesses)))
+
+    def description(self) -> Iterator[Any]:
+        """Plain values that say all that the model adds, at any ε. It is for noticing a change."""
+        additions = self.additions
+        if not additions and additions.multiple == 1:
+            return
+        model = self.model_at(0)
+        yield str(the_objective(model).expr)
+        yield [str(row.expr) for row in (*additions.linear_rows, *additions.nonlinear_rows)]
+        yield [row.name for row in model.component_data_objects(pyo.Constraint, active=True)]
+        for each in self.variables:
+            yield (
+                each.name,
+                str(each.lower),
+                str(each.upper),
+                each.is_integer(),
+                each.fixed and str(each.value),
+            )
+        for parameter in model.component_objects(pyo.Param):
+            if parameter.mutable:
+                yield [str(pyo.value(each, exception=False)) for each in parameter.sparse_values()]
 
     def evaluator(self, solution: Candidate, epsilon: float) -> Callable[[Any], Any] | None:
         """`Result.value`, if the user gave a model."""

@@ -1,7 +1,6 @@
 """A model's own scale, to which every tolerance is relative."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,12 +30,17 @@ class Scale:
     units: np.ndarray | None = None
 
     @classmethod
-    def of(cls, problem: Problem, objective: float, units: np.ndarray | None = None) -> "Scale":
-        """The resolution follows the smallest feature, down to what rounding leaves of it."""
+    def of(
+        cls, problem: Problem, objective: float, least: float = 1, units: np.ndarray | None = None
+    ) -> "Scale":
+        """The resolution follows the smallest feature, and the `least` cost as a share of the unit.
+
+        It stops at what rounding leaves of them.
+        """
         mdps = [mdp for mdp in problem.mdps.values() if mdp.feature_names is not None]
         sizes = np.concatenate([[], *(abs(mdp.features).max(axis=0).data for mdp in mdps)])
         spread = sizes[sizes > 0].min() / sizes.max() if sizes.any() else 1.0
-        share = max(RESOLUTION * spread, _ROUNDING / (1 - problem.discount))
+        share = max(RESOLUTION * min(spread, least), _ROUNDING / (1 - problem.discount))
         return cls(objective, float(objective * share), units)
 
     def applied(self, program: Program) -> Program:
@@ -53,24 +57,30 @@ class Scale:
 def measure_scale(problem: Problem, program: Program) -> Scale:
     """The scale of an extended model, from its exact program."""
 
-    def declared_by(kind: type[Part]) -> np.ndarray:
-        variables = (each for part in parts_of(program.model, kind) for each, _ in part.variables)
-        return np.isin(np.arange(len(program.variables)), program.columns(variables))
+    def columns_of(part: Part) -> np.ndarray:
+        columns = program.columns(variable for variable, _ in part.variables)
+        return columns[columns >= 0]
 
-    built_in = declared_by(Part)
+    built_in = np.zeros(len(program.variables), dtype=bool)
+    for part in parts_of(program.model, Part):
+        built_in[columns_of(part)] = True
     units = natural_units(program, built_in)
     costs = np.abs(program.cost) * units
-    # The mismatch tells the unit best. Of the user's variables, the dearer ones are penalties.
-    groups: list[tuple[np.ndarray, Any]] = [(declared_by(Mismatch), np.max), (built_in, np.median)]
-    groups.append((~built_in, np.min))
-    found = (pick(costs[among & (costs > 0)]) for among, pick in groups if costs[among].any())
-    objective = float(next(found, None) or _nonlinear_size(program))
+    # What a mismatch costs tells the unit best. Of several candidates, the dearer are penalties.
+    sizes = [costs[columns_of(each)].max(initial=0) for each in parts_of(program.model, Mismatch)]
+    if not any(sizes):
+        on_measures = costs[built_in & (costs > 0)]
+        sizes = [*costs[~built_in], np.median(on_measures) if len(on_measures) else 0]
+        sizes.append(_nonlinear_size(program, units))
+    objective = float(min(filter(None, sizes), default=1))
     tracked = program.columns(parts_of(program.model, Assembly)[0].tracked)
-    return Scale.of(problem, objective, np.append(units, 1.0)[tracked])
+    least = costs[costs > 0].min(initial=objective)
+    return Scale.of(problem, objective, least / objective, np.append(units, 1.0)[tracked])
 
 
-def _nonlinear_size(program: Program) -> float:
-    """For an objective with no linear part, its size at a point of ordinary values."""
-    point = np.clip(0.5, program.lower, program.upper)
-    size = abs(program.activity(point)[0] - program.offset)
-    return size if 0 < size < np.inf else 1.0
+def _nonlinear_size(program: Program, units: np.ndarray) -> float:
+    """That of the objective's nonlinear part, at a point of ordinary values."""
+    point = np.clip(0.5 * units, program.lower, program.upper)
+    without = program.with_cost(0 * point)
+    size = abs(replace(without, offset=0.0).activity(point)[0])
+    return size if size < np.inf else 0.0

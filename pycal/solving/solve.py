@@ -86,6 +86,7 @@ def _run(method: Method, job: Job, start: Solution | None, progress: bool) -> No
 def _result(job: Job) -> Result:
     problem, best = job.problem, job.best
     fields: dict = {"method": job.method, "epsilon": job.epsilon, "evidence": problem.evidence}
+    fields |= {"layout": problem.layout, "notes": problem.notes}
     fields["cross_objective"] = best and job.instance.stack.score(best.centre)
     fields["_evaluate"] = best and job.instance.evaluator(best, job.epsilon)
     return conclude(job.ledger, job.watch, (problem.mdps, problem.states, problem.actions), fields)

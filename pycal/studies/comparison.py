@@ -1,6 +1,7 @@
 """Solver studies: problems × ε × methods × solvers."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
@@ -75,7 +76,7 @@ def compare(
         grace: How many seconds past its time limit a run counts as hung, and is ended.
         progress: Whether to show a bar on a terminal.
     """
-    folder, named = Path(out), _named_sources(sources)
+    folder, named = Path(out), named_sources(sources)
     time_limit, grace = number("time_limit", time_limit), number("grace", grace)
     by_name = {describe(each): each for each in map(find_method, _listed(methods))}
     engines = {check_solver_name(each): each for each in _listed(solvers)}
@@ -105,7 +106,7 @@ def _listed(given: Any) -> list[Any]:
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
-def _named_sources(sources: Any) -> dict[str, Any]:
+def named_sources(sources: Any) -> dict[str, Any]:
     """Paths are named by their last part, unless two would then have the same name."""
     if not isinstance(sources, Mapping):
         paths = _listed(sources)
@@ -121,8 +122,10 @@ def _report(study: Study) -> str:
     runs, curves = study.table, {}
     bounded = runs.assign(pairing=plots.pairings(runs))[runs["gap"].notna()]
     for (problem, epsilon), rows in bounded.groupby(["problem", "epsilon"], sort=False):
-        folders = {row.pairing: study.folder / row.result for row in rows.itertuples()}
-        results = {name: read_result(path) for name, path in folders.items() if path.exists()}
+        results = {}
+        for row in rows.itertuples():
+            with suppress(InputError):  # the user may have cleared it away
+                results[row.pairing] = read_result(study.folder / row.result)
         curves[f"{problem}, ε = {epsilon:g}"] = partial(plots.gap, results)
     failed = runs["message"] != ""
     sections = [

@@ -8,12 +8,8 @@ from typing import Any
 import numpy as np
 
 from pycal.blocks.model import problem_of
-from pycal.data import Problem
 from pycal.data.frozen import rounded
 from pycal.solving.instance import Instance
-from pycal.solving.job import Job
-
-_ANY_EPSILON = 0.3183  # no round number, so that no use of ε vanishes
 
 
 def fingerprint(source: Any) -> str:
@@ -45,13 +41,4 @@ def _parts(source: Any) -> Iterator[Any]:
         yield from (mdp.initial, mdp.target, mdp.terminated)
         for matrix in (mdp.transitions, mdp.features):
             yield from (matrix.data, matrix.indices, matrix.indptr)
-    if isinstance(source, Problem):
-        return
-    job = Job(Instance(source), _ANY_EPSILON)
-    if job.additions or job.additions.multiple != 1:
-        program = job.program
-        yield from (program.lower, program.upper, program.integer, *program.products)
-        yield from (program.matrix.data, program.matrix.indices, program.matrix.indptr)
-        yield from (program.row_lower, program.row_upper, np.array([program.offset]))
-        yield program.contradiction, {row: str(each) for row, each in program.general.items()}
-        yield np.nan_to_num(program.activity(np.clip(_ANY_EPSILON, program.lower, program.upper)))
+    yield from Instance(source).description()

@@ -11,9 +11,9 @@ import filelock
 import pandas as pd
 
 from pycal.errors import InputError
-from pycal.files.folder import check_own, current, replacing
+from pycal.files.folder import check_own, check_writable, current, replacing
 from pycal.files.source import read_source
-from pycal.files.table import write_csv
+from pycal.files.tables import write_csv
 from pycal.studies.fingerprint import fingerprint, fingerprint_of_version_1
 
 FORMAT_VERSION = 2
@@ -27,7 +27,11 @@ _COLUMNS = (
     *("time_limit", "versions", "message", "result"),
 )
 _FILES = ("runs.csv", "study.json")
-_MARKS = {"runs.csv": ",".join(KEY), "study.json": '"time_limit"', "report.html": TITLE}
+_MARKS = {
+    "runs.csv": ",".join(KEY) + r",[^\n]*,message,result\r?\n",
+    "study.json": r'\{\s*"time_limit"',
+    "report.html": f".*<title>{TITLE}<",
+}
 
 
 class Record:
@@ -64,6 +68,7 @@ class Record:
 def open_record(folder: Path, sources: Mapping[str, Any], time_limit: float) -> Iterator[Record]:
     """The folder's record, or a new one. No other study can open it meanwhile."""
     check_own(folder, _MARKS, "a study")
+    check_writable(folder / "results")
     loaded = {name: read_source(s) if isinstance(s, Path) else s for name, s in sources.items()}
     marks = {name: fingerprint(source) for name, source in loaded.items()}
     folder.mkdir(parents=True, exist_ok=True)

@@ -14,8 +14,8 @@ from pycal.data import Result
 from pycal.data.frozen import FrozenDict
 from pycal.errors import InputError, number
 from pycal.evaluation import evaluate
-from pycal.files.folder import check_own, replacing
-from pycal.files.table import write_csv
+from pycal.files.folder import check_own, current, replacing
+from pycal.files.tables import write_csv
 from pycal.methods import Method
 from pycal.solvers import Solver
 from pycal.solving.solve import solve_for_each
@@ -24,7 +24,11 @@ from pycal.studies.report import Section, render, table_html, table_text
 _FIGURES = ("epsilon", "objective", "lower_bound", "gap", "cross_objective", "seconds")
 _SCORES = ("epsilon", "policy", "environment", "mismatch")
 _TITLE = "pycal: a sweep over ε"
-_MARKS = {"scores.csv": ",".join(_SCORES), "report.html": _TITLE, "sweep.csv": ",".join(_FIGURES)}
+_MARKS = {
+    "scores.csv": ",".join(_SCORES) + r"\r?\n",
+    "report.html": f".*<title>{_TITLE}<",
+    "sweep.csv": ",".join(_FIGURES) + r",status,stopped\r?\n",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,6 +61,11 @@ class Sweep:
             for environment, value in row.items()
         ]
         check_sweep_folder(folder)
+        earlier = current(Path(folder), list(_MARKS), "scores.csv")
+        if not rows and earlier.exists() and len(pd.read_csv(earlier, nrows=1)):
+            raise InputError(
+                f"this sweep found no policies, so it does not replace that in {folder}"
+            )
         with replacing(Path(folder), list(_MARKS)) as scratch:
             write_csv(self.table, scratch / "sweep.csv")
             write_csv(pd.DataFrame(rows, columns=_SCORES), scratch / "scores.csv")

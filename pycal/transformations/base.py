@@ -85,7 +85,7 @@ def replace_products(model: Any) -> list[Coupling]:
     for coupling in couplings:
         block = coupling.block.relaxation = pyo.Block()
         block.product = pyo.Var(coupling.environment.pairs, within=pyo.NonNegativeReals)
-        for pair, variable in block.product.items():
-            coupling.block.product[pair].set_value(variable)
+        for pair in coupling.environment.mdp.pairs:
+            coupling.block.product[pair].set_value(block.product[pair])
         Relaxed(block).declare()
     return couplings

@@ -126,8 +126,9 @@ def test_a_dead_end_is_no_free_exit():
     [
         ([([0, 1, 2], [0, 0])], "no state in the logs recurs"),
         ([(["a", "a", "a"], ["Run", "run"])], "'Run' and 'run' differ only in letter case"),
-        (TABLE.assign(step=[0, 0, 7]), "episode 1, step 0: the next step's number"),
-        (TABLE.assign(state=["1"] * 3, next_state="1.0"), "step 0: its next_state '1.0' is not"),
+        (TABLE.assign(step=[0, 0, 7]), "episode 1, step 0: the spacing is irregular"),
+        (TABLE.assign(next_state="t"), "step 0: its next_state 't' is not"),
+        ([([0, 1, 0, 1, -1], [0, 1, 0, -1])], "padding"),
         ([([0, 0, -1, -1], [0, 0, -1, -1])], "padding"),
     ],
 )
@@ -145,3 +146,24 @@ def test_ten_demonstrations_are_enough_beside_plenty_elsewhere(estimator):
         logged[name] = Environment(world.transitions, world.initial, demonstrations=logs)
     result = pycal.solve(worlds.replace(environments=logged, estimator=estimator), epsilon=0.4)
     assert pycal.evaluate(result, worlds, goal="r3c7").steps.loc["world3", "world3"] < 10
+
+
+def test_steps_that_the_dynamics_cannot_make_are_counted_up_to_a_fifth():
+    def problem(states):
+        ring = np.eye(2)[[[1], [0]]]
+        logs = [(states, [0] * (len(states) - 1))]
+        return Problem({"a": Environment(ring, [1, 0], demonstrations=logs)}, 0.9)
+
+    assert problem([0, 1, 0, 0, 1, 0]).evidence["a"].impossible_steps == 1
+    with pytest.raises(InputError, match=r"step 2: .* to 0, and 1 of 4 steps"):
+        problem([0, 1, 0, 0, 1])
+
+
+def test_features_follow_their_labels_when_logs_change():
+    features = pd.DataFrame({"cost": [1, 2, 3]}, pd.MultiIndex.from_product([list("xyz"), ["p"]]))
+    logs = {"a": [(list("yxyz"), list("ppp"))], "b": [(list("xxx"), list("pp"))]}
+    environments = {name: Environment(demonstrations=each) for name, each in logs.items()}
+    problem = Problem(environments, 0.9, features=features)
+    assert problem.first.features.toarray().ravel().tolist() == [2, 1]
+    alone = problem.replace(environments={"b": environments["b"]})
+    assert alone.first.features.toarray().tolist() == [[1]]

@@ -40,7 +40,7 @@ def test_steps_to_the_goal(policy, cap, steps, arrival):
         ({"goal": "home"}, "unknown goal 'home'"),
         ({"weights": [-1]}, "at least 0"),
         ({"cost": [1, 2]}, "shape"),
-        ({"policies": pd.DataFrame([[0, 1]], ["start"])}, "'goal'.*sum to 0"),
+        ({"policies": pd.DataFrame([[0, 2]], ["start"])}, "'start'.*sum is 2"),
     ],
 )
 def test_bad_requests_are_named(settings, message):

@@ -52,8 +52,12 @@ def test_what_has_no_true_table_is_refused():
     mirrored = gymnasium.wrappers.TransformAction(
         lake, lambda action: 3 - action, lake.action_space
     )
-    with pytest.raises(pycal.InputError, match="changes the actions"):
+    with pytest.raises(pycal.InputError, match="TransformAction may change"):
         pycal.from_gymnasium(mirrored, policy=[0] * 16)
+    with pytest.raises(pycal.InputError, match="DelayObservation may change"):
+        pycal.from_gymnasium(gymnasium.wrappers.DelayObservation(lake, 1), policy=[0] * 16)
+    rewarded = gymnasium.wrappers.TransformReward(lake, lambda reward: 2 * reward)
+    assert pycal.from_gymnasium(rewarded, policy=[0] * 16).transitions.shape == (64, 16)
 
 
 def test_without_the_extra_it_says_what_to_install(monkeypatch):

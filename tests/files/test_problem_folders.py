@@ -1,3 +1,4 @@
+import gzip
 import shutil
 
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 from hypothesis import given
 
 import pycal
-from pycal.files import read_source, table
+from pycal.files import read_source, tables
 from tests.problems import ROOT, SEEDS, random_problem, script, shared
 
 TRANSITIONS = """environment,state,action,next_state,probability,terminated
@@ -80,6 +81,7 @@ SPREADSHEETS = {
     "trailing separator": by_line(lambda n, line: line + "," * bool(n)),
     "empty rows": lambda text: text.replace("\n", "\n\n,\n"),
     "title": lambda text: "Fleet data, by state\n\n" + text,
+    "a title of two lines": lambda text: '"Export\n2026",,\n' + text,
     "quoted": by_line(lambda _, line: ",".join(f'"{cell}"' for cell in line.split(","))),
     "TRUE": lambda text: text.replace("true", "TRUE").replace("false", "FALSE"),
     "1 and 0": lambda text: text.replace("true", "1").replace("false", "0"),
@@ -126,17 +128,22 @@ def edited(old, new):
         ({"transitions.csv": TRANSITIONS.encode("utf-16")}, "not UTF-8"),
         ({"transitions.csv": ""}, "no header"),
         ({"initial.csv": "state,probability\n"}, "no rows"),
-        ({"initial.csv": "state,probability\n7,1\n"}, "initial.csv, line 2.*unknown state '7'"),
+        ({"initial.csv": "state,probability\n8,1\n"}, "initial.csv, line 2.*unknown state '8'"),
         ({"initial.csv": "state,probability\n007,0.5\n007,0.5\n"}, "line 3.*repeats"),
         ({"initial.csv": "environment,state,probability\nNA,007,1\n"}, "no rows for .*Zürich"),
         (
             {"demonstrations.csv": LOGS.replace("1,1,007", "1,0,007")},
-            "demonstrations.csv.*'1', step 0",
+            "demonstrations.csv, line 5 .*episode '1'.*step '0'.*repeated",
         ),
         ({"demonstrations.csv": LOGS.replace("Zürich", "Basel")}, "unknown environment 'Basel'"),
         ({"demonstrations.csv": None}, "needs expert.csv or demonstrations.csv"),
         ({"expert.csv": EXPERT}, "Zürich.*one must go"),
         ({"features.xlsx": ""}, "save it as features.csv"),
+        ({"features.parquet": ""}, "save it as features.csv"),
+        ({"more logs.csv": LOGS}, "more logs.csv would not be read: join it to demonstrations.csv"),
+        ({"transitions.csv": None, "moves.csv": TRANSITIONS}, "save it as transitions.csv"),
+        ({"demonstrations.csv": LOGS.replace("terminated", "dones")}, "'dones' may be meant as"),
+        ({"demonstrations.csv": LOGS.replace("=A1,007", "None,007")}, "line 4 .*cannot lead"),
         ({"problem.toml": "discount = 0.9\ngamma = 1"}, "'gamma'.*discount, epsilon"),
         ({"problem.toml": "discount = 0,9"}, "not valid TOML"),
         ({"problem.toml": ""}, "discount ="),
@@ -149,7 +156,7 @@ def test_bad_files_are_named(tmp_path, changes, message):
 
 
 def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(table, "MAX_BYTES", 100)
+    monkeypatch.setattr(tables, "MAX_BYTES", 100)
     with pytest.raises(pycal.InputError, match=r"transitions\.csv: it is past the limit"):
         pycal.read_problem(write(tmp_path))
 
@@ -208,3 +215,36 @@ def test_the_bus_logs_alone_solve(tmp_path):
     ]
     assert 115 <= np.nansum(np.concatenate(chances)) <= 135
     assert sum(each.steps + each.dropped_steps for each in result.evidence.values()) == 15_406
+
+
+NUMBERED = "episode,step,state,action\n" + "".join(
+    f"1,{step},{cells}\n"
+    for step, cells in enumerate(
+        ["2,0", "1,1.0", "2.0,1", "NA,0", "1,0", "2,NA", "1,0", "2,0", "1,1"]
+    )
+)
+
+
+def test_spellings_of_a_number_merge_and_na_is_a_gap(tmp_path):
+    files = {"transitions.csv": None, "initial.csv": None, "demonstrations.csv": NUMBERED}
+    problem = pycal.read_problem(write(tmp_path / "numbers", files))
+    assert (problem.states, problem.actions) == (("1", "2"), ("0", "1"))
+    assert problem.evidence["all"].gaps == 2
+    files["demonstrations.csv"] += "1,9,idle,0\n1,10,1,0\n"
+    assert len(pycal.read_problem(write(tmp_path / "mixed", files)).states) == 5
+
+
+def test_a_folder_of_format_version_1_is_taken_as_written(tmp_path):
+    files = {"transitions.csv": None, "initial.csv": None, "old.csv": LOGS}
+    files["demonstrations.csv"] = NUMBERED.replace("action", "action,dones")
+    files["problem.toml"] = "format_version = 1\ndiscount = 0.9"
+    problem = pycal.read_problem(write(tmp_path / "old", files))
+    assert (problem.states, problem.actions) == (("2", "1", "2.0", "NA"), ("0", "1.0", "1", "NA"))
+    pycal.write_problem(problem, tmp_path / "new")
+    assert_same(pycal.read_problem(tmp_path / "new"), problem)
+
+
+def test_a_table_may_be_compressed(tmp_path):
+    files = {"transitions.csv": None, "Transitions.csv.gz": gzip.compress(TRANSITIONS.encode())}
+    clean = pycal.read_problem(write(tmp_path / "clean"))
+    assert_same(pycal.read_problem(write(tmp_path / "packed", files)), clean)

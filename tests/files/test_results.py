@@ -19,9 +19,11 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-@pytest.mark.parametrize("labels", ["text", "integers"])
+@pytest.mark.parametrize("labels", ["text", [0, 1], [True, False], [(1, "a"), 0.5]])
 def test_a_result_reads_back_whole(tmp_path, labels):
-    problem = pycal.read_problem(write(tmp_path), 0.2) if labels == "text" else opposites()
+    problem = (
+        pycal.read_problem(write(tmp_path), 0.2) if labels == "text" else opposites(actions=labels)
+    )
     result = pycal.solve(problem, "mccormick")
     result.save(tmp_path / "new/out")
     read = pycal.read_result(tmp_path / "new/out")

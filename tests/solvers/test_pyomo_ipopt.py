@@ -61,7 +61,10 @@ def unbounded(model):
 def solved(name, change, **settings):
     model = base()
     change(model)
-    condition = pyo.SolverFactory(name).solve(model, **settings).solver.termination_condition
+    answer = pyo.SolverFactory(name).solve(model, **settings)
+    if not settings.get("load_solutions", True):
+        model.solutions.load_from(answer)
+    condition = f"{answer.solver.termination_condition} {answer.solver.status}"
     figures = {each.name: each.value for each in model.component_data_objects(pyo.Var)}
     for suffix in SUFFIXES:
         figures |= {(suffix, key.name): value for key, value in model.component(suffix).items()}
@@ -70,9 +73,11 @@ def solved(name, change, **settings):
 
 @needs("ipopt")
 @pytest.mark.parametrize("change", [twins, bounds, maximum, cone, general, no_objective])
-def test_values_duals_and_multipliers(change):
-    (condition, ours), (_, theirs) = solved("pycal.ipopt", change), solved("ipopt", change)
-    assert condition == "optimal"
+@pytest.mark.parametrize("at_once", [True, False])
+def test_values_duals_and_multipliers(change, at_once):
+    condition, ours = solved("pycal.ipopt", change, load_solutions=at_once)
+    _, theirs = solved("ipopt", change, load_solutions=at_once)
+    assert condition == "optimal ok"
     assert {key: ours.get(key, 0) for key in ours | theirs} == pytest.approx(
         {key: theirs.get(key, 0) for key in ours | theirs}, abs=1e-5
     )
@@ -85,12 +90,12 @@ def test_values_duals_and_multipliers(change):
         (infeasible, {}),
         (unbounded, {}),
         (general, {"options": {"max_iter": "1", "tol": "1e-9"}}),
-        (general, {"options_string": "max_iter=1 mu_strategy=adaptive"}),
+        (general, {"options_string": "max_iter=1 halt_on_ampl_error=yes"}),
     ],
 )
 def test_statuses(change, settings):
     ours, theirs = (solved(name, change, **settings)[0] for name in ("pycal.ipopt", "ipopt"))
-    assert ours == theirs != "optimal"
+    assert ours == theirs != "optimal ok"
 
 
 def test_a_dual_is_on_the_row_that_binds():
@@ -101,7 +106,7 @@ def test_a_dual_is_on_the_row_that_binds():
 def test_the_options_of_one_call_do_not_stay():
     solver, model = pyo.SolverFactory("pycal.ipopt"), base()
     general(model)
-    solver.options["tol"] = "1e-9"
+    solver.set_options("tol=1e-9")
     assert not pyo.check_optimal_termination(solver.solve(model, options={"max_iter": 1}))
     assert pyo.check_optimal_termination(solver.solve(model))
     assert dict(solver.options) == {"tol": "1e-9"}

@@ -103,3 +103,40 @@ def test_an_expression_that_cannot_be_solved_is_named(term, named):
     model.row = pyo.Constraint(expr=term(model, model.cross_policy[0, 1]) <= 0.3)
     with pytest.raises(pycal.InputError, match=named):
         pycal.solve(model, "global")
+
+
+@pytest.mark.parametrize("unit", [1e-8, 1e5, 1e8])
+def test_a_users_variable_in_a_square_has_its_own_unit(unit):
+    model = pycal.build_model(opposites(features=unit * np.eye(2)))
+    model.size, model.rows = pyo.Var(model.environments, bounds=(0, None)), pyo.ConstraintList()
+    for name, block in model.environment.items():
+        model.rows.add(model.size[name] >= block.mismatch.cost)
+    model.objective.expr = sum(each**2 for each in model.size.values())
+    result = pycal.solve(model, "global")
+    assert (result.status, result.objective / unit**2) == ("optimal", pytest.approx(72, rel=1e-4))
+
+
+def test_a_dear_environment_does_not_make_the_others_negligible():
+    model = pycal.build_model(opposites())
+    north, south = (block.mismatch.cost for block in model.environment.values())
+    model.objective.expr = 1e9 * north + south
+    assert pycal.solve(model).resolution < 1e-3
+
+
+def test_a_row_of_integers_is_checked_exactly():
+    model = pycal.build_model(opposites())
+    model.take = pyo.Var(range(2), within=pyo.Binary)
+    model.room = pyo.Constraint(expr=1500000 * model.take[0] + 1500001 * model.take[1] <= 3000000)
+    model.objective.expr -= 10 * sum(model.take.values())
+    assert pycal.solve(model, "global").objective == pytest.approx(2)
+
+
+def test_free_variables_that_drift_excuse_nothing():
+    model = pycal.build_model(opposites())
+    model.x, model.y = pyo.Var(), pyo.Var()
+    used = model.environment["north"].occupation[0, 0]
+    model.row = pyo.Constraint(expr=0.3 * model.x - 0.7 * model.y == used)
+    model.objective.expr += 0.03 * model.x - 0.07 * model.y
+    program = pycal.solvers.compile_model(model, first=[model.x, model.y])
+    point = np.pad([7e17, 3e17], (0, len(program.variables) - 2))
+    assert program.broken_rows(point)[[row is model.row for row in program.rows]].all()

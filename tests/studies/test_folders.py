@@ -57,7 +57,9 @@ def test_every_change_to_a_model_changes_its_fingerprint():
         made.z, made.p = pyo.Var(bounds=(0, 1), within=domain), pyo.Param(mutable=True)
         made.p.value = limit
         share = made.cross_policy[0, 0]
-        made.row = pyo.Constraint(expr=share**power <= made.p + made.z + radius * made.epsilon)
+        made.row = pyo.Constraint(
+            expr=share**power <= pyo.log(made.p + made.z) + radius * made.epsilon
+        )
         made.objective.expr += weight * made.z
         if fixed is not None:
             share.fix(fixed)
@@ -95,3 +97,12 @@ pycal.compare({{"p": opposites()}}, [0.2], [Endless()], out={str(tmp_path / "out
             first.kill()
     assert list(study().table["status"]) == ["feasible"]
     assert not run.is_running() or run.status() == psutil.STATUS_ZOMBIE
+
+
+def test_a_sweep_without_policies_does_not_replace_one_with_them(tmp_path):
+    pycal.sweep(opposites(), [0.2], "mccormick").save(tmp_path)
+    model = pycal.build_model(opposites())
+    model.impossible = pyo.Constraint(expr=model.cross_policy[0, 0] >= 2)
+    with pytest.raises(pycal.InputError, match="no policies"):
+        pycal.sweep(model, [0.2], "mccormick").save(tmp_path)
+    pycal.sweep(opposites(), [0.3], "mccormick").save(tmp_path)

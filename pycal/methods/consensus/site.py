@@ -13,7 +13,8 @@ from pycal.data import Candidate, Problem
 from pycal.data.dynamics import UNVISITED, shares
 from pycal.data.labels import Labels, positions
 from pycal.errors import InputError
-from pycal.files.read import FILES, find_files, read_problem
+from pycal.files.listing import FILES, find_files
+from pycal.files.read import read_problem
 from pycal.solvers import Budget, Highs, Ipopt, Program
 from pycal.solvers.program import Products
 from pycal.solving.instance import Instance
@@ -151,7 +152,7 @@ class Site:
 
 def _read_privately(folder: str) -> Problem:
     """An error's message may quote the data, so only the file and the line leave the worker."""
-    find_files(Path(folder))  # its errors name files, and nothing in them
+    find_files(Path(folder), version_1=True)  # its errors name files, and nothing in them
     try:
         return read_problem(folder)
     except Exception as error:

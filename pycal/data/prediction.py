@@ -1,0 +1,45 @@
+"""A policy's probabilities for raw rows."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pycal.data.labels import find_columns, positions
+from pycal.data.layout import Layout, keys_of
+from pycal.data.table import Table
+from pycal.errors import InputError
+
+
+def state_columns(layout: Layout) -> dict[str, str]:
+    """The heading of each column that a `Table` needs for `predict`."""
+    return dict(
+        zip(keys_of("state", layout.columns["state"]), layout.columns["state"], strict=True)
+    )
+
+
+def predict(policy: pd.DataFrame, layout: Layout, rows: Any) -> pd.DataFrame:
+    """A row of probabilities for each row. It is NaN where the state is empty, or an end."""
+    if isinstance(rows, pd.DataFrame):
+        found = find_columns(rows.columns, state_columns(layout))
+        rows = Table.of("the rows", rows, found)
+    elif not isinstance(rows, Table):
+        raise InputError(f"predict needs a pandas table with the column {layout.name('state')}")
+    state, _ = layout.read(rows)
+    acts = policy.to_numpy().any(axis=1)
+    labels = tuple(policy.index[acts])
+    place = state.each(positions(labels, map(layout.label, state.labels)), len(labels))
+
+    unknown = np.flatnonzero(place < 0)
+    binned = [key for key, name in state_columns(layout).items() if name in layout.bins]
+    if len(unknown) and binned:
+        known, strangers = np.append(positions(labels, layout.states), -1), rows.take(unknown)
+        readings = np.column_stack([strangers.readings(key) for key in binned])
+        for code, members in pd.Series(unknown).groupby(state.codes[unknown]).indices.items():
+            nearest = layout.nearest(state.labels[code], readings[members], known[:-1] >= 0)
+            place[unknown[members]] = known[nearest]
+    if (place < 0).any():
+        label = layout.label(state.labels[state.codes[place.argmin()]])
+        raise rows.error(int(place.argmin()), f"the policy has no state {label!r}")
+    chances = np.vstack([policy.to_numpy()[acts], np.full(policy.shape[1], np.nan)])[place]
+    return pd.DataFrame(chances, rows.rows.index, policy.columns)

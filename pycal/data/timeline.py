@@ -1,0 +1,130 @@
+"""From times as they are logged to steps that count by 1, and skip where there is a gap."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pycal.data.dates import date_readings
+from pycal.data.table import Table
+from pycal.errors import InputError
+
+_DAY = 86_400
+_MONTH = 365.25 / 12 * _DAY
+_WOBBLE = 0.3  # of a period: how far a reading may be from its due time
+
+IRREGULAR = (
+    "the spacing of {column} is irregular at {cell}. Bring the log to one row for each day, week "
+    "or month; or, to take each row as one step, sort the rows and give no step column"
+)
+
+
+class Timeline(NamedTuple):
+    """The rows in order of episode and time, and in that order the step of each."""
+
+    order: np.ndarray
+    step: np.ndarray
+
+
+def timeline(table: Table, episode: np.ndarray, date_format: str | None = None) -> Timeline:
+    """Read the column `step`. Without it, each episode's rows are in order.
+
+    Args:
+        table: The log.
+        episode: A number for each row's episode.
+        date_format: As for `strptime`. Without it, the reading with the fewest gaps is taken.
+    """
+    if "step" not in table:
+        order = episode.argsort(kind="stable")
+        return Timeline(order, _counted(np.ones(len(order) - 1, int), episode[order]))
+    cells = table.coded("step")
+    if not (readings := date_readings(table, cells, date_format)):
+        step = table.readings("step")
+        whole = (np.abs(step) < 2**53) & (step == np.floor(step))
+        table.refuse(~whole, "{column} must be a whole number or a date; got {cell}", "step")
+        order = _sorted(episode, step.astype(np.int64))
+        return Timeline(order, step[order].astype(np.int64))
+
+    found, errors = {}, []
+    for form, seconds in readings.items():
+        try:
+            found[form] = _by_dates(table, episode, seconds[cells.codes])
+        except InputError as error:
+            errors.append(error)
+    if not found:
+        raise errors[0]
+    gaps = {form: np.count_nonzero(np.diff(each.step) > 1) for form, each in found.items()}
+    best, *tied = (form for form in found if gaps[form] == min(gaps.values()))
+    if tied:
+        cause = (
+            "in {column}, {cell} may have the day or the month first. Say which with date_format "
+            "(--date-format), such as %d/%m/%Y or %m/%d/%Y"
+        )
+        table.refuse(cells.each(readings[best] != readings[tied[0]], False), cause, "step")
+    return found[best]
+
+
+def in_strides(line: Timeline, episode: np.ndarray) -> Timeline:
+    """Steps such as 0, 6, 12, 24 as 0, 1, 2, 4."""
+    episode = episode[line.order]
+    lengths = np.diff(line.step) * (np.diff(episode) == 0)
+    stride = np.gcd.reduce(lengths, initial=0)
+    return line if stride <= 1 else Timeline(line.order, _counted(lengths // stride, episode))
+
+
+def _by_dates(table: Table, episode: np.ndarray, seconds: np.ndarray) -> Timeline:
+    order = _sorted(episode, seconds)
+    episode, seconds = episode[order], seconds[order]
+    lengths = np.diff(seconds) * (np.diff(episode) == 0)
+    moves = lengths > 0  # a repeated time is refused later, as a repeated step
+    counts = np.zeros(len(lengths), dtype=np.int64)
+    if moves.any():
+        options = []
+        for each in _periods(seconds, lengths, moves):
+            gaps = np.count_nonzero(each > 1)
+            options.append((np.count_nonzero(each < 1), gaps, each))
+            if not options[-1][0] and not gaps:
+                break
+        wrong, gaps, counts[moves] = min(options, key=lambda option: option[:2])
+        if wrong or gaps > moves.sum() / 2:
+            odd = moves & ((counts < 1) if wrong else (counts > 1))
+            table.refuse(np.isin(np.arange(len(order)), order[1:][odd]), IRREGULAR, "step")
+    return Timeline(order, _counted(counts, episode))
+
+
+def _periods(seconds: np.ndarray, lengths: np.ndarray, moves: np.ndarray) -> Iterator[np.ndarray]:
+    """Ways to count the periods in each move, by the clock and the calendar; 0 for a misfit."""
+    lengths = lengths[moves]
+    usual = float(np.quantile(lengths[:: max(len(lengths) // 10_000, 1)], 0.4, method="lower"))
+    months = round(usual / _MONTH)
+    if months and abs(usual - months * _MONTH) <= _WOBBLE * _MONTH:
+        codes, distinct = pd.factorize(seconds)
+        month = distinct.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
+        passed = np.diff(month[codes])[moves]
+        yield np.where(passed % months, 0, passed // months)
+        yield _nearest(lengths, months * _MONTH, _WOBBLE / months)
+    for period in (_DAY, 7 * _DAY):
+        if abs(usual - period) <= _WOBBLE * period:
+            yield np.diff((seconds + 3 * _DAY) // period)[moves]  # time began on a Thursday
+            yield _nearest(lengths, period, _WOBBLE)
+    yield _nearest(lengths, usual, 0.05)
+
+
+def _nearest(lengths: np.ndarray, period: float, wobble: float) -> np.ndarray:
+    counts = (lengths / period).round()
+    return np.where(np.abs(lengths / period - counts) <= wobble, counts, 0).astype(np.int64)
+
+
+def _sorted(episode: np.ndarray, time: np.ndarray) -> np.ndarray:
+    later = np.diff(episode)
+    if ((later > 0) | ((later == 0) & (np.diff(time) >= 0))).all():
+        return np.arange(len(time))
+    rank, moments = pd.factorize(time, sort=True)
+    return np.argsort(episode.astype(np.int64) * len(moments) + rank, kind="stable")
+
+
+def _counted(counts: np.ndarray, episode: np.ndarray) -> np.ndarray:
+    """The running sum of the counts between rows, from 0 in each episode."""
+    total, first = np.append(0, counts.cumsum()), np.append(True, np.diff(episode) != 0)
+    return total - np.maximum.accumulate(total * first)

@@ -1,0 +1,70 @@
+"""A policy in an environment that has other states or actions than it was learned with."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pycal.data import Mdp
+from pycal.data.dynamics import ROUNDING, checked_policy, shares
+from pycal.data.frozen import frozen_array
+from pycal.data.labels import checked_labels, positions
+from pycal.data.layout import Layout
+from pycal.errors import InputError
+
+
+def fit_policy(
+    mdp: Mdp, given: Any, layouts: tuple[Layout | None, Layout | None] = (None, None)
+) -> tuple[np.ndarray, np.ndarray]:
+    """A policy for all of an environment's states, and in each the share that was filled in.
+
+    A state that a table lacks takes the nearest bin, or else each action equally often. What it
+    gives to an action that the logs there never show is spread over its other actions.
+
+    Args:
+        mdp: The environment.
+        given: A labelled table. An array must fit as it is.
+        layouts: That of the policy's logs, and that of the environment's.
+    """
+    if not isinstance(given, pd.DataFrame):
+        return checked_policy(mdp, given), np.zeros(len(mdp.states))
+    given = given[frozen_array(given, "policy").any(axis=1)]
+    states, actions = (checked_labels("policy", axis) for axis in given.axes)
+    own = positions(states, mdp.states)
+    state, action = (
+        np.where(own < 0, _nearest(mdp, states, own, *layouts), own),
+        positions(actions, mdp.actions),
+    )
+    for kind, found in {"states": state, "actions": action}.items():
+        if (found < 0).all():
+            raise InputError(f"the policy has none of this problem's {kind}")
+    table = np.pad(frozen_array(given), (0, 1))[state]  # position −1 is a row or column of zeros
+    total = table.sum(axis=1)
+    wrong = (state >= 0) & ~((np.abs(total - 1) <= ROUNDING) & (table >= -1e-12).all(axis=1))
+    mdp.refuse_states(wrong, total, "the policy is no distribution; its sum is {}", "policy")
+
+    table = shares(table.clip(0), 0.0)
+    kept = table[:, action] * mdp.available
+    lost = np.delete(table, action[action >= 0], axis=1).sum(axis=1)
+    lost += (table[:, action] * ~mdp.available).sum(axis=1)
+    if not (mdp.evidence and mdp.evidence.estimated_dynamics):
+        barred = (lost > 0) & (own >= 0) & mdp.available.any(axis=1)
+        mdp.refuse_states(barred, lost, "the policy gives {} to an unavailable action", "policy")
+    return shares(kept, mdp.uniform), np.where(own < 0, 1.0, lost)
+
+
+def _nearest(
+    mdp: Mdp, states: tuple, own: np.ndarray, theirs: Layout | None, ours: Layout | None
+) -> np.ndarray:
+    """For each state that the policy lacks, its nearest in the same bins, or -1."""
+    found = np.full(len(own), -1)
+    if theirs is None or ours is None or [*theirs.bins.values()] != [*ours.bins.values()]:
+        return found
+    names, known = ours.columns["state"], np.append(positions(states, theirs.states), -1)
+    for place in np.flatnonzero(own < 0) if len(names) == len(theirs.columns["state"]) else ():
+        cells = ours.states.get(str(mdp.states[place]), ())
+        ends = [ours.bins[n].ends(c) for n, c in zip(names, cells, strict=False) if n in ours.bins]
+        middle = np.ma.masked_invalid(np.reshape(ends, (-1, 2))).mean(axis=1).filled()
+        if len(middle):
+            found[place] = known[theirs.nearest(cells, middle[None], known[:-1] >= 0)[0]]
+    return found
