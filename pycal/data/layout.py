@@ -16,7 +16,7 @@ from pycal.data.labels import is_missing, positions
 from pycal.data.table import MISSING, Coded, Table
 from pycal.errors import InputError
 
-_NUMBER_LIKE = re.compile(r"[-+−.,\deE]+")
+_NUMBER_LIKE = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)

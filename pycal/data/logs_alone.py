@@ -128,8 +128,8 @@ def refuse_irregular_steps(all_logs: Sequence[Demonstrations]) -> None:
     ):
         cause = (
             "the spacing is irregular: here, as after most steps, the next one is missing. Number "
-            "the steps by 1, or give next_state; in a single log, to take each row as one step, "
-            "sort the rows and give no step column"
+            "the steps by 1, write dates as dates, or give next_state; in a single log, to take "
+            "each row as one step, sort the rows and give no step column"
         )
         for logs, bad in zip(all_logs, lost, strict=True):
             logs.refuse(bad, cause)

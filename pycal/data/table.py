@@ -1,5 +1,6 @@
 """Some columns of a user's table, with errors that name the place in the user's own words."""
 
+import datetime
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -85,14 +86,14 @@ class Table:
         rows: The cells. An empty one is missing.
         headings: The user's own heading for each column.
         place: What the index counts: `"line"` or `"row"`.
-        decimal_comma: Whether the source's separator suggests that a comma marks decimals.
+        decimal_marks: Those that mark decimals even where they could separate thousands.
     """
 
     name: str
     rows: pd.DataFrame
     headings: Mapping[str, Any] = field(default_factory=dict)
     place: str = "row"
-    decimal_comma: bool = False
+    decimal_marks: str = "."
 
     @classmethod
     def of(
@@ -204,7 +205,7 @@ class Table:
 
     def numbers(self, column: str, signed: bool = False) -> np.ndarray:
         """A column of finite numbers. Unless `signed`, none is below 0 by more than rounding."""
-        values = self.readings(column)
+        values = replace(self, decimal_marks=self.decimal_marks + ".").readings(column)
         self.refuse(np.isnan(values), "{column} must be a number; got {cell}", column)
         if not signed:
             self.refuse(values < -1e-12, "{column} cannot be negative; got {cell}", column)
@@ -215,33 +216,31 @@ class Table:
 
         They may have decimal points or commas, thousands separators, or a percent sign.
         """
-        texts = [str(label).replace("−", "-") for label in cells.labels]
-        typed = [text for text, x in zip(texts, cells.labels, strict=True) if isinstance(x, str)]
-        marked = {mark: [text for text in typed if mark in text] for mark in ",."}
-        groups = [m for m, other in (",.", ".,") if marked[m] and _may_group(marked[m], m, other)]
-        usual = "," if self.decimal_comma else "."
-        certain = [
-            m for m in groups if any(not NUMBER.fullmatch(t.replace(",", ".")) for t in marked[m])
-        ]
-        doubtful = [m for m in groups if m != usual] or [","] * all(marked.values())
+        typed = {i: _plain(label) for i, label in enumerate(cells.labels) if isinstance(label, str)}
+        marked = {mark: [text for text in typed.values() if mark in text] for mark in ",."}
+        grouping = [mark for mark in ",." if marked[mark] and _may_group(marked[mark], mark)]
+        # Two marks in one cell, as in 1,234.5 or 1.234.567, leave no doubt.
+        certain = [mark for mark in grouping if np.isnan([*map(_number, marked[mark])]).any()]
+        doubtful = [mark for mark in grouping if mark not in self.decimal_marks]
+        doubtful += [","] if all(marked.values()) else []
         if doubtful and not certain:
             cause = (
                 "the mark in {cell} may be for decimals or thousands; write all of {column} with "
                 "one decimal mark and no thousands separator"
             )
-            suspect = [doubtful[0] in text and not np.isnan(_number(text)) for text in texts]
+            suspect = [doubtful[0] in typed.get(i, "") for i in range(len(cells.labels))]
             self.refuse(cells.each(np.array(suspect, bool), False), cause, column)
-        for mark in certain[:1]:
-            pairs = zip(texts, cells.labels, strict=True)
-            texts = [text.replace(mark, "") if isinstance(x, str) else text for text, x in pairs]
-        return np.array(list(map(_number, texts)), dtype=float)
+        if certain:
+            typed = {i: text.replace(certain[0], "") for i, text in typed.items()}
+        return np.array([_number(typed.get(i, str(x))) for i, x in enumerate(cells.labels)], float)
 
 
 def shown(cell: Any) -> str:
     """A cell as a message quotes it."""
-    if isinstance(cell, pd.Timestamp):
+    if isinstance(cell, datetime.date):
         return str(cell).removesuffix(" 00:00:00")
-    return repr(cell.item() if isinstance(cell, np.generic) else cell)
+    cell = cell.item() if isinstance(cell, np.generic) else cell
+    return repr(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
 
 def _tidied(column: pd.Series) -> Any:
@@ -265,9 +264,15 @@ def _categories(cells: Coded) -> pd.Index:
     return pd.Index(cells.labels, dtype=object, tupleize_cols=False)
 
 
-def _may_group(texts: list[str], mark: str, decimal_mark: str) -> bool:
+def _plain(text: str) -> str:
+    """With an ordinary minus, and without spaces or apostrophes between thousands."""
+    return re.sub(r"(?<=\d)[\s'’](?=\d{3}\b)", "", text.replace("−", "-"))
+
+
+def _may_group(texts: list[str], mark: str) -> bool:
     """Whether a mark could separate thousands in all of the texts that have it."""
-    return all(_GROUPED[mark].fullmatch(text.partition(decimal_mark)[0]) for text in texts)
+    other = ",.".replace(mark, "")
+    return all(_GROUPED[mark].fullmatch(text.partition(other)[0]) for text in texts)
 
 
 def _number(text: str) -> float:

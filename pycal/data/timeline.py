@@ -49,12 +49,12 @@ def timeline(table: Table, episode: np.ndarray, date_format: str | None = None) 
     found, errors = {}, []
     for form, seconds in readings.items():
         try:
-            found[form] = _by_dates(table, episode, seconds[cells.codes])
+            found[form] = _by_dates(table, episode, cells.codes, seconds)
         except InputError as error:
             errors.append(error)
     if not found:
         raise errors[0]
-    gaps = {form: np.count_nonzero(np.diff(each.step) > 1) for form, each in found.items()}
+    gaps = {form: np.count_nonzero(counts > 1) for form, (_, counts) in found.items()}
     best, *tied = (form for form in found if gaps[form] == min(gaps.values()))
     if tied:
         cause = (
@@ -62,7 +62,8 @@ def timeline(table: Table, episode: np.ndarray, date_format: str | None = None) 
             "(--date-format), such as %d/%m/%Y or %m/%d/%Y"
         )
         table.refuse(cells.each(readings[best] != readings[tied[0]], False), cause, "step")
-    return found[best]
+    order, counts = found[best]
+    return Timeline(order, _counted(counts, episode[order]))
 
 
 def in_strides(line: Timeline, episode: np.ndarray) -> Timeline:
@@ -73,40 +74,41 @@ def in_strides(line: Timeline, episode: np.ndarray) -> Timeline:
     return line if stride <= 1 else Timeline(line.order, _counted(lengths // stride, episode))
 
 
-def _by_dates(table: Table, episode: np.ndarray, seconds: np.ndarray) -> Timeline:
-    order = _sorted(episode, seconds)
-    episode, seconds = episode[order], seconds[order]
-    lengths = np.diff(seconds) * (np.diff(episode) == 0)
-    moves = lengths > 0  # a repeated time is refused later, as a repeated step
-    counts = np.zeros(len(lengths), dtype=np.int64)
-    if moves.any():
-        options = []
-        for each in _periods(seconds, lengths, moves):
-            gaps = np.count_nonzero(each > 1)
-            options.append((np.count_nonzero(each < 1), gaps, each))
-            if not options[-1][0] and not gaps:
-                break
-        wrong, gaps, counts[moves] = min(options, key=lambda option: option[:2])
-        if wrong or gaps > moves.sum() / 2:
-            odd = moves & ((counts < 1) if wrong else (counts > 1))
-            table.refuse(np.isin(np.arange(len(order)), order[1:][odd]), IRREGULAR, "step")
-    return Timeline(order, _counted(counts, episode))
+def _by_dates(
+    table: Table, episode: np.ndarray, codes: np.ndarray, seconds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The order of the rows, and how many periods pass from each to the next.
+
+    `seconds` has each distinct date. The work is done once for each distinct move between two.
+    """
+    order = _sorted(episode, seconds[codes])
+    codes, within = codes[order], np.diff(episode[order]) == 0
+    move, moves = pd.factorize((codes[:-1].astype(np.int64) * len(seconds) + codes[1:]) * within)
+    start, stop = seconds[np.array(np.divmod(moves, len(seconds)))]
+    weight = np.bincount(move) * (stop > start)  # a repeated time is refused later, as a step
+    if not weight.any():
+        return order, 0 * move
+    options = [(weight @ (c < 1), weight @ (c > 1), c) for c in _periods(start, stop, weight)]
+    wrong, gaps, counts = min(options, key=lambda option: option[:2])
+    if wrong or gaps > weight.sum() / 2:
+        odd = ((weight > 0) & ((counts < 1) if wrong else (counts > 1)))[move]
+        table.refuse(np.isin(np.arange(len(order)), order[1:][odd]), IRREGULAR, "step")
+    return order, counts[move]
 
 
-def _periods(seconds: np.ndarray, lengths: np.ndarray, moves: np.ndarray) -> Iterator[np.ndarray]:
-    """Ways to count the periods in each move, by the clock and the calendar; 0 for a misfit."""
-    lengths = lengths[moves]
-    usual = float(np.quantile(lengths[:: max(len(lengths) // 10_000, 1)], 0.4, method="lower"))
+def _periods(start: np.ndarray, stop: np.ndarray, weight: np.ndarray) -> Iterator[np.ndarray]:
+    """Ways to count the periods in each move, by the calendar and the clock; 0 for a misfit."""
+    lengths = stop - start
+    usual = float(np.quantile(lengths, 0.4, weights=weight, method="inverted_cdf"))
     months = round(usual / _MONTH)
     if months and abs(usual - months * _MONTH) <= _WOBBLE * _MONTH:
-        codes, distinct = pd.factorize(seconds)
-        month = distinct.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
-        passed = np.diff(month[codes])[moves]
-        yield np.where(passed % months, 0, passed // months)
+        first, second = np.array([start, stop], "datetime64[s]").astype("datetime64[M]").view("i8")
+        yield np.where((second - first) % months, 0, (second - first) // months)
         yield _nearest(lengths, months * _MONTH, _WOBBLE / months)
     for period in (_DAY, 7 * _DAY):
         if abs(usual - period) <= _WOBBLE * period:
-            yield np.diff((seconds + 3 * _DAY) // period)[moves]  # time began on a Thursday
+            # Weeks start on Mondays, and the seconds count from a Thursday.
+            yield (stop + 3 * _DAY) // period - (start + 3 * _DAY) // period
             yield _nearest(lengths, period, _WOBBLE)
     yield _nearest(lengths, usual, 0.05)
 
@@ -126,5 +128,5 @@ def _sorted(episode: np.ndarray, time: np.ndarray) -> np.ndarray:
 
 def _counted(counts: np.ndarray, episode: np.ndarray) -> np.ndarray:
     """The running sum of the counts between rows, from 0 in each episode."""
-    total, first = np.append(0, counts.cumsum()), np.append(True, np.diff(episode) != 0)
-    return total - np.maximum.accumulate(total * first)
+    total, starts = np.append(0, counts.cumsum()), np.flatnonzero(np.diff(episode, prepend=-1))
+    return total - total[starts].repeat(np.diff(starts, append=len(total)))

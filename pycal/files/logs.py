@@ -73,6 +73,9 @@ def from_logs(
     source = source if isinstance(source, pd.DataFrame) else Path(source)
     table = read_table(source, _wanted(columns, binned))
     columns = {role: names for role, names in columns.items() if role in table}
+    for name in ("state", "action"):
+        if table.rows[name].isna().all():
+            raise InputError(f"{table.name}: the column {table.heading(name)} is empty")
     if len(columns.get("next_state", columns["state"])) != len(columns["state"]):
         raise InputError("next_state needs as many columns as state, in the same order")
     layout = Layout(FrozenDict(columns), binned, _ends_by_column(table, columns, ends))

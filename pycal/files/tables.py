@@ -23,6 +23,7 @@ COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 SUFFIXES = (".csv", ".tsv", ".txt", *COMPRESSED, *WORKBOOKS, ".parquet")
 _SEPARATORS = ",;\t|"
+_DECIMAL_MARKS = {",": ".", ";": ","}  # what a separator implies
 _TITLE_LINES = 100
 
 
@@ -105,8 +106,8 @@ def _read_csv(path: Path, wanted: Wanted) -> Table:
     line, offset, separator, headings = header_of(path, wanted)
     columns, width = wanted.find(headings), len(headings)
     named = max(place for place, heading in enumerate(headings) if heading.strip()) + 1
-    # Between semicolons, pandas would take 12.345 for a decimal, which it may not be.
-    numeric = {columns[name] for name in wanted.numeric if name in columns and separator != ";"}
+    # pandas takes 12.345 for a decimal, which is certain only between commas.
+    numeric = {columns[name] for name in wanted.numeric if name in columns and separator == ","}
     labelled = [
         place for place in (*columns.values(), *range(named, width + 1)) if place not in numeric
     ]
@@ -138,7 +139,7 @@ def _read_csv(path: Path, wanted: Wanted) -> Table:
         raise InputError(f"it is past the limit of {MAX_ROWS:,} rows; keep fewer")
     cells.index += line
     table = Table.of(path.name, cells, columns, headings)
-    table = replace(table, place="line", decimal_comma=separator == ";")
+    table = replace(table, place="line", decimal_marks=_DECIMAL_MARKS.get(separator, ""))
     for place in range(named, width + 1):
         sticks_out = Table.of(path.name, cells, {"more": place}).rows["more"].notna().to_numpy()
         table.refuse(sticks_out, "this row has more cells than the header; is a comma unquoted?")
@@ -162,7 +163,8 @@ def _read_workbook(path: Path, wanted: Wanted) -> Table:
     header = -headers[best][2]
     headings, cells = sheets[best].iloc[header : header + 1], sheets[best].iloc[header + 1 :]
     cells.index += 1
-    return _from_frame(path.name, cells.set_axis(headings.to_numpy().ravel(), axis=1), wanted)
+    table = _from_frame(path.name, cells.set_axis(headings.to_numpy().ravel(), axis=1), wanted)
+    return replace(table, decimal_marks="")  # a number that is kept as text may be in any style
 
 
 def _read_parquet(path: Path, wanted: Wanted) -> Table:

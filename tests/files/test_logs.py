@@ -184,6 +184,17 @@ def test_bad_input_is_named_in_the_users_words(tmp_path, change, settings, messa
         read(tmp_path / "log.csv", **settings)
 
 
+@pytest.mark.parametrize(("mark", "clear"), [(" ", True), ("'", True), (".", False), (",", False)])
+def test_thousands_as_text_in_a_workbook(tmp_path, mark, clear):
+    miles = LOG["Miles"].map(lambda each: f"{each:,}".replace(",", mark))
+    LOG.assign(Miles=miles).to_excel(tmp_path / "log.xlsx")
+    if clear:
+        assert_clean(read(tmp_path / "log.xlsx"))
+    else:
+        with pytest.raises(InputError, match=r"row 3 .*decimals or thousands"):
+            read(tmp_path / "log.xlsx")
+
+
 def test_readings_that_hardly_repeat_need_bins():
     miles = np.random.default_rng(0).integers(160_000, size=600)
     with pytest.raises(InputError, match=r'hardly repeat.*bins=\{"Miles": 5000\}'):
