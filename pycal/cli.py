@@ -128,7 +128,7 @@ def _source(options: Any, like: Layout | None = None) -> Any:
     earlier = {}
     if like is not None and is_log(options.source) and not options.column:
         bins = {name: each.width or each.edges for name, each in like.bins.items()}
-        earlier = {**like.columns, "bins": bins}
+        earlier = {**like.columns, "bins": bins, "ends": like.ends}
     return read_source(options.source, **earlier | _log_settings(options))
 
 

@@ -24,6 +24,8 @@ class Demonstrations(Shared):
     """Decisions in order of episode and time. `Environment` makes these from tables or sequences.
 
     Where `step` skips a number there is a gap. `row` is each one's position in its source.
+    `skipped` counts the source's rows that lack a state or an action, other than a last state
+    that a decision leads to, and `lost_endings` those of them that ended an episode.
     """
 
     episode: Coded
@@ -33,6 +35,8 @@ class Demonstrations(Shared):
     step: np.ndarray
     terminated: np.ndarray
     row: np.ndarray
+    skipped: int = 0
+    lost_endings: int = 0
 
     def __len__(self) -> int:
         return len(self.step)
@@ -65,7 +69,9 @@ class Demonstrations(Shared):
         labelled = (getattr(self, name).take(rows) for name in _LABELLED)
         episode, state, action, next_state = labelled
         plain = self.step[rows], self.terminated[rows], self.row[rows]
-        return Demonstrations(episode, state, action, next_state, *plain)
+        return Demonstrations(
+            episode, state, action, next_state, *plain, self.skipped, self.lost_endings
+        )
 
     def respelt(self, states: Mapping, actions: Mapping) -> "Demonstrations":
         """With some labels replaced. One that becomes `None` leaves a gap."""
@@ -82,19 +88,25 @@ class Demonstrations(Shared):
     def decisions(self) -> "Demonstrations":
         """Without the rows that lack a state or an action.
 
-        A state with no action still says where the step before it led, and whether that ended.
+        A row with no action still says where the step before it led, and whether that ended.
         """
         seen, acted = self.state.codes != MISSING, self.action.codes != MISSING
         if seen.all() and acted.all():
             return self
         if not (seen & acted).any():
             raise InputError("no row has both a state and an action", "demonstrations")
-        leads = self.followed & np.roll(seen & ~acted, -1)
+        leads = self.followed & seen & acted & np.roll(~acted, -1)
+        skipped = ~(seen & acted) & ~(np.roll(leads, 1) & self.last & (seen | self.terminated))
+        if (seen & ~acted & ~self.last).sum() > max(len(self) / 2 - 1, 2):
+            cause = "most rows have no action. If an empty cell means doing nothing, write that in"
+            self.refuse(seen & ~acted, cause)
         after = self.state.take(np.roll(np.arange(len(self)), -1))
         return replace(
             self,
             next_state=self.next_state.where(leads & (self.next_state.codes == MISSING), after),
             terminated=self.terminated | (leads & np.roll(self.terminated, -1)),
+            skipped=self.skipped + int(skipped.sum()),
+            lost_endings=self.lost_endings + int((skipped & self.terminated).sum()),
         ).take(seen & acted)
 
     def table(self) -> pd.DataFrame:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,7 +67,7 @@ def check_size(states: int, actions: int, environments: int) -> None:
 
 
 def given_dynamics(environments: Environments, reading: Reading) -> tuple[dict, list[str]]:
-    """Check the stated transitions, and the demonstrations against them. There are no notes."""
+    """Check the stated transitions, and the demonstrations against them, with notes."""
     pairs, size = next(iter(environments.values())).transitions.shape
     check_size(size, pairs // size, len(environments))
     states, actions = (
@@ -91,7 +92,7 @@ def given_dynamics(environments: Environments, reading: Reading) -> tuple[dict, 
             cause = f"it must be available in all environments or none, but {other} differs"
             differs = dynamics.available != model.dynamics.available
             dynamics.refuse_pairs(differs, differs, cause, "transitions")
-    return found, []
+    return found, [*notes.on_skipped_rows(list(all_logs.values()))]
 
 
 def estimated_dynamics(environments: Environments, reading: Reading) -> tuple[dict, list[str]]:
@@ -139,7 +140,8 @@ def estimated_dynamics(environments: Environments, reading: Reading) -> tuple[di
             dynamics = checked(Dynamics(states, actions, discount, moves, endings, start))
             found[name] = Observed(dynamics, steps, estimate.evidence)
     episodes = sum(int(logs.first.sum()) for logs in all_logs)
-    return found, [*notes.on_dead_ends(stops, episodes), *notes.on_unseen_actions(dynamics)]
+    said = notes.on_skipped_rows(all_logs), notes.on_dead_ends(stops, episodes)
+    return found, [*chain(*said, notes.on_unseen_actions(dynamics))]
 
 
 def _tidy_logs(environments: Environments, reading: Reading) -> dict[Hashable, Demonstrations]:

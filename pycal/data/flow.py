@@ -57,13 +57,19 @@ class Flow:
 
     def visits(self, start: np.ndarray) -> np.ndarray:
         """The discounted visits of each state, from the starting mass `start`."""
-        return np.maximum(self._solve(start, "N"), 0)
+        return np.maximum(self.spread(start), 0)
+
+    def spread(self, start: np.ndarray) -> np.ndarray:
+        """The same for a mass of any sign. Like `values`, it takes several columns at once."""
+        return self._solve(start, "N")
 
     def values(self, cost: np.ndarray) -> np.ndarray:
         """The discounted total, from each state, of a cost per state."""
         return self._solve(cost, "T")
 
     def _solve(self, side: np.ndarray, transposed: str) -> np.ndarray:
+        if self._factors is None and side.ndim == 2:
+            return np.column_stack([self._solve(column, transposed) for column in side.T])
         if self._factors is None:
             solution = _krylov(self._matrix.T if transposed == "T" else self._matrix, side)
             if solution is not None:

@@ -25,14 +25,15 @@ _OTHER_NAMES = {
     "next_state": "next|nextobs|newstate",
 }
 _MORE_NAMES = {  # folders of format version 1 may have these
-    "terminated": "(is|has|episode|ep)?(done|terminal|terminat(ed?|ion)|ended|finished|absorbing|"
-    "gameover)s?(flag|state)?|(is|episode|ep)end|endflag|endofepisode",
+    "terminated": "(is|has|episode|ep)?(done|terminal|terminat(ed?|ion)|ended|finished|"
+    "absorb(ing|ed)|gameover)s?(flag|state)?|(is|episode|ep)(end|last|final|over)|"
+    "endflag|endofepisode",
     "next_state": "next(state|obs|observation)s?|(state|obs)next|sprime",
     "environment": "env(ironment)?(s|id|name)",
 }
 
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?")
-MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "<na>", "nat", "null", "none", "-", "?", ".")
+MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "<na>", "nat", "null", "-", "?", ".")
 """Among numbers, these stand for an empty cell, in any letter case."""
 
 
@@ -163,7 +164,7 @@ def find_columns(
             if alike and i not in found.values():
                 raise InputError(
                     f"the column {texts[i]!r} may be meant as {name}: call it so, or something "
-                    "unlike it"
+                    f"unlike it. For a single log, {name}=None or --column {name}= says it is not"
                 )
     return found
 

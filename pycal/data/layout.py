@@ -78,7 +78,7 @@ class Layout:
     Attributes:
         columns: The user's columns for each role. Only a state may have several.
         bins: Those of each binned column.
-        ends: The values that end an episode, for each state column.
+        ends: The values that end an episode, for each state column; and under `""`, such labels.
         states: For each state's label as text, in order, its cell in each state column: the number
             of a bin, or the value itself.
     """
@@ -101,7 +101,9 @@ class Layout:
             return parts[0]
         return ", ".join(f"{name} {part}" for name, part in zip(names, parts, strict=True))
 
-    def read(self, table: Table, role: str = "state") -> tuple[Coded, Coded]:
+    def read(
+        self, table: Table, role: str = "state", as_written: bool = False
+    ) -> tuple[Coded, Coded]:
         """Each row's state as a tuple of cells; and its ending, where it has one instead."""
         parts, ending = [], Coded.empty(len(table))
         for key, name in zip(keys_of(role, self.columns[role]), self.columns["state"], strict=True):
@@ -112,8 +114,23 @@ class Layout:
                 ending = ending.where(own.codes != MISSING, own)
                 others = np.where(found < 0, cells.labels, np.array(None))
                 table = table.with_column(key, cells.relabelled(others.tolist()))
-            parts.append(cells_of(table, key, self.bins.get(name)))
-        return _joined(parts), ending
+            parts.append(self._cells(table, key, name, as_written))
+        state = _joined(parts)
+        if ends := self.ends.get(""):
+            labelled = state.relabelled(list(map(self.label, state.labels)))
+            over = labelled.within(ends) >= 0
+            state, ending = state.where(over, Coded.empty(len(table))), ending.where(over, labelled)
+        return state, ending
+
+    def _cells(self, table: Table, key: str, name: str, as_written: bool) -> Coded:
+        """Cells that the log had are taken as it had them."""
+        if name in self.bins or not (self.states or as_written):
+            return cells_of(table, key, self.bins.get(name))
+        place, cells = self.columns["state"].index(name), table.coded(key)
+        known = tuple(dict.fromkeys(each[place] for each in self.states.values()))
+        if ((found := positions(known, cells.labels)) >= 0).all():
+            return cells.relabelled([known[i] for i in found])
+        return cells if as_written else cells_of(table, key)
 
     def nearest(self, cells: Sequence[Any], readings: np.ndarray, among: np.ndarray) -> np.ndarray:
         """For rows of one unknown state, the nearest of some `states` that differ in bins alone.

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pycal.data.demonstrations import Demonstrations
 from pycal.data.dynamics import Dynamics
 
 _MOST_NOTES = 3  # of each kind
@@ -40,3 +41,14 @@ def on_unseen_actions(dynamics: Dynamics) -> Iterator[str]:
         )
     if others := [dynamics.actions[action] for action in actions[_MOST_NOTES:]]:
         yield f"So are other actions, in fewer states: {some(others)}."
+
+
+def on_skipped_rows(all_logs: Sequence[Demonstrations]) -> Iterator[str]:
+    """How many rows held no decision."""
+    if skipped := sum(logs.skipped for logs in all_logs):
+        yield (
+            f"{skipped:,} of {skipped + sum(map(len, all_logs)):,} rows lack a state or an action, "
+            "and count as no decision. If such rows record an end, name it with ends= or --end."
+        )
+    if lost := sum(logs.lost_endings for logs in all_logs):
+        yield f"{lost:,} episodes end just after a gap, so they count as cut off there."

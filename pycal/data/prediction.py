@@ -21,8 +21,9 @@ def state_columns(layout: Layout) -> dict[str, str]:
 def predict(policy: pd.DataFrame, layout: Layout, rows: Any) -> pd.DataFrame:
     """A row of probabilities for each row. It is NaN where the state is empty, or an end."""
     if isinstance(rows, pd.DataFrame):
-        found = find_columns(rows.columns, state_columns(layout))
-        rows = Table.of("the rows", rows, found)
+        levels = [name for name in rows.index.names if isinstance(name, str) and name not in rows]
+        frame = rows.assign(**{name: rows.index.get_level_values(name) for name in levels})
+        rows = Table.of("the rows", frame, find_columns(frame.columns, state_columns(layout)))
     elif not isinstance(rows, Table):
         raise InputError(f"predict needs a pandas table with the column {layout.name('state')}")
     state, _ = layout.read(rows)

@@ -129,7 +129,9 @@ class Result:
             if (place := positions(names, [environment])[0]) < 0:
                 raise unknown("environment", environment, names)
             policy = self.policies[names[place]]
-        return predict(policy, self.layout or Layout(), rows)
+        return predict(
+            policy, self.layout or Layout(states={str(s): (s,) for s in policy.index}), rows
+        )
 
     def save(self, folder: str | PathLike) -> None:
         """Write the result to a folder, whole or not at all. Other files there are left alone."""

@@ -12,8 +12,8 @@ import pandas as pd
 from pycal.data.labels import NUMBER, Labels, is_missing, merged_spellings, positions
 from pycal.errors import InputError
 
-FLAGS = {"true": True, "1": True, "1.0": True, "yes": True}
-FLAGS |= {"false": False, "0": False, "0.0": False, "no": False, "": False}
+FLAGS = {"true": True, "1": True, "1.0": True, "yes": True, "y": True, "t": True}
+FLAGS |= {"false": False, "0": False, "0.0": False, "no": False, "n": False, "f": False, "": False}
 MISSING, UNKNOWN = -1, -2
 FORMULA = re.compile(r"'*[=+\-@]")
 """How text begins that a spreadsheet would run, or that has been escaped against that."""
@@ -34,7 +34,10 @@ class Coded(NamedTuple):
 
         A float that is whole becomes an integer, as pandas makes floats of those beside NaN.
         """
-        codes, labels = pd.factorize(column)
+        try:
+            codes, labels = pd.factorize(column)
+        except TypeError as error:
+            raise InputError(f"the column {column.name} holds no labels: {error}") from error
         cells = (int(x) if isinstance(x, float) and x.is_integer() else x for x in labels.tolist())
         return cls(codes.astype(np.int32), np.fromiter(cells, object, len(labels)))
 
@@ -191,7 +194,7 @@ class Table:
         return cells.each(np.array(meaning, dtype=bool), False)
 
     def readings(self, column: str) -> np.ndarray:
-        """A column of numbers, with NaN for a cell that is empty or says NA."""
+        """A column of numbers, with NaN for a cell that is empty or says NA. 80% is 80."""
         if self.rows[column].dtype.kind in "iuf":
             values = self.rows[column].to_numpy(float, na_value=np.nan)
             wrong = np.isinf(values)
@@ -204,9 +207,11 @@ class Table:
         return values
 
     def numbers(self, column: str, signed: bool = False) -> np.ndarray:
-        """A column of finite numbers. Unless `signed`, none is below 0 by more than rounding."""
+        """Finite numbers, where 80% is 0.8. Unless `signed`, none is below 0 beyond rounding."""
         values = replace(self, decimal_marks=self.decimal_marks + ".").readings(column)
         self.refuse(np.isnan(values), "{column} must be a number; got {cell}", column)
+        cells = self.coded(column)
+        values = values / cells.each([100 if str(x).endswith("%") else 1 for x in cells.labels], 1)
         if not signed:
             self.refuse(values < -1e-12, "{column} cannot be negative; got {cell}", column)
         return values if signed else values.clip(0)
@@ -245,6 +250,9 @@ def shown(cell: Any) -> str:
 
 def _tidied(column: pd.Series) -> Any:
     """It also undoes the apostrophe with which `write_csv` escapes a formula."""
+    if column.dtype.kind == "f" and column.dtype.itemsize < 8:  # 0.7 would become 0.699999988
+        codes, values = pd.factorize(column.to_numpy(np.float32, na_value=np.nan))
+        return np.append(values.astype(str).astype(float), np.nan)[codes]
     if column.dtype.kind != "O" or isinstance(column.dtype, pd.PeriodDtype):
         return column.array
     cells = Coded.of(column)
@@ -279,4 +287,4 @@ def _number(text: str) -> float:
     digits = text.replace(",", ".").removesuffix("%").strip()
     if not NUMBER.fullmatch(digits) or np.isinf(value := float(digits)):
         return np.nan
-    return value / 100 if text.endswith("%") else value
+    return value

@@ -14,6 +14,7 @@ _DAY = 86_400
 _MONTH = 365.25 / 12 * _DAY
 _WOBBLE = 0.3  # of a period: how far a reading may be from its due time
 
+NO_DATES = "none"
 IRREGULAR = (
     "the spacing of {column} is irregular at {cell}. Bring the log to one row for each day, week "
     "or month; or, to take each row as one step, sort the rows and give no step column"
@@ -27,33 +28,41 @@ class Timeline(NamedTuple):
     step: np.ndarray
 
 
-def timeline(table: Table, episode: np.ndarray, date_format: str | None = None) -> Timeline:
+def timeline(
+    table: Table,
+    episode: np.ndarray,
+    date_format: str | None = None,
+    final: np.ndarray | None = None,
+) -> Timeline:
     """Read the column `step`. Without it, each episode's rows are in order.
 
     Args:
         table: The log.
         episode: A number for each row's episode.
         date_format: As for `strptime`. Without it, the reading with the fewest gaps is taken.
+            `NO_DATES` says that the steps are numbers.
+        final: The rows that record an ending, which may come on any day.
     """
     if "step" not in table:
         order = episode.argsort(kind="stable")
         return Timeline(order, _counted(np.ones(len(order) - 1, int), episode[order]))
-    cells = table.coded("step")
-    if not (readings := date_readings(table, cells, date_format)):
+    cells, found, errors = table.coded("step"), {}, []
+    readings = {} if date_format == NO_DATES else date_readings(table, cells, date_format)
+    final = np.zeros(len(table), dtype=bool) if final is None else final
+    for form, seconds in readings.items():
+        try:
+            found[form] = _by_dates(table, episode, cells.codes, seconds, final)
+        except InputError as error:
+            errors.append(error)
+    if errors and not found and not all(str(label).isdigit() for label in cells.labels):
+        raise errors[0]
+    if not found:
         step = table.readings("step")
         whole = (np.abs(step) < 2**53) & (step == np.floor(step))
         table.refuse(~whole, "{column} must be a whole number or a date; got {cell}", "step")
         order = _sorted(episode, step.astype(np.int64))
         return Timeline(order, step[order].astype(np.int64))
 
-    found, errors = {}, []
-    for form, seconds in readings.items():
-        try:
-            found[form] = _by_dates(table, episode, cells.codes, seconds)
-        except InputError as error:
-            errors.append(error)
-    if not found:
-        raise errors[0]
     gaps = {form: np.count_nonzero(counts > 1) for form, (_, counts) in found.items()}
     best, *tied = (form for form in found if gaps[form] == min(gaps.values()))
     if tied:
@@ -75,7 +84,7 @@ def in_strides(line: Timeline, episode: np.ndarray) -> Timeline:
 
 
 def _by_dates(
-    table: Table, episode: np.ndarray, codes: np.ndarray, seconds: np.ndarray
+    table: Table, episode: np.ndarray, codes: np.ndarray, seconds: np.ndarray, final: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The order of the rows, and how many periods pass from each to the next.
 
@@ -85,21 +94,28 @@ def _by_dates(
     codes, within = codes[order], np.diff(episode[order]) == 0
     move, moves = pd.factorize((codes[:-1].astype(np.int64) * len(seconds) + codes[1:]) * within)
     start, stop = seconds[np.array(np.divmod(moves, len(seconds)))]
-    weight = np.bincount(move) * (stop > start)  # a repeated time is refused later, as a step
+    ending = final[order[1:]] & within
+    weight = np.bincount(move, ~ending) * (stop > start)  # a repeated time is refused later
     if not weight.any():
-        return order, 0 * move
-    options = [(weight @ (c < 1), weight @ (c > 1), c) for c in _periods(start, stop, weight)]
+        return order, 1 * ending
+    usual = float(np.quantile(stop - start, 0.4, weights=weight, method="inverted_cdf"))
+    options = [(weight @ (c < 1), weight @ (c > 1), c) for c in _periods(start, stop, usual)]
     wrong, gaps, counts = min(options, key=lambda option: option[:2])
     if wrong or gaps > weight.sum() / 2:
-        odd = ((weight > 0) & ((counts < 1) if wrong else (counts > 1)))[move]
+        odd = ((weight > 0) & ((counts < 1) if wrong else (counts > 1)))[move] & ~ending
         table.refuse(np.isin(np.arange(len(order)), order[1:][odd]), IRREGULAR, "step")
-    return order, counts[move]
+    until_ending = np.ceil((stop - start) / usual - _WOBBLE).clip(1).astype(np.int64)
+    return order, np.where(ending, until_ending[move], counts[move]) if ending.any() else counts[
+        move
+    ]
 
 
-def _periods(start: np.ndarray, stop: np.ndarray, weight: np.ndarray) -> Iterator[np.ndarray]:
+def _periods(start: np.ndarray, stop: np.ndarray, usual: float) -> Iterator[np.ndarray]:
     """Ways to count the periods in each move, by the calendar and the clock; 0 for a misfit."""
     lengths = stop - start
-    usual = float(np.quantile(lengths, 0.4, weights=weight, method="inverted_cdf"))
+    yield (exact := _nearest(lengths, usual, 0.05))
+    if exact[lengths > 0].all():
+        return
     months = round(usual / _MONTH)
     if months and abs(usual - months * _MONTH) <= _WOBBLE * _MONTH:
         first, second = np.array([start, stop], "datetime64[s]").astype("datetime64[M]").view("i8")
@@ -110,7 +126,7 @@ def _periods(start: np.ndarray, stop: np.ndarray, weight: np.ndarray) -> Iterato
             # Weeks start on Mondays, and the seconds count from a Thursday.
             yield (stop + 3 * _DAY) // period - (start + 3 * _DAY) // period
             yield _nearest(lengths, period, _WOBBLE)
-    yield _nearest(lengths, usual, 0.05)
+    yield _nearest(lengths, usual, 0.15)
 
 
 def _nearest(lengths: np.ndarray, period: float, wobble: float) -> np.ndarray:

@@ -37,7 +37,7 @@ def fit_policy(
     )
     for kind, found in {"states": state, "actions": action}.items():
         if (found < 0).all():
-            raise InputError(f"the policy has none of this problem's {kind}")
+            raise InputError(f"the policy has none of this problem's {kind}; read both logs alike")
     table = np.pad(frozen_array(given), (0, 1))[state]  # position −1 is a row or column of zeros
     total = table.sum(axis=1)
     wrong = (state >= 0) & ~((np.abs(total - 1) <= ROUNDING) & (table >= -1e-12).all(axis=1))

@@ -7,7 +7,7 @@ from pycal.data import demonstrations
 from pycal.data.labels import plain, resembles
 from pycal.errors import InputError
 from pycal.files.folder import current
-from pycal.files.tables import COMPRESSED, SUFFIXES, Wanted, header_of
+from pycal.files.tables import COMPRESSED, SUFFIXES, WORKBOOKS, Wanted, read_table
 
 TABLES = {
     "transitions": Wanted.named(
@@ -64,13 +64,14 @@ def _role_of(path: Path, read: dict[str, Path]) -> str | None:
     """The table that a file seems to be, by its name or by its header."""
     stem, suffix = plain(path.name.split(".")[0]), path.suffix.lower()
     for role, wanted in TABLES.items():
-        named = resembles(stem, role) or stem.startswith(role)
-        if named and role not in read and suffix in SUFFIXES + _OTHER_DATA:
+        if resembles(stem, role) and role not in read and suffix in SUFFIXES + _OTHER_DATA:
             return role
-        if suffix in (".csv", ".tsv", *COMPRESSED):
-            with suppress(Exception):  # a file that cannot be read is no table
-                headings = set(map(plain, header_of(path, wanted)[3]))
-                is_policy = role == "initial" and "action" in headings
-                if headings >= set(map(plain, wanted.required)) and not is_policy:
+        exported = stem == role and suffix in (*WORKBOOKS, ".parquet")  # the CSV file's original
+        if suffix in SUFFIXES and not exported:
+            with suppress(Exception):  # a file that cannot be read as this table is none
+                table = read_table(path, Wanted(wanted.required, {"action": "action"}, wary=False))
+                if role != "initial" or "action" not in table:  # or else it is a policy
                     return role
+            if stem.startswith(role) and role not in read and suffix != ".txt":
+                return role
     return None

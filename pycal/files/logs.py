@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -79,7 +80,11 @@ def from_logs(
     if len(columns.get("next_state", columns["state"])) != len(columns["state"]):
         raise InputError("next_state needs as many columns as state, in the same order")
     layout = Layout(FrozenDict(columns), binned, _ends_by_column(table, columns, ends))
-    cells, ended, layout = _decisions(table, layout)
+    cells, ended, layout = _decisions(table, layout, bool(settings.get("as_written")))
+    seen = [*cells["state"].labels, *cells["next_state"].labels]
+    for end in () if layout.ends is ends else layout.ends.get("", ()):
+        if positions(seen, [end])[0] < 0:
+            raise InputError(f"no row of {layout.name('state')} has the end {end!r}")
     with naming_rows(table):
         logs = by_environment(table, cells, ended, date_format, strides="next_state" not in table)
         environments = {name: Environment(demonstrations=each) for name, each in logs.items()}
@@ -100,7 +105,7 @@ def by_environment(
     place, used = pd.factorize(cells["environment"].codes)
     episodes, distinct = pd.factorize(cells["episode"].codes)
     key = place * len(distinct) + episodes
-    line = timeline(table, key, date_format)
+    line = timeline(table, key, date_format, ended & (cells["action"].codes == MISSING))
     line = in_strides(line, key) if strides else line
     parts = (np.split(each, np.bincount(place).cumsum()[:-1]) for each in line)
     pieces = zip(cells["environment"].labels[used], *parts, strict=True)
@@ -147,41 +152,39 @@ def _wanted(columns: Mapping[str, tuple[str, ...]], bins: Mapping[str, Bins]) ->
 
 
 def _ends_by_column(table: Table, columns: Mapping[str, tuple[str, ...]], ends: Any) -> Mapping:
-    """Each end goes to the one state column that has it."""
-
-    def listed(values: Any) -> list[Any]:
-        return (
-            list(values)
-            if isinstance(values, Iterable) and not isinstance(values, str)
-            else [values]
-        )
-
-    names, found = columns["state"], {name: [] for name in columns["state"]}  # type: ignore[var-annotated]
+    """Each end goes to the one state column that has it, or else is a state's whole label."""
+    if isinstance(ends, FrozenDict):  # those of an earlier log, which this one need not have
+        return ends
+    names, found = columns["state"], defaultdict(list)
     groups = ends.items() if isinstance(ends, Mapping) else [(None, () if ends is None else ends)]
-    for column, end in ((column, end) for column, values in groups for end in listed(values)):
-        homes = {
-            name
-            for role in {"state", "next_state"} & set(columns)
-            for key, name in zip(keys_of(role, names), names, strict=True)
-            if column is None or plain(column) == plain(name)
-            if (positions([end], table.coded(key).labels) == 0).any()
-        }
-        if not homes:
-            raise InputError(f"no row of {column or ' or '.join(names)} has the end {end!r}")
-        if len(homes) > 1:
-            example = {min(homes): [end]}
-            raise InputError(f"the end {end!r} is in several columns; say which, as in {example}")
-        found[homes.pop()].append(end.item() if isinstance(end, np.generic) else end)
-    return FrozenDict((name, tuple(values)) for name, values in found.items() if values)
+    for column, values in groups:
+        several = isinstance(values, Iterable) and not isinstance(values, str)
+        for end in values if several else [values]:
+            homes = {
+                name
+                for role in {"state", "next_state"} & set(columns)
+                for key, name in zip(keys_of(role, names), names, strict=True)
+                if column is None or plain(column) == plain(name)
+                if (positions([end], table.labels(key)) == 0).any()
+            }
+            if len(homes) > 1:
+                example = {min(homes): [end]}
+                raise InputError(f"the end {end!r} is in several columns; say which: {example}")
+            found[min(homes, default="")].append(end.item() if isinstance(end, np.generic) else end)
+    return FrozenDict((name, tuple(values)) for name, values in found.items())
 
 
-def _decisions(table: Table, layout: Layout) -> tuple[dict[str, Coded], np.ndarray, Layout]:
+def _decisions(
+    table: Table, layout: Layout, as_written: bool
+) -> tuple[dict[str, Coded], np.ndarray, Layout]:
     """The labels of each role, which rows end an episode, and the layout with its states."""
     one = Coded(np.zeros(len(table), np.int32), np.array([ONLY_ENVIRONMENT], object))
-    cells = {"environment": cells_of(table, "environment") if "environment" in table else one}
-    cells["episode"] = table.merged("episode").coded("episode") if "episode" in table else one
+    labels_of = Table.coded if as_written else cells_of
+    cells = {"environment": labels_of(table, "environment") if "environment" in table else one}
+    episodes = table if as_written else table.merged("episode")
+    cells["episode"] = episodes.coded("episode") if "episode" in table else one
     bins = layout.bins.get(layout.name("action"))
-    action = cells_of(table, "action", bins)
+    action = labels_of(table, "action") if bins is None else cells_of(table, "action", bins)
     cells["action"] = (
         action if bins is None else action.relabelled([*map(bins.label, action.labels)])
     )
@@ -191,7 +194,7 @@ def _decisions(table: Table, layout: Layout) -> tuple[dict[str, Coded], np.ndarr
     cells["next_state"], ended = Coded.empty(len(table)), table.flags("terminated")
     states: dict[str, tuple] = {}
     for role in (role for role in ("state", "next_state") if role in table):
-        state, ending = layout.read(table, role)
+        state, ending = layout.read(table, role, as_written)
         labels, over = list(map(layout.label, state.labels)), ending.codes != MISSING
         states |= dict(zip(map(str, labels), state.labels, strict=True))
         cells[role] = state.relabelled(labels)
@@ -205,6 +208,11 @@ def _decisions(table: Table, layout: Layout) -> tuple[dict[str, Coded], np.ndarr
     for key, name, values in zip(keys_of("state", names), names, distinct, strict=True):
         if name not in layout.bins:
             _refuse_readings(table, key, values)
+        elif len(values) == 1 and table.rows[key].nunique() > 2:
+            band = layout.bins[name].label(values[0])
+            raise InputError(
+                f"{table.name}: all of {name} is read as {band}; check its unit and bins"
+            )
     ranks = [{cell: rank for rank, cell in enumerate(in_numeric_order(each))} for each in distinct]
     ordered = sorted(states.items(), key=lambda item: list(map(dict.get, ranks, item[1])))
     return cells, ended, replace(layout, states=FrozenDict(ordered))

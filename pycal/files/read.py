@@ -17,6 +17,7 @@ from pycal.data.derive import blaming, check_size
 from pycal.data.dynamics import END
 from pycal.data.labels import Labels
 from pycal.data.table import Coded, Table
+from pycal.data.timeline import NO_DATES
 from pycal.errors import InputError, unknown
 from pycal.files.layouts import layout_from_json
 from pycal.files.listing import TABLES, find_files, refuse_missing
@@ -51,7 +52,10 @@ def read_problem(folder: str | PathLike, epsilon: float | None = None, **setting
     folder = Path(folder)
     settings = _read_settings(find_files(folder, version_1=True)["problem"], settings)
     version_1 = settings.pop("format_version", FORMAT_VERSION) == 1
-    settings.setdefault("as_written", version_1)
+    if not isinstance(settings.setdefault("as_written", version_1), bool):
+        raise InputError("problem.toml: as_written must be true or false, without quotes")
+    if settings["as_written"]:
+        settings.setdefault("date_format", NO_DATES)
     if epsilon is not None:
         settings["epsilon"] = epsilon
     paths = find_files(folder, version_1)

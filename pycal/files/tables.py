@@ -82,7 +82,7 @@ def read_table(source: Path | pd.DataFrame, wanted: Wanted) -> Table:
     return table
 
 
-def header_of(path: Path, wanted: Wanted) -> tuple[int, int, str, list[str]]:
+def _header_of(path: Path, wanted: Wanted) -> tuple[int, int, str, list[str]]:
     """What is most like a header: its last line, the bytes before it, its separator and cells."""
     with get_handle(path, "rb", compression="infer", is_text=False) as opened:
         lines = list(islice(io.TextIOWrapper(opened.handle, "utf-8", newline=""), _TITLE_LINES))
@@ -103,7 +103,7 @@ def header_of(path: Path, wanted: Wanted) -> tuple[int, int, str, list[str]]:
 
 
 def _read_csv(path: Path, wanted: Wanted) -> Table:
-    line, offset, separator, headings = header_of(path, wanted)
+    line, offset, separator, headings = _header_of(path, wanted)
     columns, width = wanted.find(headings), len(headings)
     named = max(place for place, heading in enumerate(headings) if heading.strip()) + 1
     # pandas takes 12.345 for a decimal, which is certain only between commas.
@@ -156,15 +156,14 @@ def _read_workbook(path: Path, wanted: Wanted) -> Table:
         merits = [(wanted.matches(row), len(row), -number) for number, row in enumerate(top)]
         headers[name] = max(merits, default=(0, 0, 0))
     best, *others = sorted(headers, key=headers.__getitem__, reverse=True)
-    if others and headers[others[0]][0] >= 10 * len(set(wanted.required.values())):
+    if others and headers[others[0]][0] >= 10 * max(len(set(wanted.required.values())) - 1, 1):
         raise InputError(
             f"the sheets {best!r} and {others[0]!r} both hold a log; keep one, or join them"
         )
     header = -headers[best][2]
     headings, cells = sheets[best].iloc[header : header + 1], sheets[best].iloc[header + 1 :]
     cells.index += 1
-    table = _from_frame(path.name, cells.set_axis(headings.to_numpy().ravel(), axis=1), wanted)
-    return replace(table, decimal_marks="")  # a number that is kept as text may be in any style
+    return _from_frame(path.name, cells.set_axis(headings.to_numpy().ravel(), axis=1), wanted)
 
 
 def _read_parquet(path: Path, wanted: Wanted) -> Table:
@@ -175,7 +174,9 @@ def _read_parquet(path: Path, wanted: Wanted) -> Table:
 def _from_frame(name: str, frame: pd.DataFrame, wanted: Wanted) -> Table:
     if levels := [level for level in frame.index.names if level is not None and level not in frame]:
         frame = frame.reset_index(levels)
-    return _without_empty_rows(Table.of(name, frame, wanted.find(frame.columns)), frame)
+    table = Table.of(name, frame, wanted.find(frame.columns))
+    # A number that is kept as text may be in any style.
+    return _without_empty_rows(replace(table, decimal_marks=""), frame)
 
 
 def _without_empty_rows(table: Table, frame: pd.DataFrame) -> Table:
@@ -191,6 +192,8 @@ def _without_empty_rows(table: Table, frame: pd.DataFrame) -> Table:
     if all(name.startswith("state") for name in table.rows):  # each other row is owed a prediction
         others = frame[empty]
         empty[empty] = (others.isna() | (others.astype(object) == "")).all(axis=1).to_numpy()
+        if frame.shape[1] <= 1 + (table.place == "line"):  # a lone column's blanks are its cells
+            empty = np.logical_and.accumulate(empty[::-1])[::-1]
     return table.take(~(empty | heading)) if empty.any() or heading.any() else table
 
 

@@ -70,7 +70,7 @@ def test_each_kind_of_file_gives_the_hand_counted_problem(tmp_path, name):
     "spelling",
     [
         *("%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%Y-%m", "%m/%Y", "%b %Y", "%b-%y"),
-        *("%B %d, %Y", "%d %b %Y", "%Y%m%d", "%Y%m", "%Y/%m/%d %H:%M", "%a, %d %B %Y"),
+        *("%B %d, %Y", "%d %b %Y", "%Y%m%d", "%Y%m", "%d%m%Y", "%Y/%m/%d %H:%M", "%a, %d %B %Y"),
     ],
 )
 def test_months_in_the_usual_spellings(spelling):
@@ -89,6 +89,9 @@ def test_months_in_the_usual_spellings(spelling):
         pd.to_datetime(
             ["2020-01-06", "2020-01-14", "2020-01-19", "2020-01-27", "2020-02-03", "2020-02-10"]
         ),
+        pd.period_range("2020Q3", periods=6, freq="Q").astype(str),
+        pd.date_range("2020-10-24 23:00", periods=6, freq="h", tz="Europe/London"),
+        pd.to_timedelta([0, 14, 29, 42, 56, 70], "D"),
         [0, 5, 10, 15, 20, 25],
     ],
 )
@@ -263,3 +266,41 @@ def test_the_bus_workbook():
     result = pycal.solve(problem, "first-order", epsilon=0.05)
     replaced = sum(result.predict(rows, name)["yes"].sum() for name, rows in log.groupby("Fleet"))
     assert 110 <= replaced <= 138
+
+
+def test_a_death_may_come_on_any_day_and_one_after_a_gap_is_reported():
+    log = clinic()
+    log["step"] = MONTHS[log.groupby("episode").cumcount()]
+    log.loc[[2, 9, 16], "step"] = pd.to_datetime(["2019-12-01", "2019-12-19", "2020-05-02"])
+    problem = pycal.from_logs(log, 0.9, ends="dead")
+    assert problem.first.terminated[1, 1] == pytest.approx(2 / 5)
+    assert "1 episodes end just after a gap" in " ".join(problem.notes)
+
+
+def test_an_ending_may_be_a_flag_on_a_last_row_or_a_whole_label():
+    log = clinic().assign(ward=1)
+    flagged = log.assign(died=log["state"] == "dead", state=log["state"].replace("dead", None))
+    for problem in (
+        pycal.from_logs(flagged, 0.9, terminated="died"),
+        pycal.from_logs(log, 0.9, state=["state", "ward"], ends="state dead, ward 1"),
+    ):
+        assert problem.first.terminated.tolist() == [[0, 0], [0, 0.5]]
+
+
+def test_dates_that_a_spreadsheet_half_converted_are_refused():
+    with pytest.raises(InputError, match="one spelling; got '13/01/2021'"):
+        steps([pd.Timestamp("2021-11-01"), pd.Timestamp("2021-12-01"), "13/01/2021"])
+
+
+def test_readings_keep_their_face_value():
+    assert_clean(read(LOG.assign(Miles=LOG["Miles"].map("{}%".format))))
+    shares = pd.DataFrame({"state": np.float32([0.7, 0.9] * 2), "action": 0})
+    states = pycal.from_logs(shares, 0.9, episode=None, bins={"state": 0.1}).states
+    assert states == ("0.7 to 0.8", "0.9 to 1")
+    with pytest.raises(InputError, match="all of Miles is read as 0 to 5000"):
+        read(LOG.assign(Miles=LOG["Miles"] / 1000))
+
+
+def test_a_blank_that_may_mean_doing_nothing_is_refused():
+    with pytest.raises(InputError, match="most rows have no action"):
+        read(LOG.assign(Serviced=LOG["Serviced"].replace("no", None)))
