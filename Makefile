@@ -4,7 +4,10 @@ PYTHON ?= python3
 .PHONY: demo test lint docs
 
 demo: .venv/installed
-	.venv/bin/pycal solve models/windy_gridworld.py --epsilon 0.2 --out out
+	.venv/bin/python examples/van_log.py out/vans.csv
+	.venv/bin/pycal report out/vans.csv --discount 0.97 --out out/vans \
+		--column environment=Depot --column episode=Van --column step=Month \
+		--column state=Miles --bin Miles=5000 --column "action=New engine"
 
 test: .venv-dev/installed
 	.venv-dev/bin/pytest -q -n 2 --dist loadgroup

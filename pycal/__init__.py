@@ -15,7 +15,7 @@ from pycal.files.write import write_problem
 from pycal.methods.consensus.method import solve_sites
 from pycal.methods.infer_cost import infer_cost
 from pycal.solving.solve import solve
-from pycal.studies import choose_epsilon, compare, sweep
+from pycal.studies import bootstrap, choose_epsilon, compare, report, sweep
 
 __version__ = _version("pycal")
 
@@ -24,6 +24,7 @@ __all__ = [
     "InputError",
     "Problem",
     "Result",
+    "bootstrap",
     "build_model",
     "choose_epsilon",
     "compare",
@@ -34,6 +35,7 @@ __all__ = [
     "plots",
     "read_problem",
     "read_result",
+    "report",
     "simulate",
     "simulation",
     "solve",

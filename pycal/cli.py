@@ -81,6 +81,14 @@ def _evaluate(options: Any) -> int:
     return 0
 
 
+def _report(options: Any) -> int:
+    check_result_folder(options.out, with_report=True)
+    settings = {"epsilon": options.epsilon, "time_limit": options.time_limit, "progress": True}
+    report = pycal.report(_source(options), options.out, **settings)
+    print(f"{report}\n\nSee {options.out / 'report.html'}")
+    return 0
+
+
 def _predict(options: Any) -> int:
     result = pycal.read_result(options.result)
     rows = read_table(options.file, Wanted(state_columns(result.layout or Layout())))
@@ -196,6 +204,12 @@ def _parser() -> argparse.ArgumentParser:
         add("--solver", metavar="S", help="the solver of the method's main problem")
         add("--time-limit", type=float, metavar="T", help="seconds for each solve")
         add("--gap", type=float, default=1e-4, help="the gap that counts as optimal (0.0001)")
+
+    add = command(_report, "from logs to checked policies, with a page to sign off")
+    add_source(add)
+    add("--epsilon", type=float, metavar="E", help=f"{epsilon}; by default chosen on held-out data")
+    add("--time-limit", type=float, metavar="T", help="seconds for each solve")
+    add("--out", type=Path, required=True, metavar="DIR", help="for the result and report.html")
 
     add = command(_solve, "learn the policies, print a summary and save the result")
     add_source(add, "?")

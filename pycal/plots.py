@@ -1,6 +1,7 @@
 """Pictures. Each function draws on the matplotlib axes that it is given, or on new ones."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,50 @@ def scores(table: pd.DataFrame, ax: Any = None, label: str = "mismatch") -> Any:
 def policy(table: pd.DataFrame, ax: Any = None) -> Any:
     """A policy's probabilities, with the states along the bottom."""
     return _heat_map(table.T, ax, "probability", vmin=0, vmax=1)
+
+
+def chances(
+    policy: pd.Series,
+    interval: tuple[pd.Series, pd.Series] | None = None,
+    logged: pd.DataFrame | None = None,
+    ax: Any = None,
+) -> Any:
+    """One action's probability over the states, on a square-root scale that shows rare ones too.
+
+    Args:
+        policy: A column of a policy. A numeric index gives a curve, and any other a row of dots.
+        interval: Its lower and upper ends.
+        logged: The logs' `share` of that action in each state, and their `visits` there.
+        ax: The axes.
+    """
+    ax, numeric = _axes(ax), policy.index.dtype.kind in "iuf"
+    places = policy.index.to_numpy(float) if numeric else np.arange(len(policy))
+    if interval is not None:
+        draw = ax.fill_between if numeric else partial(ax.vlines, linewidth=5)
+        draw(places, *interval, color="C0", alpha=0.25, label="95% interval")
+    ax.plot(places, policy, "-" if numeric else "D", color="C0", label="policy", clip_on=False)
+    if logged is not None:
+        size = 4 + 36 * np.sqrt(logged["visits"] / logged["visits"].max())
+        style = {"color": "0.25", "alpha": 0.55, "linewidth": 0, "clip_on": False}
+        ax.scatter(places, logged["share"], size, label="logged", **style)
+    ax.set_yscale(
+        "function", functions=(lambda p: np.sqrt(np.abs(p)) * np.sign(p), lambda r: r * np.abs(r))
+    )
+    ticks = [0, 0.005, 0.02, 0.05, 0.1, 0.25, 0.5, 0.75, 1]
+    ax.set_yticks(ticks, [f"{100 * each:g}%" for each in ticks])
+    ax.set_ylim(0, 1)
+    ax.grid(axis="y", color="0.9")
+    if numeric:
+        ax.xaxis.set_major_formatter("{x:,.10g}")
+        ax.locator_params(axis="x", nbins=5)
+    else:
+        ax.set_xticks(
+            places, _literal(policy.index), rotation=90 * (len(policy) > 5), fontsize="small"
+        )
+    ax.set_xlabel(*_literal([policy.index.name or "state"]))
+    ax.set_ylabel(*_literal([policy.name]))
+    ax.legend(fontsize="small")
+    return ax
 
 
 def arrows(

@@ -1,24 +1,20 @@
-"""From environments as stated to environments as the model needs them."""
+"""From environments as stated to checked dynamics, with the logs located in them."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import fields, replace
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pycal.data import experts, logs_alone, notes
-from pycal.data.cost_class import CostClass
 from pycal.data.demonstrations import Demonstrations
-from pycal.data.dynamics import Dynamics, checked, checked_policy
+from pycal.data.dynamics import Dynamics, checked
 from pycal.data.environment import Environment
-from pycal.data.experts import Expert, Steps
-from pycal.data.frozen import frozen_array
+from pycal.data.experts import Steps
 from pycal.data.labels import Labels, aligned, merged_spellings, positions
 from pycal.data.layout import Layout
-from pycal.data.mdp import Mdp, checked_features, default_features
 from pycal.errors import InputError, RowError
 
 MAX_PAIRS = 20_000_000
@@ -173,54 +169,3 @@ def _initial(environment: Environment, steps: Steps | None, states: Labels, acti
         return environment.initial
     starts = steps.pair[steps.logs.first] // len(actions)
     return np.bincount(starts, minlength=len(states)) / len(starts)
-
-
-def derive_experts(
-    environments: Environments, observed: Mapping[Hashable, Observed], estimator: str
-) -> dict[Hashable, Expert]:
-    """Each expert's measure, from whichever form its environment holds."""
-    pooled: Any = sum(o.steps.counts(o.dynamics) for o in observed.values() if o.steps is not None)
-    found = {}
-    for name, (dynamics, steps, evidence) in observed.items():
-        with blaming(name):
-            if steps is not None:
-                expert = experts.estimated_expert(dynamics, steps, pooled, estimator)
-                assert expert.evidence is not None
-                found[name] = expert._replace(evidence=replace(expert.evidence, **evidence))
-            elif environments[name].policy is not None:
-                measure = dynamics.occupation(checked_policy(dynamics, environments[name].policy))
-                found[name] = Expert(measure, dynamics.end_occupation(measure))
-            else:
-                found[name] = experts.given_expert(dynamics, environments[name].expert)
-    return found
-
-
-def assemble(
-    name: Hashable,
-    observed: Observed,
-    expert: Expert,
-    features: Any,
-    feature_names: Labels | None,
-    cost: CostClass,
-) -> Mdp:
-    """Join the parts of one environment."""
-    dynamics, steps, evidence = observed
-    estimated = evidence.get("estimated_dynamics", False)
-    if features is None:
-        matrix, target = default_features(dynamics, expert.occupation, expert.end)
-        names = None
-    else:
-        with blaming(name):
-            matrix, names = checked_features(dynamics, features, feature_names, estimated)
-        target = frozen_array(matrix.T @ expert.occupation.ravel())
-    return Mdp(
-        **{field.name: getattr(dynamics, field.name) for field in fields(Dynamics)},
-        name=name,
-        expert=frozen_array(expert.occupation),
-        features=matrix,
-        feature_names=names,
-        target=target,
-        cost=cost,
-        evidence=expert.evidence,
-        demonstrations=None if steps is None else steps.logs,
-    )

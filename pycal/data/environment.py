@@ -25,6 +25,8 @@ class Environment(Shared):
     Everything is copied. Layouts are checked here; values are checked by `Problem`, which knows
     the labels. pandas tables are aligned by label, and arrays by position.
 
+    With dynamics and no expert, one is predicted from the other environments' demonstrations.
+
     Attributes:
         transitions: An array `[state, action, next_state]`, or a sparse matrix whose row
             `s * A + a` belongs to the pair. Left out, it is estimated from `demonstrations`.
@@ -46,8 +48,8 @@ class Environment(Shared):
     terminated: Any = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        if sum(each is not None for each in (self.expert, self.policy, self.demonstrations)) != 1:
-            raise InputError("an environment needs exactly one of expert, policy or demonstrations")
+        if sum(each is not None for each in (self.expert, self.policy, self.demonstrations)) > 1:
+            raise InputError("an environment takes only one of expert, policy and demonstrations")
         if self.demonstrations is not None:
             assign(self, demonstrations=as_demonstrations(self.demonstrations))
         elif self.transitions is None or self.initial is None:
@@ -58,6 +60,11 @@ class Environment(Shared):
             raise InputError("terminated goes with transitions; in logs it is a column")
         for name in ("initial", "expert", "policy", "terminated"):
             assign(self, **{name: _copy(getattr(self, name), name)})
+
+    @property
+    def predicted(self) -> bool:
+        """Whether it has no expert of its own."""
+        return self.expert is None and self.policy is None and self.demonstrations is None
 
     def dynamics(self, states: Labels, actions: Labels, discount: float, initial: Any) -> Dynamics:
         """The stated transitions, checked, with these labels and this initial distribution."""

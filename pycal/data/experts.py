@@ -11,7 +11,7 @@ from pycal.data.mdp import Evidence
 from pycal.data.table import MISSING, UNKNOWN
 from pycal.errors import InputError
 
-ESTIMATORS = ("frequencies", "discounted-visits")
+ESTIMATORS = ("shared-cost", "frequencies", "discounted-visits")
 
 
 class Expert(NamedTuple):
@@ -113,22 +113,39 @@ def impossible_steps(steps: Steps, dynamics: Dynamics, refuse: bool) -> int:
 
 
 def estimated_expert(
-    dynamics: Dynamics, steps: Steps, pooled: np.ndarray, estimator: str
+    dynamics: Dynamics,
+    steps: Steps | None,
+    pooled: np.ndarray,
+    policy: np.ndarray | None,
+    estimator: str,
 ) -> Expert:
-    """The measure by one of `ESTIMATORS`, given the counts pooled over all environments."""
-    counts = steps.counts(dynamics)
-    policy = shares(counts, shares(pooled, dynamics.uniform))
-    mass = 1 / (1 - dynamics.discount)
-    if estimator == "frequencies":
-        measure, tail = dynamics.occupation(policy), 0.0
-        end = dynamics.end_occupation(measure)
-    else:
+    """The measure by one of `ESTIMATORS`.
+
+    Args:
+        dynamics: The environment's.
+        steps: Its logs, unless its expert is predicted.
+        pooled: The counts of all environments.
+        policy: What `shared-cost` found. The other estimators start from the frequencies.
+        estimator: Its name.
+    """
+    counts, mass = (
+        0 * pooled if steps is None else steps.counts(dynamics),
+        1 / (1 - dynamics.discount),
+    )
+    if policy is None:
+        policy = shares(counts, shares(pooled, dynamics.uniform))
+    if estimator == "discounted-visits" and steps is not None:
         logged, onward, tail = _discounted_visits(dynamics, steps)
         measure = logged + dynamics.occupation(policy, start=onward)
         end = max(mass - measure.sum(), 0.0)
+    else:
+        measure, tail = dynamics.occupation(policy), 0.0
+        end = dynamics.end_occupation(measure)
     borrowed = float(measure[counts.sum(axis=1) == 0].sum() / mass)
-    episodes = int(steps.logs.first.sum())
-    return Expert(measure, end, Evidence(episodes, len(steps.logs), tail, borrowed))
+    episodes = 0 if steps is None else int(steps.logs.first.sum())
+    evidence = Evidence(episodes, int(counts.sum()), tail, borrowed, predicted=steps is None)
+    unlogged = float(measure[pooled == 0].sum() / mass)
+    return Expert(measure, end, replace(evidence, unlogged_share=unlogged))
 
 
 def _discounted_visits(dynamics: Dynamics, steps: Steps) -> tuple[np.ndarray, np.ndarray, float]:

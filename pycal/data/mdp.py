@@ -33,6 +33,8 @@ class Evidence:
         dropped_states: The states that those steps led to.
         gaps: The places inside episodes where steps are missing.
         impossible_steps: The steps that lead where the given dynamics cannot.
+        unlogged_share: The share of the measure on pairs that no environment's logs show.
+        predicted: Whether there are no logs here, and the expert is predicted from the others.
     """
 
     episodes: int
@@ -45,6 +47,8 @@ class Evidence:
     dropped_states: tuple[str, ...] = ()
     gaps: int = 0
     impossible_steps: int = 0
+    unlogged_share: float = field(default=0.0, compare=False)  # format version 1 lacks it
+    predicted: bool = False
 
 
 @dataclass(frozen=True, eq=False)

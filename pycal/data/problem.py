@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from pycal.data import derive
+from pycal.data import assembly, derive
 from pycal.data.cost_class import COST_CLASSES
 from pycal.data.environment import Environment
 from pycal.data.experts import ESTIMATORS
@@ -36,7 +37,8 @@ class Problem(Shared):
         states: Labels; 0, 1, 2, … by default.
         actions: Labels; 0, 1, 2, … by default.
         feature_names: Labels of the features' columns, or a mapping of these by environment.
-        estimator: How demonstrations become a measure: `"frequencies"` or `"discounted-visits"`.
+        estimator: How demonstrations become a measure: `"shared-cost"`, `"frequencies"` or
+            `"discounted-visits"`.
         layout: How a log's columns became these states. `from_logs` gives it.
         as_written: Whether to take logs literally: `1` and `1.0` as two labels, `NA` as one, and
             any number of steps that the dynamics make impossible.
@@ -44,6 +46,8 @@ class Problem(Shared):
     Attributes:
         mdps: Each environment with its checked dynamics, expert's measure and features.
         notes: What to know about how the logs were read, in plain words.
+        shared_cost: What that estimator fitted, as a table of states × actions; higher is worse.
+            It is known only up to a constant and a potential, so compare policies, not costs.
     """
 
     environments: Mapping[Hashable, Environment]
@@ -57,6 +61,7 @@ class Problem(Shared):
     layout: Layout | None
     as_written: bool
     notes: tuple[str, ...]
+    shared_cost: pd.DataFrame | None
     _stated: Mapping[str, Labels | None]
 
     def __init__(
@@ -70,7 +75,7 @@ class Problem(Shared):
         states: Iterable[Hashable] | None = None,
         actions: Iterable[Hashable] | None = None,
         feature_names: Any = None,
-        estimator: str = "frequencies",
+        estimator: str = "shared-cost",
         layout: Layout | None = None,
         as_written: bool = False,
     ) -> None:
@@ -91,13 +96,17 @@ class Problem(Shared):
         given = next(iter(environments.values())).transitions is not None
         derived = derive.given_dynamics if given else derive.estimated_dynamics
         observed, notes = derived(environments, reading)
-        mdps = {}
-        for name, expert in derive.derive_experts(environments, observed, estimator).items():
-            own = _own(features, name), _own(feature_names, name)
-            mdps[name] = derive.assemble(name, observed[name], expert, *own, cost)
+        own = assembly.derive_features(observed, features, feature_names)
+        experts = assembly.derive_experts(environments, observed, estimator, layout, own)
+        mdps = {
+            name: assembly.assemble(name, observed[name], expert, own, cost)
+            for name, expert in experts.by_name.items()
+        }
         first = next(iter(mdps.values()))
         assign(self, environments=environments, discount=discount, epsilon=epsilon)
-        assign(self, cost_class=cost.name, estimator=estimator, notes=tuple(notes))
+        assign(self, cost_class=cost.name, estimator=estimator, notes=(*experts.notes, *notes))
+        fitted = experts.shared_cost
+        assign(self, shared_cost=None if fitted is None else first.table(fitted))
         assign(self, layout=layout, as_written=as_written, _stated=stated)
         assign(self, states=first.states, actions=first.actions, mdps=FrozenDict(mdps))
 
@@ -162,7 +171,3 @@ def _checked_environments(given: Any) -> Mapping[Hashable, Environment]:
     if len({each.transitions is None for each in given.values()}) > 1:
         raise InputError("give transitions for every environment, or for none")
     return FrozenDict(zip(checked_labels("environments", given), given.values(), strict=True))
-
-
-def _own(setting: Any, name: Hashable) -> Any:
-    return setting.get(name) if isinstance(setting, Mapping) else setting

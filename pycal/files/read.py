@@ -15,7 +15,7 @@ import scipy.sparse as sp
 from pycal.data import Endings, Environment, Problem
 from pycal.data.derive import blaming, check_size
 from pycal.data.dynamics import END
-from pycal.data.labels import Labels
+from pycal.data.labels import Labels, positions
 from pycal.data.table import Coded, Table
 from pycal.data.timeline import NO_DATES
 from pycal.errors import InputError, unknown
@@ -30,6 +30,7 @@ _KEYS = (
     "epsilon",
     "cost_class",
     "estimator",
+    "predicted",
     "as_written",
     "date_format",
     "format_version",
@@ -133,7 +134,14 @@ def _read_settings(path: Path, overrides: dict[str, Any]) -> dict[str, Any]:
 
 def _read(tables: dict[str, Table], settings: dict[str, Any]) -> Problem:
     parts: dict[Any, dict[str, Any]] = {name: {} for name in _environments(tables)}
-    date_format = settings.pop("date_format", None)
+    date_format, predicted = settings.pop("date_format", None), settings.pop("predicted", [])
+    if not isinstance(predicted, list):
+        raise InputError('problem.toml: predicted must be a list, such as ["new plant"]')
+    places = positions(tuple(parts), map(str, predicted))
+    for name, place in zip(predicted, places, strict=True):
+        if place < 0 or "transitions" not in tables:
+            raise InputError(f"problem.toml: the predicted {name!r} has no rows in transitions.csv")
+    predicted = [tuple(parts)[place] for place in places]
     if "transitions" in tables:
         states, actions = _add_transitions(tables["transitions"], parts)
         settings |= {"states": states, "actions": actions}
@@ -157,14 +165,19 @@ def _read(tables: dict[str, Table], settings: dict[str, Any]) -> Problem:
         with blaming(name):
             if "expert" in given and "demonstrations" in given:
                 raise InputError("it is in both expert.csv and demonstrations.csv; one must go")
-            if "expert" not in given and "demonstrations" not in given:
-                raise InputError("it has no rows in expert.csv or demonstrations.csv")
+            if name in predicted and given.keys() & {"expert", "demonstrations"}:
+                raise InputError("it has an expert, so take it off predicted in problem.toml")
+            if name not in predicted and not given.keys() & {"expert", "demonstrations"}:
+                raise InputError(
+                    "it has no rows in expert.csv or demonstrations.csv. To have its expert "
+                    f"predicted, write predicted = {json.dumps([name])} in problem.toml"
+                )
             environments[name] = Environment(**given)
     if "features" not in tables:
         return Problem(environments, **settings)
     estimated = "transitions" not in tables
     if estimated:  # only the estimate can tell which states there are
-        draft = Problem(environments, **settings)
+        draft = Problem(environments, **dict[str, Any](settings, estimator="frequencies"))
         states, actions = draft.states, draft.actions
     features = _read_features(tables["features"], parts, states, actions, estimated)
     return Problem(environments, **settings, **features)

@@ -4,6 +4,7 @@ import json
 import math
 import sys
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
@@ -19,7 +20,7 @@ from pycal.data.labels import Labels
 from pycal.data.result import RESOLUTION, Milestone
 from pycal.data.table import Table
 from pycal.errors import InputError, literal, number
-from pycal.files.folder import check_writable, current, replacing
+from pycal.files.folder import check_own, current, replacing
 from pycal.files.layouts import layout_from_json, layout_to_json
 from pycal.files.tables import Wanted, read_table, write_csv
 
@@ -31,7 +32,10 @@ _NOT_IN_VERSION_1 = {
     "notes": [],
     "layout": None,
 }
-_FILES = ("policies.csv", "cross_policy.csv", "summary.json")
+REPORT_TITLE = "Policies learned from the logs"
+_POLICIES = ("policies.csv", "cross_policy.csv")
+_FILES = (*_POLICIES, "report.html", "summary.json")
+_REPORT = {"report.html": f".*<title>{REPORT_TITLE}<"}
 _FOUND = ("optimal", "feasible")
 _COLUMNS = ("state", "action", "probability")
 _SCALARS = (
@@ -40,11 +44,11 @@ _SCALARS = (
 )
 
 
-def check_result_folder(folder: str | PathLike) -> None:
+def check_result_folder(folder: str | PathLike, with_report: bool = False) -> None:
     """Refuse a folder in which saving would fail, or replace anything but an earlier result."""
     folder = Path(folder)
-    check_writable(folder)
-    taken = [name for name in _FILES if (folder / name).exists()]
+    check_own(folder, _REPORT if with_report else {}, "a result")
+    taken = [name for name in (*_POLICIES, "summary.json") if (folder / name).exists()]
     try:
         summary = _read_summary(folder) if taken else {}
     except InputError:
@@ -57,12 +61,12 @@ def check_result_folder(folder: str | PathLike) -> None:
 
 def holds_policies(folder: str | PathLike) -> bool:
     """Whether a folder has the policies of an earlier result."""
-    return any(current(Path(folder), _FILES, name).exists() for name in _FILES[:2])
+    return any(current(Path(folder), _FILES, name).exists() for name in _POLICIES)
 
 
-def write_result(result: Result, folder: str | PathLike) -> None:
-    """Write `policies.csv`, `cross_policy.csv` and `summary.json`."""
-    check_result_folder(folder)
+def write_result(result: Result, folder: str | PathLike, report: str | None = None) -> None:
+    """Write `policies.csv`, `cross_policy.csv`, `summary.json`, and any `report.html`."""
+    check_result_folder(folder, report is not None)
     cross = result.cross_policy
     if cross is None and holds_policies(folder):
         raise InputError(f"this result has no policies, so it does not replace those in {folder}")
@@ -93,6 +97,12 @@ def write_result(result: Result, folder: str | PathLike) -> None:
             write_csv(_long(cross), scratch / "cross_policy.csv")
         text = json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False)
         (scratch / "summary.json").write_text(text + "\n", encoding="utf-8")
+        if report is not None:
+            (scratch / "report.html").write_text(report, encoding="utf-8")
+    if report is None:
+        with suppress(InputError):  # an earlier result's report no longer tells the truth
+            check_own(Path(folder), _REPORT, "a result")
+            Path(folder, "report.html").unlink(missing_ok=True)
 
 
 def read_result(folder: str | PathLike) -> Result:

@@ -42,11 +42,16 @@ def write_problem(problem: Problem, folder: str | PathLike) -> None:
             tables[role].append(rows)
     keys = ("discount", "epsilon", "cost_class", "estimator")
     settings = {"format_version": FORMAT_VERSION} | {key: getattr(problem, key) for key in keys}
+    settings["predicted"] = [str(n) for n, each in environments.items() if each.predicted] or None
     roles = [problem.mdps, problem.states, problem.actions]
     roles += [e.demonstrations.episode.used() for e in environments.values() if e.demonstrations]
     if problem.as_written or any(merged_spellings(map(str, labels)) for labels in roles):
         settings["as_written"] = True
-    lines = [f"{key} = {json.dumps(each)}\n" for key, each in settings.items() if each is not None]
+    lines = [
+        f"{key} = {json.dumps(each, ensure_ascii=False)}\n"
+        for key, each in settings.items()
+        if each is not None
+    ]
     with replacing(folder, FILES) as scratch:
         for role, parts in tables.items():
             write_csv(pd.concat(parts), scratch / f"{role}.csv")
@@ -82,11 +87,10 @@ def _tables(environment: Environment, mdp: Mdp, with_initial: bool) -> dict[str,
         starts = np.flatnonzero(mdp.initial)
         start = {"state": states[starts], "probability": mdp.initial[starts]}
         tables["initial"] = pd.DataFrame(start)
-    if environment.demonstrations is None:
+    if environment.expert is not None or environment.policy is not None:
         seen = np.flatnonzero(mdp.expert)
         tables["expert"] = by_pair(seen, occupation=mdp.expert.ravel()[seen])
-    else:
-        logs = environment.demonstrations
+    elif logs := environment.demonstrations:
         tables["demonstrations"] = logs.table().assign(
             state=_spelt(logs.state, mdp.states),
             action=_spelt(logs.action, mdp.actions),

@@ -13,14 +13,16 @@ from typing import Any
 import pandas as pd
 
 from pycal import plots
+from pycal.data import Problem
 from pycal.errors import InputError, number
 from pycal.files.folder import replacing
 from pycal.files.results import read_result
+from pycal.files.source import read_source
 from pycal.progress import progress_bar
 from pycal.solvers.external import check_solver_name
 from pycal.solving.method import describe, find_method
+from pycal.studies.pages import Section, render, table_html, table_text
 from pycal.studies.record import COSTS, KEY, SCORES, TITLE, open_record
-from pycal.studies.report import Section, render, table_html, table_text
 from pycal.studies.run import Run, run_apart
 from pycal.studies.tradeoff import checked_epsilons
 
@@ -84,7 +86,13 @@ def compare(
     if not keys:
         raise InputError("a study needs at least one problem, method and solver")
     ours = f"pycal {version('pycal')}; pyomo {version('pyomo')}"
-    with open_record(folder, named, time_limit) as record:
+    loaded = {name: read_source(s) if isinstance(s, Path) else s for name, s in named.items()}
+    files = {name: s for name, s in named.items() if isinstance(s, Path) and s.is_file()}
+    # A run reads its own source, unless that would fit the experts again.
+    named |= {
+        n: s for n, s in loaded.items() if isinstance(s, Problem) and s.shared_cost is not None
+    }
+    with open_record(folder, loaded, files, time_limit) as record:
         missing = [key for key in keys if not record.has(key)]
         for key in progress_bar(progress, "runs", iterable=missing):
             (problem, epsilon, method, solver), saved = key, record.free_place()

@@ -10,9 +10,9 @@ from typing import Any
 import filelock
 import pandas as pd
 
+from pycal.blocks.model import problem_of
 from pycal.errors import InputError
 from pycal.files.folder import check_own, check_writable, current, replacing
-from pycal.files.source import read_source
 from pycal.files.tables import write_csv
 from pycal.studies.fingerprint import fingerprint, fingerprint_of_version_1
 
@@ -65,12 +65,16 @@ class Record:
 
 
 @contextmanager
-def open_record(folder: Path, sources: Mapping[str, Any], time_limit: float) -> Iterator[Record]:
-    """The folder's record, or a new one. No other study can open it meanwhile."""
+def open_record(
+    folder: Path, sources: Mapping[str, Any], files: Mapping[str, Path], time_limit: float
+) -> Iterator[Record]:
+    """The folder's record, or a new one. No other study can open it meanwhile.
+
+    `sources` are problems and models, and `files` the Python files that built some of them.
+    """
     check_own(folder, _MARKS, "a study")
     check_writable(folder / "results")
-    loaded = {name: read_source(s) if isinstance(s, Path) else s for name, s in sources.items()}
-    marks = {name: fingerprint(source) for name, source in loaded.items()}
+    marks = {name: fingerprint(source) for name, source in sources.items()}
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / ".pycal-lock", blocking=False)
     try:
@@ -79,14 +83,11 @@ def open_record(folder: Path, sources: Mapping[str, Any], time_limit: float) -> 
         raise InputError(f"another study is writing to {folder}; wait, or use another") from error
     try:
         state = _read(folder, time_limit)
-        for name, source in loaded.items():
-            path = sources[name]
-            file = path if isinstance(path, Path) and path.is_file() else None
-            old = state["problems"].get(name)
-            same = old is None or old == fingerprint_of_version_1(source, file)
-            if not same or state["fingerprints"].setdefault(name, marks[name]) != marks[name]:
+        for name, source in sources.items():
+            if name in state["problems"]:
+                _check_version_1(state["problems"][name], name, source, files.get(name), folder)
+            if state["fingerprints"].setdefault(name, marks[name]) != marks[name]:
                 raise _changed(name, folder)
-        loaded.clear()
         yield Record(folder, state)
     finally:
         lock.release()
@@ -107,6 +108,20 @@ def _read(folder: Path, time_limit: float) -> dict[str, Any]:
     if state["time_limit"] != time_limit:
         raise _changed("the time limit", folder)
     return state | {"format_version": FORMAT_VERSION}
+
+
+def _check_version_1(mark: str, name: str, source: Any, file: Path | None, folder: Path) -> None:
+    if mark == fingerprint_of_version_1(source, file):
+        return
+    problem = problem_of(source)
+    predicts = any(each.predicted for each in problem.environments.values())
+    earlier = problem if predicts else problem.replace(estimator="frequencies")
+    if mark == fingerprint_of_version_1(earlier, file):
+        raise InputError(
+            f"{name} has changed since the study in {folder}, as the default estimator is now "
+            'shared-cost. To resume, give it estimator = "frequencies", in problem.toml or Python'
+        )
+    raise _changed(name, folder)
 
 
 def _changed(what: str, folder: Path) -> InputError:

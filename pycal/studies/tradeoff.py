@@ -19,7 +19,7 @@ from pycal.files.tables import write_csv
 from pycal.methods import Method
 from pycal.solvers import Solver
 from pycal.solving.solve import solve_for_each
-from pycal.studies.report import Section, render, table_html, table_text
+from pycal.studies.pages import Section, render, table_html, table_text
 
 _FIGURES = ("epsilon", "objective", "lower_bound", "gap", "cross_objective", "seconds")
 _SCORES = ("epsilon", "policy", "environment", "mismatch")

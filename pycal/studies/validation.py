@@ -1,28 +1,59 @@
-"""Choosing ε by cross-validation."""
+"""Choosing ε by cross-validation, beside behaviour cloning on the same folds."""
 
-from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
-from pycal.data import Environment, Problem, Result
+from pycal.blocks import build_model
+from pycal.data import Problem, Result
 from pycal.data.dynamics import shares
 from pycal.errors import InputError, count, unknown
+from pycal.evaluation.transfer import fit_policy
 from pycal.methods import Method
 from pycal.progress import progress_bar
 from pycal.solving.solve import solve_for_each
-from pycal.studies.report import table_html, table_text
+from pycal.studies.folds import Fold, by_environment, by_episode, counts_of
+from pycal.studies.pages import table_html, table_text
 from pycal.studies.tradeoff import checked_epsilons
 
+LEAST_CHANCE = 1e-4
+"""In a log-loss, a decision counts as at least so probable."""
 
-class Fold(NamedTuple):
-    """What is learned from, and the environments in which that is then scored."""
+_MEASURES = ["mismatch", "log_loss"]
 
-    training: Problem
-    held_out: Problem
-    scored: list[Hashable]
+
+class Learner(NamedTuple):
+    """How each fold's or sample's problem is solved. See `choose_epsilon`."""
+
+    method: Method | str | None
+    extend: Callable[[Any], Any] | None
+    time_limit: float | None
+
+    def solve(self, problem: Problem, epsilons: Sequence[float]) -> dict[float, Result]:
+        """A result with policies for each ε."""
+        source: Any = problem
+        if self.extend is not None:
+            source = build_model(problem.replace(epsilon=epsilons[0]))
+            try:
+                self.extend(source)
+            except KeyError as error:
+                raise InputError(
+                    f"extend needs what this part of the logs lacks: {error}. Go by the model's "
+                    "own environments and pairs"
+                ) from error
+        method = self.method or ("first-order" if self.extend is None else "auto")
+        _, results = solve_for_each(source, epsilons, method, None, self.time_limit, 1e-4, False)
+        for result in results.values():
+            if result.stopped == "interrupted":
+                raise KeyboardInterrupt
+            if result.cross_policy is None:
+                where = f"at epsilon {result.epsilon:g} ({result.status}, {result.stopped})"
+                raise InputError(f"{result.method} found no policies {where}")
+        return results
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,19 +62,39 @@ class Choice:
 
     Attributes:
         epsilon: That value.
-        table: For each ε, the mean mismatch over the folds and its standard error.
-        scores: The mismatch for each ε, fold and environment.
+        table: For each ε, the mean mismatch over the folds, its standard error, and the log-loss
+            of a held-out decision.
+        scores: The same for each ε, fold and environment.
+        baselines: For each kind of cloning its `mismatch`, the chosen ε's `difference` from that,
+            which is good if negative, and its paired 95% interval from `low` to `high`. The
+            columns that begin with `log_loss` are the same for that measure.
     """
 
     epsilon: float
     table: pd.DataFrame
     scores: pd.DataFrame
+    baselines: pd.DataFrame
+
+    @property
+    def verdict(self) -> str:
+        """Whether pycal beats each baseline, in a sentence."""
+
+        def words(low: float, high: float) -> str:
+            if high < -1e-9:
+                return "beats {}"
+            return "does not beat {}, and is worse" if low > 1e-9 else "does not beat {} clearly"
+
+        rows = self.baselines.itertuples()
+        parts = (words(row.low, row.high).format(row.Index) for row in rows)
+        return f"In mismatch on held-out data, pycal {'; it '.join(parts)}."
 
     def __repr__(self) -> str:
-        return f"epsilon = {self.epsilon:g}\n\n{table_text(self.table)}"
+        tables = map(table_text, (self.table, self.baselines.iloc[:, :5].reset_index()))
+        return "\n\n".join([f"epsilon = {self.epsilon:g}", *tables, self.verdict])
 
     def _repr_html_(self) -> str:
-        return f"<p>ε = {self.epsilon:g}</p>{table_html(self.table)}"
+        tables = map(table_html, (self.table, self.baselines.reset_index()))
+        return f"<p>ε = {self.epsilon:g}</p>{''.join(tables)}<p>{self.verdict}</p>"
 
 
 def choose_epsilon(
@@ -53,13 +104,15 @@ def choose_epsilon(
     *,
     folds: int = 5,
     seed: int = 0,
-    method: Method | str = "first-order",
+    method: Method | str | None = None,
+    extend: Callable[[Any], Any] | None = None,
+    time_limit: float | None = None,
     progress: bool = False,
 ) -> Choice:
     """Choose ε for how well policies match experts' data that they were not learned from.
 
-    Each fold's problem is estimated afresh from its own data, so nothing that is held out reaches
-    it through pooled frequencies or estimated dynamics.
+    Each fold is estimated afresh from its own data, and scored against the plain frequencies of
+    the held-out data. Neither owes anything to the other.
 
     Args:
         problem: For `"home"` it needs demonstrations.
@@ -68,65 +121,70 @@ def choose_epsilon(
             `"new"` holds out environments, and scores the cross policy there.
         folds: The most folds.
         seed: For dealing episodes or environments into folds.
-        method: As for `solve`. No bound is needed here, so the default is the quickest.
+        method: As for `solve`. By default the quickest: `first-order`, or with `extend`, `auto`.
+        extend: It is called with each fold's model, to add your own rows. Cloning ignores them.
+        time_limit: Seconds for each solve.
         progress: Whether to show a bar on a terminal.
     """
-    splitters = {"home": _by_episode, "new": _by_environment}
+    splitters = {"home": by_episode, "new": by_environment}
     if not isinstance(problem, Problem):
-        raise InputError("choose_epsilon needs a pycal.Problem, as it estimates each fold afresh")
+        raise InputError("choose_epsilon needs a pycal.Problem; give your own rows as extend=")
     if purpose not in splitters:
         raise unknown("purpose", purpose, splitters)
-    epsilons, rng, rows = checked_epsilons(epsilons), np.random.default_rng(seed), []
-    splits = splitters[purpose](problem, count("folds", folds, least=2), rng)
-    for place, fold in enumerate(progress_bar(progress, "folds", iterable=splits)):
-        _, results = solve_for_each(fold.training, epsilons, method, None, None, 1e-4, progress)
-        for epsilon, result in results.items():
-            rows += [(epsilon, place, name, _score(result, fold, name)) for name in fold.scored]
-    scores = pd.DataFrame(rows, columns=["epsilon", "fold", "environment", "mismatch"])
-    by_fold = scores.groupby(["epsilon", "fold"])["mismatch"].mean().groupby("epsilon")
-    table = by_fold.agg(mismatch="mean", standard_error="sem").reset_index()
-    best = table["mismatch"] <= table["mismatch"].min() + 1e-6
-    return Choice(float(table["epsilon"][best.idxmax()]), table, scores)
-
-
-def _score(result: Result, fold: Fold, name: Hashable) -> float:
-    if result.stopped == "interrupted":
-        raise KeyboardInterrupt
-    if result.cross_policy is None:
-        raise InputError(f"{result.method} found no policies at epsilon {result.epsilon:g}")
-    mdp = fold.held_out.mdps[name]
-    policy = result.policies.get(name, result.cross_policy).to_numpy()
-    return mdp.mismatch(shares(policy, mdp.uniform))  # logs alone may have shown fewer states
-
-
-def _by_environment(problem: Problem, folds: int, rng: np.random.Generator) -> Iterator[Fold]:
-    names = list(problem.environments)
-    if len(names) < 2:
-        raise InputError("holding out an environment needs at least two of them")
-    for held in np.array_split(rng.permutation(len(names)), min(folds, len(names))):
-        scored = [names[place] for place in held]
-        rest = {name: each for name, each in problem.environments.items() if name not in scored}
-        yield Fold(problem.replace(environments=rest), problem, scored)
-
-
-def _by_episode(problem: Problem, folds: int, rng: np.random.Generator) -> Iterator[Fold]:
-    logs: dict[Hashable, Any] = {
-        name: mdp.demonstrations
-        for name, mdp in problem.mdps.items()
-        if mdp.demonstrations is not None and mdp.demonstrations.first.sum() > 1
+    epsilons, learner, rows = checked_epsilons(epsilons), Learner(method, extend, time_limit), []
+    splits = splitters[purpose](problem, count("folds", folds, 2), np.random.default_rng(seed))
+    for place, fold in enumerate(progress_bar(progress, f"{purpose} folds", iterable=splits)):
+        results = learner.solve(fold.training, epsilons)
+        for name, counts in counts_of(fold.held_out).items():
+            for key, table in _candidates(fold, results, name):
+                rows.append((key, place, name, *_scores(fold, name, counts, table)))
+    every = pd.DataFrame(rows, columns=["epsilon", "fold", "environment", *_MEASURES])
+    by_fold = every.groupby(["epsilon", "fold"], sort=False)[_MEASURES].mean()
+    ours = every["epsilon"].isin(epsilons)
+    table = pd.DataFrame([_summary(e, by_fold.loc[e]) for e in sorted(epsilons)])
+    rounding = 1e-6 * problem.first.unit
+    chosen = table["epsilon"][(table["mismatch"] <= table["mismatch"].min() + rounding).idxmax()]
+    baselines = {
+        name: _paired(by_fold.loc[chosen], by_fold.loc[name])
+        for name in every["epsilon"][~ours].unique()
     }
-    if not logs:
-        raise InputError("holding out episodes needs demonstrations, with two or more episodes")
-    episodes = {name: each.first.cumsum() - 1 for name, each in logs.items()}
-    dealt = {name: rng.permutation(each[-1] + 1)[each] % folds for name, each in episodes.items()}
-    for fold in range(folds):
-        training, held_out = dict(problem.environments), {}
-        for name, steps in logs.items():
-            if (held := dealt[name] == fold).any():
-                mdp = problem.mdps[name]
-                training[name] = replace(training[name], demonstrations=steps.take(~held))
-                given = {"terminated": mdp.endings, "demonstrations": steps.take(held)}
-                held_out[name] = Environment(mdp.transitions, mdp.initial, **given)
-        if held_out:
-            parts = (problem.replace(environments=each) for each in (training, held_out))
-            yield Fold(next(parts), next(parts), list(held_out))
+    scores = every[ours].astype({"epsilon": float}).reset_index(drop=True)
+    return Choice(float(chosen), table, scores, pd.DataFrame(baselines).T.rename_axis("baseline"))
+
+
+def _candidates(
+    fold: Fold, results: dict[float, Result], name: Hashable
+) -> Iterator[tuple[float | str, pd.DataFrame]]:
+    """The policy for one held-out environment, from each ε and from each kind of cloning."""
+    for epsilon, result in results.items():
+        yield epsilon, result.policies.get(name, result.cross_policy)
+    first, counts = fold.training.first, counts_of(fold.training)
+    pooled = shares(np.sum(list(counts.values()), axis=0), first.uniform)
+    yield "pooled cloning", first.table(pooled)
+    if name in counts:
+        yield "own cloning", first.table(shares(counts[name], pooled))
+
+
+def _scores(fold: Fold, name: Hashable, counts: np.ndarray, table: pd.DataFrame) -> list[float]:
+    mdp = fold.held_out.mdps[name]
+    policy, _ = fit_policy(mdp, table, (fold.training.layout, fold.held_out.layout))
+    surprise = -np.log(np.maximum(policy, LEAST_CHANCE))
+    return [mdp.mismatch(policy), float((counts * surprise).sum() / counts.sum())]
+
+
+def _summary(epsilon: float, by_fold: pd.DataFrame) -> dict[str, float]:
+    mismatch, log_loss = by_fold["mismatch"], by_fold["log_loss"]
+    figures = {"mismatch": mismatch.mean(), "standard_error": mismatch.sem()}
+    return {"epsilon": epsilon, **figures, "log_loss": log_loss.mean()}
+
+
+def _paired(ours: pd.DataFrame, theirs: pd.DataFrame) -> dict[str, float]:
+    """Student's interval for the mean difference over the folds."""
+    figures = {}
+    for measure, prefix in zip(_MEASURES, ("", "log_loss_"), strict=True):
+        difference = ours[measure] - theirs[measure]
+        mean, half = difference.mean(), stdtrit(len(ours) - 1, 0.975) * difference.sem()
+        figures[measure] = theirs[measure].mean()
+        figures |= {f"{prefix}difference": mean, f"{prefix}low": mean - half}
+        figures[f"{prefix}high"] = mean + half
+    return figures

@@ -11,23 +11,28 @@ import pandas as pd
 
 
 class Section(NamedTuple):
-    """A heading, a sentence, and a table or pictures. Each picture is drawn by `draw(ax=...)`."""
+    """A heading, paragraphs that blank lines separate, a table, pictures, and tables to unfold.
+
+    Each picture is drawn by `draw(ax=...)`.
+    """
 
     title: str
     text: str
     table: pd.DataFrame | None = None
     pictures: Mapping[str, Callable[..., Any]] | None = None
+    details: Mapping[str, pd.DataFrame] | None = None
 
 
 def render(title: str, sections: Sequence[Section]) -> str:
     """The page. All text in it is escaped."""
     import jinja2
 
-    source = files(__package__).joinpath("report.html").read_text(encoding="utf-8")
+    source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     filled = [
         {
             "title": section.title,
-            "text": section.text,
+            "paragraphs": section.text.split("\n\n"),
+            "details": [(name, table_html(t)) for name, t in (section.details or {}).items()],
             "table": None if section.table is None else table_html(section.table),
             "pictures": [
                 (name, _png(name, draw)) for name, draw in (section.pictures or {}).items()
@@ -40,8 +45,9 @@ def render(title: str, sections: Sequence[Section]) -> str:
 
 def table_html(table: pd.DataFrame) -> str:
     """A table with readable numbers and escaped text."""
-    readable = _rounded(table).rename(columns=lambda name: name.replace("_", " "))
-    return readable.to_html(index=False, border=0, na_rep="", float_format=_figure)
+    if not table.attrs.get("in_users_words"):
+        table = _rounded(table).rename(columns=lambda name: name.replace("_", " "))
+    return table.to_html(index=False, border=0, na_rep="", float_format=_figure)
 
 
 def table_text(table: pd.DataFrame) -> str:
@@ -64,5 +70,5 @@ def _png(title: str, draw: Callable[..., Any]) -> str:
     figure, buffer = Figure(layout="constrained"), io.BytesIO()
     draw(ax=figure.subplots()).set_title(title, parse_math=False)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # glyphs that a font lacks
-        figure.savefig(buffer, format="png", dpi=130, metadata={"Software": None})
+        figure.savefig(buffer, format="png", dpi=110, metadata={"Software": None})
     return base64.b64encode(buffer.getvalue()).decode()

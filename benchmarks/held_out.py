@@ -1,0 +1,140 @@
+"""The default estimator beside cloning, on data that neither has seen: python held_out.py [PART].
+
+PART is `trials` (experts that are known), `buses` (real records) or `time`; by default all three.
+"""
+
+import multiprocessing
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from itertools import product
+
+import common
+import numpy as np
+import pandas as pd
+
+import pycal
+from pycal import Environment, Problem
+
+LEAST = 1e-4  # a held-out decision counts as at least so probable
+
+
+@cache
+def truth():
+    sys.dont_write_bytecode = True
+    sys.path.append(str(common.shared("tools")))
+    return __import__("truth")
+
+
+def stacked(result, names):
+    return np.array([result.policies[name].to_numpy() for name in names])
+
+
+def trial_of(family, expert, episodes, seed):
+    trial = truth().Trial(truth().FAMILIES[family], truth().EXPERTS[expert], episodes, seed)
+    logs = dict(enumerate(trial.logs))
+    worlds = enumerate(trial.worlds)
+    return trial, {
+        i: Environment(w.transitions, w.initial, demonstrations=logs.get(i)) for i, w in worlds
+    }
+
+
+def score_trial(key):
+    (trial, environments), home, new = trial_of(*key), truth().HOME, truth().NEW
+    known = Problem({i: environments[i] for i in home}, truth().DISCOUNT)
+    every = pycal.solve(Problem(environments, truth().DISCOUNT), epsilon=1)
+    blind = pycal.solve(known, "first-order", epsilon=0).cross_policy.to_numpy()
+    scores = {"home": trial.score(stacked(every, home), home), "blind": trial.score(blind, new)}
+    return trial.cloning() | scores | {"planned": trial.score(stacked(every, new), new)}
+
+
+def trials():
+    keys = list(product(truth().FAMILIES, truth().EXPERTS, truth().EPISODES, truth().SEEDS))
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        rows = pd.DataFrame(pool.map(score_trial, keys), pd.MultiIndex.from_tuples(keys))
+    cells = rows.groupby(level=[0, 1, 2], sort=False).mean()
+    best = cells[["home_own", "home_pooled", "home_shrunk"]].min(axis=1)
+    common.heading("Policy", "Against", "Ratio", "Worst cell", "Which")
+    for title, scores, against, baseline in (
+        ("Home, at ε = 1", cells["home"], "the best cloning in each cell", best),
+        ("New, dynamics known", cells["planned"], "pooled cloning", cells["new_pooled"]),
+        ("New, nothing known", cells["blind"], "pooled cloning", cells["new_pooled"]),
+    ):
+        worst = ((scores + 0.1) / (baseline + 0.1)).idxmax()
+        figures = (f"{each:.3f}" for each in truth().ratio(scores, baseline))
+        common.row(title, against, *figures, "{}, {} experts, {} episodes".format(*worst))
+
+
+def buses():
+    problem = common.problem("bus-engines", 1)
+    logs = {name: each.demonstrations.table() for name, each in problem.environments.items()}
+    rng = np.random.default_rng(0)
+
+    def counted(table):
+        counts = pd.crosstab(table["state"], table["action"])
+        return counts.reindex(problem.states).reindex(columns=problem.actions).fillna(0).to_numpy()
+
+    def losses(training, held_out):
+        environments = {
+            name: Environment(mdp.transitions, mdp.initial, demonstrations=training.get(name))
+            for name, mdp in problem.mdps.items()
+        }
+        result = pycal.solve(problem.replace(environments=environments, estimator="shared-cost"))
+        pooled = truth().rows(sum(map(counted, training.values())), 0.5)
+        for name, table in held_out.items():
+            own = truth().rows(counted(training[name]), pooled) if name in training else np.nan
+            policies = result.policies[name].to_numpy(), pooled, own
+            yield [-(counted(table) * np.log(np.maximum(p, LEAST))).sum() for p in policies]
+
+    fold = {}
+    for name, table in logs.items():
+        codes, episodes = pd.factorize(table["episode"])
+        fold[name] = rng.permutation(len(episodes))[codes] % 5
+    by_bus = [
+        losses(
+            {name: table[fold[name] != k] for name, table in logs.items()},
+            {name: table[fold[name] == k] for name, table in logs.items() if k in fold[name]},
+        )
+        for k in range(5)
+    ]
+    by_fleet = [losses({n: t for n, t in logs.items() if n != k}, {k: logs[k]}) for k in logs]
+    common.heading("Held out", "Log-loss", "Pooled cloning", "Own cloning")
+    for title, parts in (("Buses, in five folds", by_bus), ("Each fleet", by_fleet)):
+        totals = np.sum([row for part in parts for row in part], axis=0)
+        common.row(title, *("" if np.isnan(each) else f"{each:.0f}" for each in totals))
+
+
+def logged(problem, episodes=200, steps=100):
+    """With logs of its experts, and their policies."""
+    policies = {name: truth().rows(mdp.expert, mdp.uniform) for name, mdp in problem.mdps.items()}
+    environments = {}
+    for name, mdp in problem.mdps.items():
+        logs = pycal.simulate(policies[name], problem, name, episodes=episodes, steps=steps)
+        environments[name] = Environment(mdp.transitions, mdp.initial, demonstrations=logs)
+    return problem.replace(environments=environments, estimator="frequencies")
+
+
+def time():
+    common.heading(
+        "Logs", "Time of the fit", "With `frequencies`", "Mismatch with the truth", "Likewise"
+    )
+    _, environments = trial_of("windy", "logit", 30, 0)
+    cases = {"The largest trial": (Problem(dict(list(environments.items())[:8]), 0.95), None)}
+    cases["bus-engines"] = common.problem("bus-engines", 1), None
+    for name in ("windy-700", "windy-7000"):
+        cases[name] = logged(true := common.problem(name, 1)), true
+    for name, (problem, true) in cases.items():
+        runs = [common.timed(problem.replace, estimator=e) for e in ("shared-cost", "frequencies")]
+        errors = [
+            f"{sum(abs(m.expert - true.mdps[n].expert).sum() for n, m in p.mdps.items()):.1f}"
+            if true
+            else ""
+            for p, _ in runs
+        ]
+        common.row(name, *(f"{seconds:.2f} s" for _, seconds in runs), *errors)
+
+
+if __name__ == "__main__":
+    parts = {"trials": trials, "buses": buses, "time": time}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

@@ -1,0 +1,116 @@
+"""Each expert's policy: the fit, as far as held-out decisions bear it out."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from pycal.data.dynamics import Dynamics, shares
+from pycal.data.shared_cost.blending import Blend, Fold, best_blend
+from pycal.data.shared_cost.choices import Planner
+from pycal.data.shared_cost.fitting import REFIT_ROUNDS, ROUNDS, Fit, Fitter
+from pycal.data.shared_cost.parts import Design, Part
+from pycal.progress import progress_bar
+
+_ENVIRONMENT_FOLDS = 4
+_NEGLIGIBLE = 1e-5  # a smaller probability becomes 0, unless the action was logged there
+_UNTESTED = Blend(trust=0.5)  # for a new environment, where there is none to hold out
+
+
+class Estimate(NamedTuple):
+    """What the estimator found. Policies are `[environment, state, action]`.
+
+    Attributes:
+        policies: Of the environments that have logs.
+        predicted: Of those that have none.
+        cost: The shared cost and the habit together, `[state, action]`.
+        notes: What was found, in plain words.
+    """
+
+    policies: np.ndarray
+    predicted: np.ndarray
+    cost: np.ndarray
+    notes: list[str]
+
+
+def estimate(
+    logged: Sequence[Dynamics], folds: np.ndarray, unlogged: Sequence[Dynamics], parts: list[Part]
+) -> Estimate:
+    """From the logs' counts, dealt into `folds` as `[fold, environment, state, action]`."""
+    counts, design = folds.sum(axis=0), Design(parts, len(logged))
+    places = np.arange(len(logged))[:, None, None] % _ENVIRONMENT_FOLDS
+    apart = [counts * (places == each) for each in np.unique(places) if unlogged and logged[1:]]
+    rounds = ROUNDS + REFIT_ROUNDS * (1 + len(folds) + len(apart))
+    with (
+        threadpool_limits(1, "blas"),  # threads are no faster here, and would change the rounding
+        progress_bar(True, "estimating the experts", total=rounds) as bar,
+    ):
+        fitter = Fitter(design, Planner(logged), bar.update)
+        fit = fitter.fit(counts)
+
+        def tested(held_out: Sequence[np.ndarray]) -> Blend:
+            fits = (fitter.chances(fitter.refit(fit, counts - held)) for held in held_out)
+            return best_blend([Fold(counts - h, f, h) for h, f in zip(held_out, fits, strict=True)])
+
+        home, new = tested(list(folds)), tested(apart) if apart else _UNTESTED
+
+    fitted, (cost, habit, _) = fitter.chances(fit), design.split(fit.weights)
+    cost, habit = design.cost @ cost, design.habit @ habit
+    predicted = fitted[:0]
+    if unlogged:
+        planner = Planner(unlogged)
+        plan = planner.plan(np.tile(cost, len(unlogged)))
+        aimed, _ = planner.softmax(plan.action_values - habit.reshape(counts.shape[1:]))
+        every = np.concatenate([fitted, fitter.chances(fit._replace(aimed=aimed))])
+        predicted = new.policies(np.concatenate([counts, 0 * aimed]), every)[len(logged) :]
+    return Estimate(
+        _restrained(home.policies(counts, fitted), counts),
+        _restrained(predicted, 0 * predicted),
+        (cost + habit).reshape(counts.shape[1:]),
+        [" ".join(_findings(fitter, fit, counts, home)), *(_on_trust(new) if unlogged else ())],
+    )
+
+
+def _restrained(policies: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Where a state was logged n times, the actions never taken there get at most 3/n together."""
+    taken, visits = counts > 0, counts.sum(axis=2, keepdims=True)
+    policies = shares(np.where(taken | (policies >= _NEGLIGIBLE), policies, 0), 0.0)
+    invented = (policies * ~taken).sum(axis=2, keepdims=True)
+    allowed = np.minimum(invented, 3 / np.maximum(visits, 1))
+    return shares(policies * ~taken, 0.0) * allowed + shares(policies * taken, 0.0) * (1 - allowed)
+
+
+def _findings(fitter: Fitter, fit: Fit, counts: np.ndarray, home: Blend) -> Iterator[str]:
+    def matters(*, role: str | None = None, kind: str | None = None) -> bool:
+        """Whether the logs are clearly less likely without those parts."""
+        chosen = np.array([each.role == role or each.kind == kind for each in fitter.design.parts])
+        without = fitter.at(fit, fit.weights * ~chosen[fitter.design.part])
+        return fitter.log_loss(without, counts) > fitter.log_loss(fit, counts) + 5
+
+    if len(counts) == 1:
+        yield "One cost was fitted to the expert's decisions."
+    elif home.trust < 0.5 or not (matters(role="cost") or matters(role="own")):
+        yield "The experts act much alike everywhere, so their logs are mostly pooled."
+    elif matters(role="own") or home.own_after < 10:
+        yield "The experts share part of a cost, and each also has ways of its own."
+    else:
+        yield "One cost that the experts share explains their decisions, given each one's dynamics."
+    if matters(kind="order"):
+        yield "Neighbouring states are treated alike, which fills in between them."
+    if matters(kind="feature"):
+        yield "The features explain some of that cost."
+    if fit.slips >= 0.01:
+        yield f"About {fit.slips:.0%} of the decisions look random."
+    if home.own_after < 1:
+        yield "Where a state was logged, the logged frequencies are kept nearly as they are."
+    elif home.own_after < counts.sum(axis=2).max():
+        yield f"After {home.own_after:.0f} visits, a state's own frequencies outweigh the fit."
+
+
+def _on_trust(new: Blend) -> list[str]:
+    reason = "as held-out environments advise" if new is not _UNTESTED else "which nothing can test"
+    return [
+        f"A predicted expert is {new.trust:.0%} planning for that cost in its own dynamics, and "
+        f"{1 - new.trust:.0%} the pooled logs, {reason}."
+    ]

@@ -1,0 +1,95 @@
+"""How much the policies would differ with other episodes of the same experts."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pycal.data import Problem
+from pycal.data.frozen import FrozenDict
+from pycal.errors import InputError, count
+from pycal.evaluation.transfer import fit_policy
+from pycal.methods import Method
+from pycal.progress import progress_bar
+from pycal.solving.job import required_epsilon
+from pycal.studies.folds import logs_of, resampled, with_logs
+from pycal.studies.validation import Learner
+
+
+class Interval(NamedTuple):
+    """Two tables of states × actions."""
+
+    low: pd.DataFrame
+    high: pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Spread:
+    """The middle 95% of each probability over the samples.
+
+    Attributes:
+        low: Its lower end for the cross policy, as a table of states × actions.
+        high: Its upper end.
+        policies: Both, for each environment's own policy.
+    """
+
+    low: pd.DataFrame
+    high: pd.DataFrame
+    policies: Mapping[Hashable, Interval]
+
+    def __repr__(self) -> str:
+        return repr(pd.concat({"low": self.low, "high": self.high}, axis=1).round(3))
+
+
+def bootstrap(
+    problem: Problem,
+    epsilon: float | None = None,
+    samples: int = 50,
+    seed: int = 0,
+    *,
+    method: Method | str | None = None,
+    extend: Callable[[Any], Any] | None = None,
+    time_limit: float | None = None,
+    progress: bool = False,
+) -> Spread:
+    """Intervals for the policies, from drawing each environment's episodes with replacement.
+
+    Each sample is estimated and solved afresh. An environment with one episode never varies, so
+    its intervals are too narrow. The other arguments are those of `choose_epsilon`.
+    """
+    if not isinstance(problem, Problem):
+        raise InputError("bootstrap needs a pycal.Problem; give your own rows as extend=")
+    epsilon = required_epsilon(problem.epsilon if epsilon is None else epsilon)
+    return spreads(
+        problem, [epsilon], samples, seed, Learner(method, extend, time_limit), progress
+    )[0]
+
+
+def spreads(
+    problem: Problem,
+    epsilons: list[float],
+    samples: int,
+    seed: int,
+    learner: Learner,
+    progress: bool,
+) -> list[Spread]:
+    """One for each ε, from the same samples."""
+    logs, rng, first = logs_of(problem), np.random.default_rng(seed), problem.first
+    if not any(each.first.sum() > 1 for each in logs.values()):
+        raise InputError("a bootstrap needs demonstrations, with two or more episodes")
+    drawn: dict[float, list] = {epsilon: [] for epsilon in epsilons}
+    for _ in progress_bar(progress, "samples", iterable=range(count("samples", samples, 2))):
+        sample = with_logs(problem, {name: resampled(each, rng) for name, each in logs.items()})
+        for epsilon, result in learner.solve(sample, list(drawn)).items():
+            tables = result.cross_policy, *result.policies.values()
+            layouts = sample.layout, problem.layout
+            drawn[epsilon].append([fit_policy(first, table, layouts)[0] for table in tables])
+
+    def spread(policies: list) -> Spread:
+        low, high = np.quantile(policies, [0.025, 0.975], axis=0, method="weibull")
+        cross, *own = (Interval(*map(first.table, ends)) for ends in zip(low, high, strict=True))
+        return Spread(*cross, FrozenDict(zip(problem.mdps, own, strict=True)))
+
+    return [spread(drawn[epsilon]) for epsilon in epsilons]
