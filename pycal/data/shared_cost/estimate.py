@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from pycal.data.dynamics import Dynamics, shares
 from pycal.data.shared_cost.blending import Blend, Fold, best_blend
 from pycal.data.shared_cost.choices import Planner
-from pycal.data.shared_cost.fitting import REFIT_ROUNDS, ROUNDS, Fit, Fitter
+from pycal.data.shared_cost.fitting import FIRST_ROUNDS, LATER_ROUNDS, REFIT_ROUNDS, Fit, Fitter
 from pycal.data.shared_cost.parts import Design, Part
 from pycal.progress import progress_bar
 
@@ -41,7 +41,7 @@ def estimate(
     counts, design = folds.sum(axis=0), Design(parts, len(logged))
     places = np.arange(len(logged))[:, None, None] % _ENVIRONMENT_FOLDS
     apart = [counts * (places == each) for each in np.unique(places) if unlogged and logged[1:]]
-    rounds = ROUNDS + REFIT_ROUNDS * (1 + len(folds) + len(apart))
+    rounds = 2 * FIRST_ROUNDS + LATER_ROUNDS + REFIT_ROUNDS * (1 + len(folds) + len(apart))
     with (
         threadpool_limits(1, "blas"),  # threads are no faster here, and would change the rounding
         progress_bar(True, "estimating the experts", total=rounds) as bar,

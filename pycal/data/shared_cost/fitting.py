@@ -10,17 +10,18 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import pdtr
 
 from pycal.data.shared_cost.choices import Decisions, Plan, Planner
 from pycal.data.shared_cost.linear import Linear
 from pycal.data.shared_cost.parts import Design
 
 # These were tuned on the trials of benchmarks/held_out.py, with other seeds than it reports.
-ROUNDS, REFIT_ROUNDS = 20, 3
+FIRST_ROUNDS, LATER_ROUNDS, REFIT_ROUNDS = 10, 8, 3
 _FIRST_SIZE, _SIZES, _GROWTH = 0.3, (1e-4, 100), 3  # of a part: at first, at all, and in a round
+_INERTIA = 0.02  # degrees of freedom; a part about which the logs say less keeps its size
 _DRAWS, _DRAWS_IF_LARGE = 24, 3
-# A fit with few slips explains them away as soft preferences, so the first rounds assume many.
-_FIRST_SLIPS, _ROUNDS_WITH_FIRST_SLIPS = 0.2, 10
+_MANY_SLIPS = 0.01, 0.2  # the least and the most of the second start
 _SLIPS = np.append(1e-7, np.geomspace(1e-4, 0.5, 60))
 
 
@@ -62,30 +63,46 @@ class Fitter:
         return fit._replace(weights=weights, plan=plan, aimed=aimed)
 
     def fit(self, counts: np.ndarray) -> Fit:
-        """The weights, the sizes and the share of slips."""
+        """The weights, the sizes and the share of slips.
+
+        A fit with few slips explains them away as soft preferences, and one with many can explain
+        a rare action away as slips. So the first rounds try both, and the better start goes on.
+        """
         part, sizes = self.design.part, np.full(len(self.design.parts), _FIRST_SIZE)
-        plan = self.planner.plan(np.zeros(counts.shape))
-        fit, twins = Fit(np.zeros(len(part)), sizes, _FIRST_SLIPS, plan, plan.policy), None
-        for number in range(ROUNDS):
-            linear, units = self._linear(fit, counts), fit.sizes[part, None]
-            rng, draws = np.random.default_rng(0), _DRAWS if linear.dense else _DRAWS_IF_LARGE
-            truth = rng.standard_normal((len(part), draws))
-            twins = np.zeros_like(truth) if twins is None else twins / units
-            noise = rng.standard_normal((len(linear.decisions.errors), draws))
-            errors = np.hstack([linear.decisions.errors, linear.times(truth - twins) + noise])
-            start = np.hstack([fit.weights[:, None] / units, twins])
-            found = start + linear.improve(start, errors)
-            fit, twins = self._step(fit, counts, (units * found)[:, 0]), units * found[:, 1:]
-            real, usual = (
-                np.bincount(part, np.square(w).mean(axis=1)) for w in np.hsplit(found, [1])
-            )
-            growth = (((real + 1e-12) / (usual + 1e-12)) ** 0.5).clip(1 / _GROWTH, _GROWTH)
-            if number:
-                fit = fit._replace(sizes=(fit.sizes * growth).clip(*_SIZES))
-            if number >= _ROUNDS_WITH_FIRST_SLIPS:
-                fit = fit._replace(slips=self._likeliest_slips(fit, counts))
-            self._tick()
+        plan, starts = self.planner.plan(np.zeros(counts.shape)), []
+        for slips in dict.fromkeys([float(_SLIPS[0]), self._most_slips(counts)]):
+            fit, twins = Fit(np.zeros(len(part)), sizes, slips, plan, plan.policy), None
+            for _ in range(FIRST_ROUNDS):
+                fit, twins, freedom = self._round(fit, twins, counts)
+            fit = fit._replace(slips=self._likeliest_slips(fit, counts))
+            starts.append((self.log_loss(fit, counts) + freedom, fit, twins))  # Akaike's criterion
+        _, fit, twins = min(starts, key=lambda start: start[0])
+        for _ in range(LATER_ROUNDS):
+            fit, twins, _ = self._round(fit, twins, counts)
+            fit = fit._replace(slips=self._likeliest_slips(fit, counts))
         return self.refit(fit, counts)
+
+    def _round(
+        self, fit: Fit, twins: np.ndarray | None, counts: np.ndarray
+    ) -> tuple[Fit, np.ndarray, float]:
+        """The next fit, the weights for the made-up logs, and the fit's degrees of freedom."""
+        linear, units = self._linear(fit, counts), fit.sizes[self.design.part, None]
+        rng, draws = np.random.default_rng(0), _DRAWS if linear.dense else _DRAWS_IF_LARGE
+        truth = rng.standard_normal((len(units), draws))
+        noise = rng.standard_normal((len(linear.decisions.errors), draws))
+        first, twins = twins is None, np.zeros_like(truth) if twins is None else twins
+        errors = np.hstack([linear.decisions.errors, linear.times(truth - twins / units) + noise])
+        changes = units * linear.improve(np.column_stack([fit.weights, twins]) / units, errors)
+        fit, share = self._step(fit, counts, changes[:, 0])
+        twins = twins + share * changes[:, 1:]
+        real, usual = (
+            np.bincount(self.design.part, np.square(each / units).mean(axis=1))
+            for each in (fit.weights[:, None], twins)
+        )
+        growth = np.sqrt((real + _INERTIA) / (usual + _INERTIA)).clip(1 / _GROWTH, _GROWTH)
+        self._tick()
+        sizes = fit.sizes if first else (fit.sizes * growth).clip(*_SIZES)
+        return fit._replace(sizes=sizes), twins, float(usual.sum())
 
     def refit(self, fit: Fit, counts: np.ndarray) -> Fit:
         """The weights for other counts, with the same sizes and share of slips."""
@@ -93,7 +110,7 @@ class Fitter:
         for _ in range(REFIT_ROUNDS):
             linear = self._linear(fit, counts)
             change = linear.improve(fit.weights[:, None] / units, linear.decisions.errors)
-            fit = self._step(fit, counts, fit.weights + (units * change)[:, 0])
+            fit, _ = self._step(fit, counts, (units * change)[:, 0])
             self._tick()
         return fit
 
@@ -101,18 +118,27 @@ class Fitter:
         decisions = Decisions(counts, fit.aimed, fit.slips, self.planner.uniform)
         return Linear(self.design, self.planner, fit.plan, decisions, fit.sizes[self.design.part])
 
-    def _step(self, fit: Fit, counts: np.ndarray, weights: np.ndarray) -> Fit:
-        """Toward these weights, as far as that makes the fit more probable."""
+    def _step(self, fit: Fit, counts: np.ndarray, change: np.ndarray) -> tuple[Fit, float]:
+        """As much of a change of the weights as makes the fit more probable, and that share."""
         before = self._loss(fit, counts)
-        for share in 0.4 ** np.arange(6):
-            trial = self.at(fit, fit.weights + share * (weights - fit.weights))
+        for share in 0.4 ** np.arange(8):
+            trial = self.at(fit, fit.weights + share * change)
             if self._loss(trial, counts) <= before:
-                return trial
-        return fit
+                return trial, share
+        return fit, 0.0
 
     def _loss(self, fit: Fit, counts: np.ndarray) -> float:
         prior = np.square(fit.weights / fit.sizes[self.design.part]).sum() / 2
         return self.log_loss(fit, counts) + float(prior)
+
+    def _most_slips(self, counts: np.ndarray) -> float:
+        """The largest of `_MANY_SLIPS` under which no pair is logged far too seldom, or none."""
+        pooled = counts.sum(axis=0)
+        by_chance = pooled.sum(axis=1, keepdims=True) * self.planner.uniform
+        for share in np.geomspace(*_MANY_SLIPS, 20)[::-1]:
+            if pdtr(pooled, share * by_chance).min() > 0.01 / pooled.size:
+                return float(share)
+        return float(_SLIPS[0])
 
     def _likeliest_slips(self, fit: Fit, counts: np.ndarray) -> float:
         seen = counts > 0
