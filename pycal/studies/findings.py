@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
+
 from pycal.data import Problem, Result
 from pycal.data.layout import Layout
 from pycal.data.notes import some
 from pycal.studies.spread import Spread
-from pycal.studies.validation import Choice
+from pycal.studies.validation import POOLED, Choice
 
 NEW_FOLDER = "new-place"
 
@@ -22,8 +24,8 @@ class Findings:
         result: For the known places.
         home: Its test on held-out episodes.
         spread: Its intervals.
-        for_new: The result at ε = 0, whose cross policy is the one for a new place.
-        new: Its test on held-out places, if there are two or more.
+        for_new: The result at ε = 0, or pooled cloning, whose cross policy is for a new place.
+        new: The test of ε = 0 on held-out places, if there are two or more.
         new_spread: Its intervals.
         chosen: Whether ε was chosen on held-out data, and not given.
     """
@@ -48,31 +50,46 @@ class Findings:
         how = "chosen on held-out data" if self.chosen else "as given"
         which = "its own policy" if epsilon else "the one policy that all share"
         paragraphs = [
-            f"In each known {place}, use {which} (ε = {epsilon:g}, {how}). {test(self.home)}"
+            f"In each known {place}, use {which} (ε = {epsilon:g}, {how}). {compared(self.home)}"
         ]
+        for name in (name for name in self.home.baselines.index if is_beaten(self.home, name)):
+            paragraphs.append(f"Unless you need that ε, {name} is the better choice there.")
         if predicted := [name for name, each in self.problem.evidence.items() if each.predicted]:
             paragraphs.append(
                 f"There are no logs for {some(predicted)}. The policy there is predicted from the "
                 "others and from its own dynamics, and was not tested."
             )
-        tested = test(self.new) if self.new else f"That needs a second {place} to be tested."
-        paragraphs.append(f"In a new {place}, use the policy in the folder {NEW_FOLDER}. {tested}")
-        return paragraphs
+        advice = f"In a new {place}, use the policy in the folder {NEW_FOLDER}."
+        if self.new is None:
+            return [*paragraphs, f"{advice} It takes a second {place} to test that."]
+        if self.for_new.method == POOLED:
+            advice += f" It is {POOLED}, which pycal's own policy for all places does not beat."
+            return [*paragraphs, f"{advice} {compared(self.new, 'that one')}"]
+        return [*paragraphs, f"{advice} {compared(self.new)}"]
 
 
-def test(choice: Choice) -> str:
+def compared(choice: Choice, subject: str = "it") -> str:
     """How the chosen policies did against each kind of cloning, by both measures."""
     sentences = []
     for name, row in choice.baselines.iterrows():
-        decisions = standing(row["log_loss_low"], row["log_loss_high"])
-        course = standing(row["low"], row["high"])
+        decisions, course = _standings(row)
+        joined = "or" if decisions.startswith("not") else "and"
+        second = f" {joined} at" if decisions == course else f", and {course} at"
         sentences.append(
-            f"Against {name}, it is {decisions} at predicting held-out decisions, and {course} "
-            "at matching where they lead."
+            f"Against {name}, {subject} is {decisions} at predicting held-out decisions{second} "
+            "matching where they lead."
         )
-    if (choice.baselines[["low", "log_loss_low"]] > 1e-9).all(axis=1).any():
-        sentences.append("Unless you need its constraint, cloning is the better choice here.")
     return " ".join(sentences)
+
+
+def is_beaten(choice: Choice, baseline: str) -> bool:
+    """Whether a baseline is clearly better by one measure, and clearly worse by none."""
+    standings = _standings(choice.baselines.loc[baseline])
+    return "worse" in standings and "better" not in standings
+
+
+def _standings(row: pd.Series) -> tuple[str, str]:
+    return standing(row["log_loss_low"], row["log_loss_high"]), standing(row["low"], row["high"])
 
 
 def standing(low: float, high: float) -> str:

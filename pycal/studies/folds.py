@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from pycal.data import Demonstrations, Endings, Environment, Problem
-from pycal.data.dynamics import END
+from pycal.data.dynamics import END, shares
 from pycal.data.experts import Steps, locate
 from pycal.data.table import Coded
 from pycal.errors import InputError
@@ -82,6 +82,11 @@ def counts_of(problem: Problem) -> dict[Hashable, np.ndarray]:
         elif not problem.environments[name].predicted:
             counts[name] = mdp.expert
     return counts
+
+
+def pooled_cloning(problem: Problem) -> np.ndarray:
+    """The frequencies in all environments together; uniform in a state that none shows."""
+    return shares(np.sum(list(counts_of(problem).values()), axis=0), problem.first.uniform)
 
 
 def _held_out(problem: Problem, logs: Mapping[Hashable, Demonstrations | None]) -> Problem:

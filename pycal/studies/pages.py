@@ -23,8 +23,8 @@ class Section(NamedTuple):
     details: Mapping[str, pd.DataFrame] | None = None
 
 
-def render(title: str, sections: Sequence[Section]) -> str:
-    """The page. All text in it is escaped."""
+def render(title: str, sections: Sequence[Section], size: tuple[float, float] = (6.4, 4.8)) -> str:
+    """The page, with pictures of this size in inches. All text in it is escaped."""
     import jinja2
 
     source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
@@ -35,7 +35,7 @@ def render(title: str, sections: Sequence[Section]) -> str:
             "details": [(name, table_html(t)) for name, t in (section.details or {}).items()],
             "table": None if section.table is None else table_html(section.table),
             "pictures": [
-                (name, _png(name, draw)) for name, draw in (section.pictures or {}).items()
+                (name, _png(name, draw, size)) for name, draw in (section.pictures or {}).items()
             ],
         }
         for section in sections
@@ -64,10 +64,10 @@ def _figure(value: float) -> str:
     return f"{round(value, 6) + 0:.5g}"
 
 
-def _png(title: str, draw: Callable[..., Any]) -> str:
+def _png(title: str, draw: Callable[..., Any], size: tuple[float, float]) -> str:
     from matplotlib.figure import Figure
 
-    figure, buffer = Figure(layout="constrained"), io.BytesIO()
+    figure, buffer = Figure(size, layout="constrained"), io.BytesIO()
     draw(ax=figure.subplots()).set_title(title, parse_math=False)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # glyphs that a font lacks
         figure.savefig(buffer, format="png", dpi=110, metadata={"Software": None})

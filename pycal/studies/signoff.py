@@ -1,21 +1,50 @@
 """`pycal.report`: from logs to checked policies, with one page for whoever signs them off."""
 
 import textwrap
+from collections.abc import Callable
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
+
 from pycal.data import Problem
 from pycal.errors import InputError, number
 from pycal.files.results import check_result_folder, write_result
+from pycal.progress import progress_bar
+from pycal.solving.job import Job
 from pycal.solving.solve import solve
-from pycal.studies.findings import NEW_FOLDER, Findings
-from pycal.studies.folds import logs_of
+from pycal.steps.bounds import prove_floor
+from pycal.steps.descent import TOLERANCE, improve_by_descent
+from pycal.steps.policies import offer_experts
+from pycal.studies.findings import NEW_FOLDER, Findings, is_beaten
+from pycal.studies.folds import by_environment, by_episode, logs_of, pooled_cloning
 from pycal.studies.signoff_page import page
 from pycal.studies.spread import spreads
-from pycal.studies.validation import Learner, choose_epsilon
+from pycal.studies.validation import POOLED, Choice, Learner, by_epsilon, choice_of, cross_validate
 
-_EPSILONS = (0, 0.02, 0.1, 0.3, 1)
+_EPSILONS, _FOLDS = (0, 0.02, 0.1, 0.3, 1), 5
+
+
+class _Quick:
+    """Descent alone. A report's folds and samples need no bound, and no better cross policy."""
+
+    name = "descent"
+
+    def run(self, job: Job) -> None:
+        prove_floor(job)
+        experts = offer_experts(job)
+        improve_by_descent(job, job.best or experts, 3 * TOLERANCE)
+
+
+class _Pooled:
+    """Pooled cloning as a method, so that it is saved and used as any result is."""
+
+    name = POOLED
+
+    def run(self, job: Job) -> None:
+        policy = pooled_cloning(job.problem)
+        job.offer(np.array([policy] * len(job.problem.mdps)), policy)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,7 +52,9 @@ class Report(Findings):
     """What `report` found."""
 
     def __repr__(self) -> str:
-        return "\n\n".join(textwrap.fill(each, 100) for each in self.advice())
+        return "\n\n".join(
+            textwrap.fill(each, 100, break_on_hyphens=False) for each in self.advice()
+        )
 
 
 def report(
@@ -37,12 +68,14 @@ def report(
 ) -> Report:
     """Choose ε, solve, test against cloning, and write the result with `report.html`.
 
-    The best one policy for all places goes to the folder `new-place` inside `out`.
+    The policy for a new place goes to the folder `new-place` inside `out`. It is the cross policy
+    at ε = 0, or pooled cloning if held-out places show that to be better.
 
     Args:
         problem: It needs demonstrations, with two or more episodes somewhere.
         out: The result's folder.
-        epsilon: By default the problem's own, or else the best on held-out episodes.
+        epsilon: By default the problem's own, or else the one with the least held-out log-loss
+            among those whose mismatch is within a standard error of the least.
         samples: For the intervals, as in `bootstrap`.
         time_limit: Seconds for each solve.
         progress: Whether to show bars on a terminal.
@@ -54,16 +87,28 @@ def report(
     folder, given = Path(out), problem.epsilon if epsilon is None else number("epsilon", epsilon)
     check_result_folder(folder, with_report=True)
     check_result_folder(folder / NEW_FOLDER)
-    settings: dict = {"time_limit": time_limit, "progress": progress}
-    home = choose_epsilon(problem, _EPSILONS if given is None else [given], **settings)
+    learner = Learner(_Quick(), None, time_limit)
+
+    def tested(split: Callable, epsilons: list[float]) -> Choice:
+        folds = split(problem, _FOLDS, np.random.default_rng(0))
+        every = cross_validate(progress_bar(progress, "folds", iterable=folds), epsilons, learner)
+        table = by_epsilon(every)
+        best = table.loc[table["mismatch"].idxmin()]
+        close = table[table["mismatch"] <= best["mismatch"] + best["standard_error"]]
+        return choice_of(every, close["epsilon"][close["log_loss"].round(9).idxmin()])
+
+    home = tested(by_episode, list(_EPSILONS) if given is None else [given])
     several = sum(not each.predicted for each in problem.environments.values()) > 1
-    new = choose_epsilon(problem, [0], "new", **settings) if several else None
+    new = tested(by_environment, [0]) if several else None
+    cloning = new is not None and is_beaten(new, POOLED)
+    settings: dict = {"time_limit": time_limit, "progress": progress}
     result = solve(problem, epsilon=home.epsilon, **settings)
-    for_new = solve(problem, epsilon=0, **settings) if home.epsilon else result
+    for_new = solve(problem, _Pooled() if cloning else "first-order", epsilon=0, **settings)
     if "interrupted" in (result.stopped, for_new.stopped):
         raise KeyboardInterrupt
-    learner = Learner(None, None, time_limit)
-    spread, new_spread = spreads(problem, [home.epsilon, 0], samples, 0, learner, progress)
+    new_learner = learner._replace(method=_Pooled()) if cloning else learner
+    solves = [(learner, home.epsilon), (new_learner, 0.0)]
+    spread, new_spread = spreads(problem, solves, samples, 0, progress)
     found = Report(problem, folder, result, home, spread, for_new, new, new_spread, given is None)
     text = page(found)
     write_result(for_new, folder / NEW_FOLDER)

@@ -26,7 +26,7 @@ def page(found: Findings) -> str:
     logs = counts_of(found.problem)
     counts = {name: logs[name] for name, each in found.problem.evidence.items() if each.steps}
     sections = _advice(found, counts), _tests(found), _policies(found, counts)
-    return render(REPORT_TITLE, [*sections, _thin(found, counts), _method(found)])
+    return render(REPORT_TITLE, [*sections, _thin(found, counts), _method(found)], size=(5, 3.6))
 
 
 def _advice(found: Findings, counts: dict) -> Section:
@@ -54,13 +54,16 @@ def _tests(found: Findings) -> Section:
                 difference, low, high = (
                     row[prefix + each] for each in ("difference", "low", "high")
                 )
+                digits = max(3 - int(np.log10(max(abs(row[measure]), 1e-4)) + 1), 0)
                 cells = {"Where": where, "Against": name, "Measure": title}
                 cells |= {
                     "Verdict": standing(low, high),
                     "Ours": f"{row[measure] + difference:.3g}",
                 }
                 cells |= {"Cloning": f"{row[measure]:.3g}"}
-                rows.append(cells | {"Difference, 95% interval": f"{low:+.2g} to {high:+.2g}"})
+                rows.append(
+                    cells | {"Difference, 95% interval": f"{low:+.{digits}f} to {high:+.{digits}f}"}
+                )
     text = (
         "Cloning copies how often each action was logged in each state: from one place's own logs, "
         "or from all logs pooled. Both it and our policies were learned from a part of the logs, "
@@ -90,7 +93,8 @@ def _policies(found: Findings, counts: dict) -> Section:
         "is another policy. The band holds 95% of the policies learned from logs that were drawn "
         f"again by {found.name('episode')}. It cannot show what no log has seen. Dots are the "
         "logged shares, larger where there were more decisions. The scale is stretched near 0, so "
-        f"that rare actions show.\n\nUp to {_MOST_PLACES} places, {_MOST_ACTIONS} actions and the "
+        "that rare actions show. A chance is 0 in a state where the action is unavailable, as it "
+        f"is where no log shows it and no dynamics were given.\n\nUp to {_MOST_PLACES} places, {_MOST_ACTIONS} actions and the "
         "most visited states are drawn. policies.csv has them all."
     )
     return Section("The policies, and how sure we are", text, None, pictures, details)
@@ -168,8 +172,8 @@ def _method(found: Findings) -> Section:
         "\n\nFor today's readings, run: pycal predict FOLDER FILE --environment NAME. For a new "
         f"place, give the folder {NEW_FOLDER} in there, and no environment.\n\n"
         "Each value of ε scored as follows on held-out episodes."
-        + " The best was picked on the same data, which flatters it a little."
-        * found.chosen
+        + " The least surprise won, among those with about the least drift. Picking on the same "
+        "data flatters it a little." * found.chosen
     )
     names = {"epsilon": "ε", "mismatch": "Drift", "standard_error": "Its standard error"}
     return Section(

@@ -62,34 +62,30 @@ def bootstrap(
     if not isinstance(problem, Problem):
         raise InputError("bootstrap needs a pycal.Problem; give your own rows as extend=")
     epsilon = required_epsilon(problem.epsilon if epsilon is None else epsilon)
-    return spreads(
-        problem, [epsilon], samples, seed, Learner(method, extend, time_limit), progress
-    )[0]
+    solves = [(Learner(method, extend, time_limit), epsilon)]
+    return spreads(problem, solves, samples, seed, progress)[0]
 
 
 def spreads(
-    problem: Problem,
-    epsilons: list[float],
-    samples: int,
-    seed: int,
-    learner: Learner,
-    progress: bool,
+    problem: Problem, solves: list[tuple[Learner, float]], samples: int, seed: int, progress: bool
 ) -> list[Spread]:
-    """One for each ε, from the same samples."""
+    """One for each way to solve and its ε, from the same samples."""
     logs, rng, first = logs_of(problem), np.random.default_rng(seed), problem.first
     if not any(each.first.sum() > 1 for each in logs.values()):
         raise InputError("a bootstrap needs demonstrations, with two or more episodes")
-    drawn: dict[float, list] = {epsilon: [] for epsilon in epsilons}
+    drawn: list[list] = [[] for _ in solves]
     for _ in progress_bar(progress, "samples", iterable=range(count("samples", samples, 2))):
         sample = with_logs(problem, {name: resampled(each, rng) for name, each in logs.items()})
-        for epsilon, result in learner.solve(sample, list(drawn)).items():
+        for policies, (learner, epsilon) in zip(drawn, solves, strict=True):
+            result = learner.solve(sample, [epsilon])[epsilon]
+            assert result.cross_policy is not None
             tables = result.cross_policy, *result.policies.values()
             layouts = sample.layout, problem.layout
-            drawn[epsilon].append([fit_policy(first, table, layouts)[0] for table in tables])
+            policies.append([fit_policy(first, table, layouts)[0] for table in tables])
 
     def spread(policies: list) -> Spread:
         low, high = np.quantile(policies, [0.025, 0.975], axis=0, method="weibull")
         cross, *own = (Interval(*map(first.table, ends)) for ends in zip(low, high, strict=True))
         return Spread(*cross, FrozenDict(zip(problem.mdps, own, strict=True)))
 
-    return [spread(drawn[epsilon]) for epsilon in epsilons]
+    return list(map(spread, drawn))

@@ -16,7 +16,7 @@ from pycal.evaluation.transfer import fit_policy
 from pycal.methods import Method
 from pycal.progress import progress_bar
 from pycal.solving.solve import solve_for_each
-from pycal.studies.folds import Fold, by_environment, by_episode, counts_of
+from pycal.studies.folds import Fold, by_environment, by_episode, counts_of, pooled_cloning
 from pycal.studies.pages import table_html, table_text
 from pycal.studies.tradeoff import checked_epsilons
 
@@ -24,6 +24,8 @@ LEAST_CHANCE = 1e-4
 """In a log-loss, a decision counts as at least so probable."""
 
 _MEASURES = ["mismatch", "log_loss"]
+_SPLITTERS = {"home": by_episode, "new": by_environment}
+_CLONING = POOLED, _OWN = "pooled cloning", "own cloning"
 
 
 class Learner(NamedTuple):
@@ -126,30 +128,48 @@ def choose_epsilon(
         time_limit: Seconds for each solve.
         progress: Whether to show a bar on a terminal.
     """
-    splitters = {"home": by_episode, "new": by_environment}
     if not isinstance(problem, Problem):
         raise InputError("choose_epsilon needs a pycal.Problem; give your own rows as extend=")
-    if purpose not in splitters:
-        raise unknown("purpose", purpose, splitters)
-    epsilons, learner, rows = checked_epsilons(epsilons), Learner(method, extend, time_limit), []
-    splits = splitters[purpose](problem, count("folds", folds, 2), np.random.default_rng(seed))
-    for place, fold in enumerate(progress_bar(progress, f"{purpose} folds", iterable=splits)):
+    if purpose not in _SPLITTERS:
+        raise unknown("purpose", purpose, _SPLITTERS)
+    splits = _SPLITTERS[purpose](problem, count("folds", folds, 2), np.random.default_rng(seed))
+    splits = progress_bar(progress, f"{purpose} folds", iterable=splits)
+    every = cross_validate(splits, checked_epsilons(epsilons), Learner(method, extend, time_limit))
+    table = by_epsilon(every)
+    best = table["mismatch"] <= table["mismatch"].min() + 1e-6 * problem.first.unit
+    return choice_of(every, table["epsilon"][best.idxmax()])
+
+
+def cross_validate(folds: Iterable[Fold], epsilons: list[float], learner: Learner) -> pd.DataFrame:
+    """The scores of each ε and each kind of cloning, in each fold and held-out environment."""
+    rows = []
+    for place, fold in enumerate(folds):
         results = learner.solve(fold.training, epsilons)
         for name, counts in counts_of(fold.held_out).items():
             for key, table in _candidates(fold, results, name):
                 rows.append((key, place, name, *_scores(fold, name, counts, table)))
-    every = pd.DataFrame(rows, columns=["epsilon", "fold", "environment", *_MEASURES])
-    by_fold = every.groupby(["epsilon", "fold"], sort=False)[_MEASURES].mean()
-    ours = every["epsilon"].isin(epsilons)
-    table = pd.DataFrame([_summary(e, by_fold.loc[e]) for e in sorted(epsilons)])
-    rounding = 1e-6 * problem.first.unit
-    chosen = table["epsilon"][(table["mismatch"] <= table["mismatch"].min() + rounding).idxmax()]
-    baselines = {
-        name: _paired(by_fold.loc[chosen], by_fold.loc[name])
-        for name in every["epsilon"][~ours].unique()
-    }
-    scores = every[ours].astype({"epsilon": float}).reset_index(drop=True)
-    return Choice(float(chosen), table, scores, pd.DataFrame(baselines).T.rename_axis("baseline"))
+    return pd.DataFrame(rows, columns=["epsilon", "fold", "environment", *_MEASURES])
+
+
+def by_epsilon(every: pd.DataFrame) -> pd.DataFrame:
+    """`Choice.table`, from what `cross_validate` gave."""
+    ours = every[~every["epsilon"].isin(_CLONING)].astype({"epsilon": float})
+    folds = ours.groupby(["epsilon", "fold"])[_MEASURES].mean().groupby("epsilon")
+    columns = {"mismatch": ("mismatch", "mean"), "standard_error": ("mismatch", "sem")}
+    return folds.agg(**columns, log_loss=("log_loss", "mean")).reset_index()
+
+
+def choice_of(every: pd.DataFrame, epsilon: float) -> Choice:
+    """One ε beside the baselines, from what `cross_validate` gave."""
+
+    def by_fold(key: float | str) -> pd.DataFrame:
+        return every[every["epsilon"] == key].groupby("fold")[_MEASURES].mean()
+
+    cloned = every["epsilon"].isin(_CLONING)
+    names = every["epsilon"][cloned].unique()
+    baselines = pd.DataFrame({name: _paired(by_fold(epsilon), by_fold(name)) for name in names})
+    scores = every[~cloned].astype({"epsilon": float}).reset_index(drop=True)
+    return Choice(float(epsilon), by_epsilon(every), scores, baselines.T.rename_axis("baseline"))
 
 
 def _candidates(
@@ -159,10 +179,10 @@ def _candidates(
     for epsilon, result in results.items():
         yield epsilon, result.policies.get(name, result.cross_policy)
     first, counts = fold.training.first, counts_of(fold.training)
-    pooled = shares(np.sum(list(counts.values()), axis=0), first.uniform)
-    yield "pooled cloning", first.table(pooled)
+    pooled = pooled_cloning(fold.training)
+    yield POOLED, first.table(pooled)
     if name in counts:
-        yield "own cloning", first.table(shares(counts[name], pooled))
+        yield _OWN, first.table(shares(counts[name], pooled))
 
 
 def _scores(fold: Fold, name: Hashable, counts: np.ndarray, table: pd.DataFrame) -> list[float]:
@@ -170,12 +190,6 @@ def _scores(fold: Fold, name: Hashable, counts: np.ndarray, table: pd.DataFrame)
     policy, _ = fit_policy(mdp, table, (fold.training.layout, fold.held_out.layout))
     surprise = -np.log(np.maximum(policy, LEAST_CHANCE))
     return [mdp.mismatch(policy), float((counts * surprise).sum() / counts.sum())]
-
-
-def _summary(epsilon: float, by_fold: pd.DataFrame) -> dict[str, float]:
-    mismatch, log_loss = by_fold["mismatch"], by_fold["log_loss"]
-    figures = {"mismatch": mismatch.mean(), "standard_error": mismatch.sem()}
-    return {"epsilon": epsilon, **figures, "log_loss": log_loss.mean()}
 
 
 def _paired(ours: pd.DataFrame, theirs: pd.DataFrame) -> dict[str, float]:
