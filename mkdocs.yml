@@ -5,6 +5,8 @@ theme:
 nav:
   - index.md
   - tutorial.md
+  - logs.md
+  - experts.md
   - model.md
   - methods.md
   - data.md

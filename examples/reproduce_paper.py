@@ -21,6 +21,7 @@ WINDY = SimpleNamespace(
     **runpy.run_path(str(Path(__file__).parents[1] / "models/windy_gridworld.py"))
 )
 ROUTES = {"paper": "mccormick", "default": "auto"}
+SCARCE_WAYS = [(route, "discounted-visits") for route in ROUTES] + [("default", "shared-cost")]
 
 
 def sarsa(wind, rng, episodes=20_000, rate=0.1, exploration=0.1):
@@ -106,18 +107,26 @@ def main(
     def steps(result, where):
         return pycal.evaluate(result, where, goal=WINDY.GOAL).steps
 
-    def third_policy(third, route, epsilon):
-        changed = problem.replace(environments=logged | {"world3": third})
+    def third_policy(changed, route, epsilon):
         return pycal.solve(changed, ROUTES[route], epsilon=epsilon).policies["world3"]
 
-    def scarce(route, epsilon):
-        thirds = {n: demonstrated(worlds, "world3", experts["world3"], n) for n in scarce_counts}
-        policies = {n: third_policy(third, route, epsilon) for n, third in thirds.items()}
-        return steps(policies, worlds)[["world3"]].T
+    def with_third(policy, count, estimator=problem.estimator):
+        third = demonstrated(worlds, "world3", policy, count)
+        return problem.replace(environments=logged | {"world3": third}, estimator=estimator)
+
+    def scarce(route, estimator):
+        few = {count: with_third(experts["world3"], count, estimator) for count in scarce_counts}
+        rows = {
+            epsilon: steps(
+                {n: third_policy(each, route, epsilon) for n, each in few.items()}, worlds
+            )
+            for epsilon in scarce_epsilons
+        }
+        return pd.DataFrame({epsilon: table["world3"] for epsilon, table in rows.items()}).T
 
     def corrupted(route, epsilon):
         """World 3's expert is logged with its moves mixed up; score against the true expert."""
-        third = demonstrated(worlds, "world3", np.roll(experts["world3"], 1, axis=1), episodes)
+        third = with_third(np.roll(experts["world3"], 1, axis=1), episodes)
         scores = pycal.evaluate(third_policy(third, route, epsilon), problem, goal=WINDY.GOAL)
         return pd.DataFrame(
             {"mismatch": scores.mismatch["world3"], "steps": scores.steps["world3"]}
@@ -127,7 +136,7 @@ def main(
         "table1": by_route(lambda r, e: steps(results[r, e], worlds), epsilons),
         "table2": solver_table(problem, results, [e for e in epsilons if e], time_limit),
         "table3": by_route(lambda r, e: steps(results[r, e], unseen), epsilons),
-        "table4": by_route(scarce, scarce_epsilons).droplevel(1),
+        "table4": pd.concat({way: scarce(*way) for way in SCARCE_WAYS}, axis=1),
         "proposition10": by_route(corrupted, epsilons).droplevel(1),
     }
     folder = Path(out)

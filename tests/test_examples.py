@@ -103,7 +103,7 @@ def test_reproduce_paper(tmp_path):
     "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
 )
 def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
-    """Each page's Python blocks and `pycal` commands, in order, in a copy of the checkout's top."""
+    """Each page's Python blocks and commands, in order, in a copy of the checkout's top."""
     for name in ("models", "examples"):
         (tmp_path / name).symlink_to(ROOT / name)
     monkeypatch.chdir(tmp_path)
@@ -111,7 +111,10 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     for language, code in re.findall(r"^```(python|sh)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
-        for line in code.splitlines() if language == "sh" else ():
+        for line in code.replace("\\\n", "").splitlines() if language == "sh" else ():
+            if line.startswith("python examples/"):
+                _, file, *arguments = shlex.split(line, comments=True)
+                script(file)["main"](*arguments)
             if line.startswith("pycal ") and "--scheduler" not in line:
                 assert main(shlex.split(line, comments=True)[1:]) == 0, line
     for target in re.findall(r"\]\((?!http)([^)#]+)", text):

@@ -94,7 +94,8 @@ def _policies(found: Findings, counts: dict) -> Section:
         f"again by {found.name('episode')}. It cannot show what no log has seen. Dots are the "
         "logged shares, larger where there were more decisions. The scale is stretched near 0, so "
         "that rare actions show. A chance is 0 in a state where the action is unavailable, as it "
-        f"is where no log shows it and no dynamics were given.\n\nUp to {_MOST_PLACES} places, {_MOST_ACTIONS} actions and the "
+        "is where no log shows it and no dynamics were given.\n\n"
+        f"Up to {_MOST_PLACES} places, {_MOST_ACTIONS} actions and the "
         "most visited states are drawn. policies.csv has them all."
     )
     return Section("The policies, and how sure we are", text, None, pictures, details)

@@ -58,9 +58,8 @@ def test_each_environment_is_a_mean_over_its_own_episodes():
 def test_unseen_states_borrow_pooled_frequencies_then_uniform_ones():
     ring = np.eye(3)[[[1, 1], [2, 2], [0, 0]]]
     logs = {"a": [([0], [0])], "b": [([1], [1])] * 3 + [([1], [0])]}
-    mdp = Problem(
-        {k: Environment(ring, [1, 0, 0], demonstrations=v) for k, v in logs.items()}, 0.5
-    ).first
+    environments = {k: Environment(ring, [1, 0, 0], demonstrations=v) for k, v in logs.items()}
+    mdp = Problem(environments, 0.5, estimator="frequencies").first
     policy = mdp.expert / mdp.expert.sum(axis=1, keepdims=True)
     assert policy == pytest.approx(np.array([[1, 0], [0.25, 0.75], [0.5, 0.5]]))
     assert mdp.evidence.borrowed_share == pytest.approx(3 / 7)
@@ -137,7 +136,7 @@ def test_logs_that_give_no_dynamics_are_refused(logs, message):
         from_logs(a=logs)
 
 
-@pytest.mark.parametrize("estimator", ["frequencies", "discounted-visits"])
+@pytest.mark.parametrize("estimator", ["shared-cost", "frequencies", "discounted-visits"])
 def test_ten_demonstrations_are_enough_beside_plenty_elsewhere(estimator):
     worlds, logged = script("models/windy_gridworld.py")["build"](), {}
     for name, world in worlds.environments.items():

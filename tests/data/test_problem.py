@@ -45,7 +45,7 @@ def changed(array, index, value):
         ({"initial": [0.5, 0.4]}, "sum to 0.9"),
         ({"initial": [1, 0, 0]}, "shape"),
         ({"policy": changed(POLICY, 1, 0)}, "'high'.*sum to 0"),
-        ({"policy": None}, "exactly one"),
+        ({"policy": None}, "has no expert"),
         ({"policy": None, "expert": POLICY / 2}, "mass 1, .* 10 is expected.*divide"),
         ({"policy": None, "expert": POLICY * 4.9}, "mass 9.8.*cut-off"),
         ({"transitions": changed(MOVES, (0, 0), 0)}, "'low'.*'a'.*unavailable"),

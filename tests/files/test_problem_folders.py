@@ -171,7 +171,7 @@ def test_some_environments_may_have_measures_and_others_logs(tmp_path):
 def test_logs_alone_with_features_write_and_read_back(tmp_path):
     features = "feature,state,action,value\nfuel,007,None,2\nfuel,unseen,None,1\n"
     changes = {"transitions.csv": None, "initial.csv": None, "features.csv": features}
-    problem = pycal.read_problem(write(tmp_path / "logs", changes))
+    problem = pycal.read_problem(write(tmp_path / "logs", changes), estimator="frequencies")
     assert problem.first.target == pytest.approx([2])
     pycal.write_problem(problem, tmp_path / "copy")
     assert not (tmp_path / "copy/transitions.csv").exists()

@@ -106,3 +106,10 @@ def test_a_sweep_without_policies_does_not_replace_one_with_them(tmp_path):
     with pytest.raises(pycal.InputError, match="no policies"):
         pycal.sweep(model, [0.2], "mccormick").save(tmp_path)
     pycal.sweep(opposites(), [0.3], "mccormick").save(tmp_path)
+
+
+def test_a_study_from_before_the_new_default_says_how_to_resume(tmp_path):
+    shutil.copytree(STORED / "version1/study", tmp_path, dirs_exist_ok=True)
+    problem = pycal.read_problem(STORED / "version1/problem", estimator="shared-cost")
+    with pytest.raises(pycal.InputError, match='estimator = "frequencies"'):
+        pycal.compare({"problem": problem}, [0.2], ["mccormick"], out=tmp_path)

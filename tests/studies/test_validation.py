@@ -1,8 +1,10 @@
 import numpy as np
+import pyomo.environ as pyo
 import pytest
+import scipy.stats
 
 import pycal
-from pycal.studies import validation
+from pycal.studies import folds
 from tests.problems import machines, opposites
 
 
@@ -18,7 +20,7 @@ def coins(chances, episodes, steps, alone=False):
         )
         for name, chance in enumerate(chances)
     }
-    return pycal.Problem(environments, 0.9)
+    return pycal.Problem(environments, 0.9, estimator="frequencies")
 
 
 @pytest.mark.parametrize("alone", [False, True])
@@ -28,6 +30,25 @@ def test_like_experts_are_pooled_and_unlike_ones_are_not(alone):
     assert choice.epsilon == 1
     assert choice.table["mismatch"].is_monotonic_decreasing
     assert len(choice.scores) == 3 * 5 * 2
+    assert "beats pooled cloning; it does not beat own cloning" in repr(choice)
+    assert choice.baselines.loc["own cloning", "difference"] == pytest.approx(0, abs=1e-6)
+
+
+def test_the_baselines_by_hand():
+    """Each expert takes action 1 in this share of its steps. A mismatch is 20 |p − q|."""
+    shares = np.array([0.1, 0.2, 0.6, 1])
+    environments = {
+        name: pycal.Environment(demonstrations=[([0] * 11, 1 * (np.arange(10) < 10 * share))])
+        for name, share in enumerate(shares)
+    }
+    problem = pycal.Problem(environments, 0.9, estimator="frequencies")
+    choice = pycal.choose_epsilon(problem, [0], "new")
+    others = [np.delete(shares, place) for place in range(4)]
+    pooled, ours = (20 * np.abs(shares - f(others, axis=1)) for f in (np.mean, np.median))
+    interval = scipy.stats.ttest_rel(ours, pooled).confidence_interval()
+    assert choice.baselines.loc["pooled cloning"].iloc[:4].tolist() == pytest.approx(
+        [pooled.mean(), (ours - pooled).mean(), *interval], abs=0.05
+    )
 
 
 def test_a_new_environment_is_scored_by_the_cross_policy():
@@ -36,22 +57,45 @@ def test_a_new_environment_is_scored_by_the_cross_policy():
     assert "epsilon = 0" in repr(choice)
 
 
-@pytest.mark.parametrize("split", [validation._by_episode, validation._by_environment])
-def test_held_out_steps_do_not_reach_the_pooled_frequencies(split):
-    """One episode alone shows state 1. Without it, the other environment knows nothing there."""
-    ring = np.eye(2)[[[1, 1], [0, 0]]]
-    logs = {"a": [([0], [0])] * 2, "b": [([0], [0]), ([0, 1], [0, 1])]}
-    problem = pycal.Problem(
-        {k: pycal.Environment(ring, [1, 0], demonstrations=v) for k, v in logs.items()}, 0.9
-    )
-    trained = [fold.training.mdps for fold in split(problem, 2, np.random.default_rng(0))]
-    shares = sorted(
-        mdps["a"].expert[1, 1] / mdps["a"].expert[1].sum() for mdps in trained if "a" in mdps
-    )
-    assert shares[0] == pytest.approx(0.5)
-    assert problem.mdps["a"].expert[1, 0] == 0
+@pytest.mark.parametrize("alone", [False, True])
+def test_neither_side_of_a_fold_owes_anything_to_the_other(alone):
+    def fold(of_b):
+        given = () if alone else (np.full((2, 2, 2), 0.5), [1, 0])
+        logs = {"a": [([0, 0, 1, 0], [0, 1, 0])], "b": [([0, 1, 1, 0, 0], of_b)]}
+        environments = {k: pycal.Environment(*given, demonstrations=v) for k, v in logs.items()}
+        problem = pycal.Problem(environments, 0.9)
+        split = folds.by_environment(problem, 2, np.random.default_rng(0))
+        return {next(iter(each.held_out.mdps)): each for each in split}
+
+    one, other = fold([0, 1, 0, 1]), fold([1, 0, 1, 0])
+    for part in (lambda f: f["a"].held_out.first, lambda f: f["b"].training.first):
+        assert part(one).expert == pytest.approx(part(other).expert, abs=1e-12)
+        assert (part(one).transitions != part(other).transitions).nnz == 0
 
 
-def test_home_needs_demonstrations():
-    with pytest.raises(pycal.InputError, match="needs demonstrations"):
-        pycal.choose_epsilon(machines())
+def at_most_a_fifth(model):
+    model.rule = pyo.Constraint(expr=model.cross_policy[0, 1] <= 0.2)
+
+
+def test_the_users_rows_hold_in_every_fold_and_sample():
+    problem = coins([0.9, 0.9], 4, 50)
+    choice = pycal.choose_epsilon(problem, [0], folds=2, extend=at_most_a_fifth, time_limit=10)
+    assert choice.table["mismatch"][0] == pytest.approx(14, abs=1)
+    assert "does not beat pooled cloning" in choice.verdict
+    spread = pycal.bootstrap(problem, 0, samples=3, extend=at_most_a_fifth)
+    assert spread.high.loc[0, 1] == pytest.approx(0.2, abs=1e-6)
+
+
+def test_a_bootstrap_has_the_width_that_theory_gives():
+    problem = coins([0.5], 100, 4)
+    spread = pycal.bootstrap(problem, epsilon=1, samples=100)
+    width = (spread.high - spread.low).loc[0, 1]
+    assert width == pytest.approx(2 * 1.96 * np.sqrt(0.25 / 400), rel=0.3)
+    logged = problem.first.expert[0, 1] / 10
+    assert spread.policies[0].low.loc[0, 1] < logged < spread.policies[0].high.loc[0, 1]
+
+
+def test_home_and_the_bootstrap_need_demonstrations():
+    for study in (pycal.choose_epsilon, pycal.bootstrap):
+        with pytest.raises(pycal.InputError, match="needs demonstrations"):
+            study(machines())

@@ -112,7 +112,7 @@ def solve_sites(
 ) -> Result:
     """Solve by consensus, with each environment in a problem folder that only a worker reads.
 
-    Only labels, settings, policies and scalars travel. Frequencies are not pooled across sites.
+    Only labels, settings, policies and scalars travel. Each site estimates its expert alone.
     A site that is gone for good raises `ConnectionError`. If the scheduler dies, the best policies
     so far are returned. The other arguments are those of `solve`.
 
