@@ -1,6 +1,6 @@
 """Pictures. Each function draws on the matplotlib axes that it is given, or on new ones."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -47,7 +47,7 @@ def policy(table: pd.DataFrame, ax: Any = None) -> Any:
 
 def chances(
     policy: pd.Series,
-    interval: tuple[pd.Series, pd.Series] | None = None,
+    interval: Sequence[pd.Series] | None = None,
     logged: pd.DataFrame | None = None,
     ax: Any = None,
 ) -> Any:
@@ -63,7 +63,7 @@ def chances(
     places = policy.index.to_numpy(float) if numeric else np.arange(len(policy))
     if interval is not None:
         draw = ax.fill_between if numeric else partial(ax.vlines, linewidth=5)
-        draw(places, *interval, color="C0", alpha=0.25, label="95% interval")
+        draw(places, *interval, color="C0", alpha=0.25, label="interval")
     ax.plot(places, policy, "-" if numeric else "D", color="C0", label="policy", clip_on=False)
     if logged is not None:
         size = 4 + 36 * np.sqrt(logged["visits"] / logged["visits"].max())

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from pycal.data import experts
 from pycal.data.cost_class import CostClass
 from pycal.data.derive import Environments, Observed, blaming
-from pycal.data.dynamics import Dynamics, checked_policy
+from pycal.data.dynamics import Dynamics, checked_policy, shares
 from pycal.data.experts import Expert
 from pycal.data.frozen import frozen_array
 from pycal.data.labels import Labels
@@ -96,10 +96,12 @@ def assemble(
         target = frozen_array(matrix.T @ expert.occupation.ravel())
     else:
         (matrix, target), names = default_features(dynamics, expert.occupation, expert.end), None
+    policy = shares(expert.occupation, 0.0) if expert.policy is None else expert.policy
     return Mdp(
         **{field.name: getattr(dynamics, field.name) for field in fields(Dynamics)},
         name=name,
         expert=frozen_array(expert.occupation),
+        expert_policy=frozen_array(policy),
         features=matrix,
         feature_names=names,
         target=target,

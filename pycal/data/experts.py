@@ -15,11 +15,12 @@ ESTIMATORS = ("shared-cost", "frequencies", "discounted-visits")
 
 
 class Expert(NamedTuple):
-    """A measure `[state, action]`, the end state's occupation, and what they rest on."""
+    """A measure `[state, action]`, the end state's occupation, and how they were estimated."""
 
     occupation: np.ndarray
     end: float
     evidence: Evidence | None = None
+    policy: np.ndarray | None = None
 
 
 class Steps(NamedTuple):
@@ -145,7 +146,7 @@ def estimated_expert(
     episodes = 0 if steps is None else int(steps.logs.first.sum())
     evidence = Evidence(episodes, int(counts.sum()), tail, borrowed, predicted=steps is None)
     unlogged = float(measure[pooled == 0].sum() / mass)
-    return Expert(measure, end, replace(evidence, unlogged_share=unlogged))
+    return Expert(measure, end, replace(evidence, unlogged_share=unlogged), policy)
 
 
 def _discounted_visits(dynamics: Dynamics, steps: Steps) -> tuple[np.ndarray, np.ndarray, float]:

@@ -58,6 +58,7 @@ class Mdp(Dynamics):
     Attributes:
         name: The environment's label.
         expert: The expert's occupation measure `[state, action]`.
+        expert_policy: Its policy. Where nothing says what the expert would do, the row is empty.
         features: Ψ, with row `s * A + a` and one column a feature. The default has a column for
             each available pair, and a last one for the end state if anything terminates.
         feature_names: The labels of the user's features; `None` for the default ones.
@@ -69,6 +70,7 @@ class Mdp(Dynamics):
 
     name: Hashable
     expert: np.ndarray = field(repr=False)
+    expert_policy: np.ndarray = field(repr=False)
     features: sp.csr_array = field(repr=False)
     feature_names: Labels | None = field(repr=False)
     target: np.ndarray = field(repr=False)

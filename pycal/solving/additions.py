@@ -123,13 +123,19 @@ def is_linear(expression: Any) -> bool:
     return generate_standard_repn(expression, compute_values=False, quadratic=False).is_linear()
 
 
+def range_of(expression: Any) -> tuple[float, float]:
+    """The least and the most that its variables' bounds allow, by interval arithmetic."""
+    try:
+        least, most = compute_bounds_on_expr(expression)
+    except (ArithmeticError, ValueError, PyomoException):  # the compiler will say what is wrong
+        least = most = None
+    return -math.inf if least is None else least, math.inf if most is None else most
+
+
 def _is_idle(row: Any) -> bool:
     if not is_linear(row.body):
         return False
-    try:
-        least, most = np.array(compute_bounds_on_expr(row.body), dtype=float)  # NaN for no bound
-    except (ArithmeticError, ValueError, PyomoException):  # the compiler will say what is wrong
-        return False
+    least, most = range_of(row.body)
     return (row.lb is None or row.lb <= least) and (row.ub is None or most <= row.ub)
 
 

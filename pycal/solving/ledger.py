@@ -38,9 +38,10 @@ class Ledger:
             self.bound = next(iter(self.bounds()), None)
 
     def exchange(self, solution: Solution) -> None:
-        """Put an equally good solution in the place of the best. Rounding changes no score."""
+        """Put about as good a solution in the place of the best. Rounding changes no score."""
         same = abs(solution.objective - self._objective) <= _ROUNDING * self.size
         self.best = replace(solution, objective=self._objective) if same else solution
+        self._objectives = [(at, max(value, self._objective)) for at, value in self._objectives]
         self.bound = next(iter(self.bounds()), None)
 
     def prove(self, bound: Bound) -> None:
@@ -95,6 +96,11 @@ class Ledger:
         if self.best is None:
             return math.inf
         return self._objective - 0.99 * max(self.gap * abs(self._objective), self.resolution)
+
+    def room(self) -> float:
+        """By how much an optimal objective could be worse, and still be optimal."""
+        assert self.bound is not None
+        return max(self.bound.value - self.cutoff(), 0.0)
 
     def history(self, started: float, ended: float) -> Iterator[Milestone]:
         """Each improvement between two times, and the final figures. False bounds are left out."""

@@ -81,6 +81,8 @@ def _run(method: Method, job: Job, start: Solution | None, progress: bool) -> No
             job.prove(math.inf, "the model's own bounds and constants")
         elif isinstance(reason := method.run(job), str):
             job.watch.stopped = reason
+        if start is not None and not job.additions.uses_epsilon:
+            job.ledger.keep(start)  # a method may exchange the best for one that is a trifle worse
 
 
 def _result(job: Job) -> Result:

@@ -7,14 +7,21 @@ import numpy as np
 
 from pycal.data import Bound, Candidate
 from pycal.solvers import Highs, Outcome, Program
+from pycal.solvers.compiler import the_objective
+from pycal.solving.additions import range_of
 from pycal.solving.job import Job
 
 _APART = "each environment alone"
 
 
 def prove_floor(job: Job) -> None:
-    """No mismatch is below 0, if the cost class holds the weights 0."""
+    """No mismatch is below 0, if the cost class holds the weights 0.
+
+    No LP bounds a nonlinear objective, so there the floor is what the variables' ranges allow.
+    """
     stack = job.instance.stack
+    if job.additions.objective == "nonlinear":
+        job.prove(range_of(the_objective(job.model).expr)[0], "the variables' ranges")
     ours = job.additions.objective == "mismatch" and not job.additions.changed
     if ours and not stack.project_weights(np.zeros(len(stack.target))).any():
         job.prove(Bound(0.0, "the floor", up_to_epsilon=math.inf))

@@ -24,6 +24,7 @@ from pycal.evaluation.regions import OnePolicy
 from pycal.solvers import Budget, Ipopt, compile_model
 from pycal.solvers.compiler import the_objective
 from pycal.solving.job import Job
+from pycal.steps.faint import follow_experts
 
 _WORK = 1_500_000  # iterations × pairs, which is about a second on the windy benchmarks
 _GRACE = 0.5  # seconds, even after the time limit
@@ -67,6 +68,7 @@ def recentre(job: Job, unless: Solution | None = None) -> Solution | None:
     refused = centre is not best.centre and not _adopt(job, best, centre, best.values)
     if refused and job.extended and not budget.spent:
         _recentre_in_model(job, best, (lower[available], upper[available]), budget)
+    follow_experts(job)
     return job.best
 
 

@@ -52,8 +52,10 @@ class Findings:
         paragraphs = [
             f"In each known {place}, use {which} (ε = {epsilon:g}, {how}). {compared(self.home)}"
         ]
-        for name in (name for name in self.home.baselines.index if is_beaten(self.home, name)):
-            paragraphs.append(f"Unless you need that ε, {name} is the better choice there.")
+        ranked = self.home.baselines.sort_values("log_loss").index
+        if better := [name for name in ranked if is_beaten(self.home, name)]:
+            unless = "Unless the policies must stay close to each other"
+            paragraphs.append(f"{unless}, {better[0]} is the better choice there.")
         if predicted := [name for name, each in self.problem.evidence.items() if each.predicted]:
             paragraphs.append(
                 f"There are no logs for {some(predicted)}. The policy there is predicted from the "

@@ -1,8 +1,8 @@
 """Problems made from parts of a problem's logs, to learn from and to be scored against."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,9 +13,11 @@ from pycal.data.experts import Steps, locate
 from pycal.data.table import Coded
 from pycal.errors import InputError
 
+T = TypeVar("T")
+
 
 class Fold(NamedTuple):
-    """What is learned from, and what that is scored against, which owes nothing to the former."""
+    """What is learned from, and what that is scored against. No count enters both."""
 
     training: Problem
     held_out: Problem
@@ -34,7 +36,24 @@ def with_logs(problem: Problem, logs: Mapping[Hashable, Demonstrations | None]) 
             del environments[name]
         else:
             environments[name] = replace(environments[name], demonstrations=each)
+    if not any(each.demonstrations for each in environments.values()):
+        environments = {name: each for name, each in environments.items() if not each.predicted}
     return problem.replace(environments=environments, as_written=True)  # the logs are tidy
+
+
+def usable(make: Callable[[Any], T], parts: Iterable[Any]) -> Iterator[T]:
+    """What each part of the logs makes, but for those that are too scant. Two must remain."""
+    made, refusal = 0, None
+    for part in parts:
+        try:
+            found = make(part)
+        except InputError as error:
+            refusal = error
+            continue
+        made += 1
+        yield found
+    if made < 2:
+        raise InputError(f"the logs are too scant to learn from a part of them. In one, {refusal}")
 
 
 def by_environment(problem: Problem, folds: int, rng: np.random.Generator) -> Iterator[Fold]:
@@ -43,9 +62,12 @@ def by_environment(problem: Problem, folds: int, rng: np.random.Generator) -> It
     names = [name for name, each in problem.environments.items() if not each.predicted]
     if len(names) < 2:
         raise InputError("holding out an environment needs at least two that have an expert")
-    for places in np.array_split(rng.permutation(len(names)), min(folds, len(names))):
+
+    def fold(places: np.ndarray) -> Fold:
         held = {names[place]: logs.get(names[place]) for place in places}
-        yield Fold(with_logs(problem, dict.fromkeys(held)), _held_out(problem, held))
+        return Fold(with_logs(problem, dict.fromkeys(held)), _held_out(problem, held))
+
+    return usable(fold, np.array_split(rng.permutation(len(names)), min(folds, len(names))))
 
 
 def by_episode(problem: Problem, folds: int, rng: np.random.Generator) -> Iterator[Fold]:
@@ -55,12 +77,14 @@ def by_episode(problem: Problem, folds: int, rng: np.random.Generator) -> Iterat
         raise InputError("holding out episodes needs demonstrations, with two or more episodes")
     episodes = {name: each.first.cumsum() - 1 for name, each in logs.items()}
     dealt = {name: rng.permutation(each[-1] + 1)[each] % folds for name, each in episodes.items()}
-    for fold in range(folds):
-        held = {name: each == fold for name, each in dealt.items() if (each == fold).any()}
-        if held:
-            training = {name: logs[name].take(~rows) for name, rows in held.items()}
-            tested = {name: logs[name].take(rows) for name, rows in held.items()}
-            yield Fold(with_logs(problem, training), _held_out(problem, tested))
+
+    def fold(number: int) -> Fold:
+        held = {name: each == number for name, each in dealt.items() if (each == number).any()}
+        training = {name: logs[name].take(~rows) for name, rows in held.items()}
+        tested = {name: logs[name].take(rows) for name, rows in held.items()}
+        return Fold(with_logs(problem, training), _held_out(problem, tested))
+
+    return usable(fold, range(max(each.max() for each in dealt.values()) + 1))
 
 
 def resampled(logs: Demonstrations, rng: np.random.Generator) -> Demonstrations:

@@ -16,6 +16,7 @@ from pycal.solving.job import Job
 from pycal.solving.solve import solve
 from pycal.steps.bounds import prove_floor
 from pycal.steps.descent import TOLERANCE, improve_by_descent
+from pycal.steps.faint import follow_experts
 from pycal.steps.policies import offer_experts
 from pycal.studies.findings import NEW_FOLDER, Findings, is_beaten
 from pycal.studies.folds import by_environment, by_episode, logs_of, pooled_cloning
@@ -35,6 +36,7 @@ class _Quick:
         prove_floor(job)
         experts = offer_experts(job)
         improve_by_descent(job, job.best or experts, 3 * TOLERANCE)
+        follow_experts(job)
 
 
 class _Pooled:
@@ -62,7 +64,7 @@ def report(
     out: str | PathLike,
     *,
     epsilon: float | None = None,
-    samples: int = 20,
+    samples: int = 19,
     time_limit: float | None = None,
     progress: bool = False,
 ) -> Report:
@@ -76,7 +78,7 @@ def report(
         out: The result's folder.
         epsilon: By default the problem's own, or else the one with the least held-out log-loss
             among those whose mismatch is within a standard error of the least.
-        samples: For the intervals, as in `bootstrap`.
+        samples: For the intervals, as in `bootstrap`. The range of 19 is a 90% interval.
         time_limit: Seconds for each solve.
         progress: Whether to show bars on a terminal.
     """

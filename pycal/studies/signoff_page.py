@@ -18,7 +18,7 @@ from pycal.studies.pages import Section, render
 from pycal.studies.spread import Interval
 
 _MOST_PLACES, _MOST_ACTIONS, _MOST_DOTS, _MOST_ROWS = 12, 3, 25, 200
-_FEW_VISITS = 5
+_FEW_VISITS, _FEW_EPISODES = 5, 3
 
 
 def page(found: Findings) -> str:
@@ -78,10 +78,11 @@ def _tests(found: Findings) -> Section:
 def _policies(found: Findings, counts: dict) -> Section:
     place, pooled = found.name("environment"), np.sum(list(counts.values()), axis=0)
     new = Interval(found.new_spread.low, found.new_spread.high)
-    shown = {f"A new {place}": (found.for_new.cross_policy, new, pooled)}
+    shown: dict[str, tuple] = {f"A new {place}": (found.for_new.cross_policy, new, pooled)}
     for name in list(found.result.policies)[:_MOST_PLACES]:
-        own = found.result.policies[name], found.spread.policies[name], counts.get(name)
-        shown[f"{place} {name}"] = own
+        few = name in counts and found.problem.evidence[name].episodes < _FEW_EPISODES
+        interval = None if few else found.spread.policies[name]
+        shown[f"{place} {name}"] = found.result.policies[name], interval, counts.get(name)
     pictures, details = {}, {}
     for title, (policy, interval, logged) in shown.items():
         for action in (actions := _shown_actions(counts)):
@@ -90,8 +91,10 @@ def _policies(found: Findings, counts: dict) -> Section:
         details[f"{title}, as a table"] = _numbers(found, policy, interval, logged)
     text = (
         "A policy gives the chance of each action, so draw the action; always taking the likeliest "
-        "is another policy. The band holds 95% of the policies learned from logs that were drawn "
-        f"again by {found.name('episode')}. It cannot show what no log has seen. Dots are the "
+        f"is another policy. The band holds {found.spread.level:.0%} of the policies learned from "
+        f"logs that were drawn again by {found.name('episode')}. It cannot show what no log has "
+        "seen, and is too narrow where a place has few of those; with fewer than "
+        f"{_FEW_EPISODES} there is none. Dots are the "
         "logged shares, larger where there were more decisions. The scale is stretched near 0, so "
         "that rare actions show. A chance is 0 in a state where the action is unavailable, as it "
         "is where no log shows it and no dynamics were given.\n\n"
@@ -102,7 +105,7 @@ def _policies(found: Findings, counts: dict) -> Section:
 
 
 def _picture(
-    found: Findings, action: int, policy: Any, interval: Interval, logged: Any, pooled: np.ndarray
+    found: Findings, action: int, policy: Any, interval: Any, logged: Any, pooled: np.ndarray
 ) -> Callable:
     values = _state_values(found)
     if values is None:
@@ -112,17 +115,18 @@ def _picture(
         rows = np.flatnonzero(found.problem.available.any(axis=1))
         rows = rows[values[rows].argsort()]
         index = pd.Index(values[rows])
-    own, low, high = (
+    own, *ends = (
         pd.Series(table.to_numpy()[rows, action], index.rename(found.name("state")))
-        for table in (policy, *interval)
+        for table in (policy, *(interval or ()))
     )
     if logged is not None:
         share = shares(logged, np.nan)[rows, action]
         logged = pd.DataFrame({"share": share, "visits": logged.sum(axis=1)[rows]})
-    return partial(plots.chances, own.rename(_action(found, action)), (low, high), logged)
+    return partial(plots.chances, own.rename(_action(found, action)), ends or None, logged)
 
 
-def _numbers(found: Findings, policy: Any, interval: Interval, logged: Any) -> pd.DataFrame:
+def _numbers(found: Findings, policy: Any, interval: Any, logged: Any) -> pd.DataFrame:
+    tables = policy, *(interval or (policy, policy))
     visits = np.zeros(len(policy)) if logged is None else logged.sum(axis=1)
     rows = []
     for state in np.sort(np.argsort(-visits, kind="stable")[:_MOST_ROWS]):
@@ -131,7 +135,7 @@ def _numbers(found: Findings, policy: Any, interval: Interval, logged: Any) -> p
             "Decisions": f"{visits[state]:,.0f}",
         }
         for action in range(policy.shape[1]):
-            chance, low, high = (_percent(each.iat[state, action]) for each in (policy, *interval))
+            chance, low, high = (_percent(each.iat[state, action]) for each in tables)
             row[_action(found, action)] = chance if low == high else f"{chance} ({low} to {high})"
         rows.append(row)
     return _table(rows)

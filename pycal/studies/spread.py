@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from pycal.evaluation.transfer import fit_policy
 from pycal.methods import Method
 from pycal.progress import progress_bar
 from pycal.solving.job import required_epsilon
-from pycal.studies.folds import logs_of, resampled, with_logs
+from pycal.studies.folds import logs_of, resampled, usable, with_logs
 from pycal.studies.validation import Learner
 
 
@@ -27,17 +28,19 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Spread:
-    """The middle 95% of each probability over the samples.
+    """An interval for each probability, from the samples.
 
     Attributes:
         low: Its lower end for the cross policy, as a table of states × actions.
         high: Its upper end.
         policies: Both, for each environment's own policy.
+        level: The chance that one more sample lies inside. It is 95% from 39 samples on.
     """
 
     low: pd.DataFrame
     high: pd.DataFrame
     policies: Mapping[Hashable, Interval]
+    level: float
 
     def __repr__(self) -> str:
         return repr(pd.concat({"low": self.low, "high": self.high}, axis=1).round(3))
@@ -74,8 +77,12 @@ def spreads(
     if not any(each.first.sum() > 1 for each in logs.values()):
         raise InputError("a bootstrap needs demonstrations, with two or more episodes")
     drawn: list[list] = [[] for _ in solves]
-    for _ in progress_bar(progress, "samples", iterable=range(count("samples", samples, 2))):
-        sample = with_logs(problem, {name: resampled(each, rng) for name, each in logs.items()})
+
+    def draw(_: int) -> Problem:
+        return with_logs(problem, {name: resampled(each, rng) for name, each in logs.items()})
+
+    draws = islice(usable(draw, range(3 * count("samples", samples, 2))), samples)
+    for sample in progress_bar(progress, "samples", iterable=draws, total=samples):
         for policies, (learner, epsilon) in zip(drawn, solves, strict=True):
             result = learner.solve(sample, [epsilon])[epsilon]
             assert result.cross_policy is not None
@@ -86,6 +93,7 @@ def spreads(
     def spread(policies: list) -> Spread:
         low, high = np.quantile(policies, [0.025, 0.975], axis=0, method="weibull")
         cross, *own = (Interval(*map(first.table, ends)) for ends in zip(low, high, strict=True))
-        return Spread(*cross, FrozenDict(zip(problem.mdps, own, strict=True)))
+        level = min(0.95, (len(policies) - 1) / (len(policies) + 1))
+        return Spread(*cross, FrozenDict(zip(problem.mdps, own, strict=True)), level)
 
     return list(map(spread, drawn))

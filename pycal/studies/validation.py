@@ -114,7 +114,7 @@ def choose_epsilon(
     """Choose ε for how well policies match experts' data that they were not learned from.
 
     Each fold is estimated afresh from its own data, and scored against the plain frequencies of
-    the held-out data. Neither owes anything to the other.
+    the held-out data. The two share only which states and actions there are.
 
     Args:
         problem: For `"home"` it needs demonstrations.

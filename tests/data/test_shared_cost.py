@@ -181,3 +181,23 @@ def test_the_linear_model_is_the_derivative_and_its_transpose(seed):
     assert np.vdot(decisions.errors, model.times(change)) == pytest.approx(score, **close)
     assert np.vdot(model.transposed(decisions.errors), change) == pytest.approx(score, **close)
     assert np.square(model.times(change)).sum() == pytest.approx(information, **close)
+
+
+def test_the_notes_say_what_the_experts_share():
+    def rule(threshold):
+        return np.column_stack([threshold > WEAR, threshold <= WEAR])
+
+    rng = np.random.default_rng(0)
+    assert "own" not in logged(known(lambda _: rule(4)), 10).notes[0].partition(".")[0]
+    assert "share little" in logged(known(lambda _: rng.dirichlet([0.3] * 2, 12)), 10).notes[0]
+
+
+@pytest.mark.parametrize(("method", "epsilon"), [("auto", 0), ("auto", 1), ("first-order", 0)])
+def test_states_that_the_discount_hardly_reaches_follow_the_logs(method, epsilon):
+    """From wear 8 on, the occupation is below 10⁻⁷, and each level is logged some 50 times."""
+    policy = np.column_stack([1 - 0.002 * WEAR, 0.002 * WEAR])
+    truth = known(lambda _: policy)
+    problem = logged(truth, 8).replace(discount=0.1)
+    result = pycal.solve(problem, method, epsilon=epsilon)
+    oracle.check_promises(result, problem)
+    assert max(own.to_numpy()[8:, 1].max() for own in result.policies.values()) < 0.1

@@ -149,3 +149,14 @@ def test_what_cannot_be_honoured_is_refused(change, method, message):
     change(model)
     with pytest.raises(pycal.InputError, match=message):
         pycal.solve(model, method)
+
+
+def test_a_nonlinear_objective_has_the_floor_that_its_variables_allow():
+    model = pycal.build_model(opposites(0.2))
+    model.size = pyo.Var(model.environments, bounds=(2, None))
+    model.rows = pyo.Constraint(
+        model.environments, rule=lambda m, name: m.size[name] >= m.environment[name].mismatch.cost
+    )
+    model.objective.set_value(sum(each**2 for each in model.size.values()))
+    result = pycal.solve(model)
+    assert (result.objective, result.lower_bound) == pytest.approx((72, 8), abs=1e-4)

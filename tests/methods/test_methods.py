@@ -223,7 +223,7 @@ def test_auto_leaves_large_problems_to_descent_without_a_model(monkeypatch):
     [
         ({"source": opposites(None)}, "epsilon is not set"),
         ({"source": pycal.build_model(opposites(None))}, "epsilon is not set"),
-        ({"source": "folder"}, "expected a pycal.Problem"),
+        ({"source": "folder"}, "expected a Problem"),
         ({"method": "best"}, "auto, consensus, first-order, global"),
         ({"method": "mccormick:center=cross"}, "centre, bounds"),
         ({"method": "global", "solver": "pycal.ipopt"}, "scip"),

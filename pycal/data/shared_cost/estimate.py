@@ -15,6 +15,7 @@ from pycal.progress import progress_bar
 
 _ENVIRONMENT_FOLDS = 4
 _NEGLIGIBLE = 1e-5  # a smaller probability becomes 0, unless the action was logged there
+_CLEAR = 5  # a difference in log-loss that is worth telling of
 _UNTESTED = Blend(trust=0.5)  # for a new environment, where there is none to hold out
 
 
@@ -82,23 +83,26 @@ def _restrained(policies: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 def _findings(fitter: Fitter, fit: Fit, counts: np.ndarray, home: Blend) -> Iterator[str]:
-    def matters(*, role: str | None = None, kind: str | None = None) -> bool:
-        """Whether the logs are clearly less likely without those parts."""
-        chosen = np.array([each.role == role or each.kind == kind for each in fitter.design.parts])
+    def worth(*names: str) -> float:
+        """How much larger the logs' log-loss is without the parts of these roles or kinds."""
+        chosen = np.array([p.role in names or p.kind in names for p in fitter.design.parts])
         without = fitter.at(fit, fit.weights * ~chosen[fitter.design.part])
-        return fitter.log_loss(without, counts) > fitter.log_loss(fit, counts) + 5
+        return fitter.log_loss(without, counts) - fitter.log_loss(fit, counts)
 
+    own = worth("own")
     if len(counts) == 1:
         yield "One cost was fitted to the expert's decisions."
-    elif home.trust < 0.5 or not (matters(role="cost") or matters(role="own")):
-        yield "The experts act much alike everywhere, so their logs are mostly pooled."
-    elif matters(role="own") or home.own_after < 10:
+    elif own > max(_CLEAR, worth("cost", "habit")):
+        yield "The experts differ more than their dynamics explain, and share little."
+    elif own > _CLEAR:
         yield "The experts share part of a cost, and each also has ways of its own."
+    elif home.trust < 0.5 or worth("cost") <= _CLEAR:
+        yield "The experts act much alike everywhere, so their logs are mostly pooled."
     else:
         yield "One cost that the experts share explains their decisions, given each one's dynamics."
-    if matters(kind="order"):
+    if worth("order") > _CLEAR:
         yield "Neighbouring states are treated alike, which fills in between them."
-    if matters(kind="feature"):
+    if worth("feature") > _CLEAR:
         yield "The features explain some of that cost."
     if fit.slips >= 0.01:
         yield f"About {fit.slips:.0%} of the decisions look random."
