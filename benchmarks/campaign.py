@@ -2,7 +2,7 @@
 
 Each model is built around planted policies that satisfy it. Several methods solve it, and each
 answer is scored again here, densely and without pycal. A verdict is held against the best of those
-scores. A model is "well scaled" if its discount is at most 0.99, its features are of one scale, and
+scores. A model is "well scaled" if it looks at most 100 steps ahead, its features are of one scale, and
 it has no penalty above 1000.
 """
 
@@ -54,7 +54,7 @@ class Trial:
     def mismatches(self, measures):
         pairs = zip(self.problem.mdps.values(), measures, strict=True)
         worst = WORST[self.problem.cost_class]
-        return [worst(mdp.features.T @ (measure - mdp.expert).ravel()) for mdp, measure in pairs]
+        return [m.weight * worst(m.features.T @ (own - m.expert).ravel()) for m, own in pairs]
 
     def score(self, policies, centre, slack=0.0):
         """The objective, infinite if a row is broken by more than `slack`."""
@@ -66,12 +66,12 @@ class Trial:
         """Two objectives this close are equal: a millionth of the least feature, or rounding."""
         features = np.abs(self.problem.first.features.toarray()).max(axis=0)
         least = 1 if self.scale is None else features[features > 0].min(initial=features.max())
-        rounding = 1e-15 * features.max() / (1 - self.problem.discount) ** 2
+        rounding = 1e-15 * features.max() * self.problem.horizon**2
         return self.multiple * (1e-6 * least + rounding)
 
     @property
     def well_scaled(self):
-        return self.problem.discount <= 0.99 and self.scale != "mixed" and self.penalty <= 1e3
+        return self.problem.horizon < 101 and self.scale != "mixed" and self.penalty <= 1e3
 
 
 def awkward_problem(rng, scale, unit=1.0):
@@ -79,6 +79,7 @@ def awkward_problem(rng, scale, unit=1.0):
     available = rng.random((states, actions)) > rng.choice([0, 0.25])
     available[np.arange(states), rng.integers(actions, size=states)] = True
     spread, ending = rng.choice([0, 0.1, 0.3, 1]), rng.random() < 0.3
+    undiscounted = ending and rng.random() < 0.3
 
     def shares(width, shape, spread):
         drawn = rng.dirichlet(np.full(width, spread or 1), shape)
@@ -86,7 +87,9 @@ def awkward_problem(rng, scale, unit=1.0):
 
     environments = {}
     for name in range(rng.integers(2, 4)):
-        ends = ending * available * rng.choice([0, 0, 0.3, 1], (states, actions))
+        ends = (
+            ending * available * rng.choice([0.01 * undiscounted] * 2 + [0.3, 1], (states, actions))
+        )
         moves = shares(states, (states, actions), spread) * (available - ends)[..., None]
         policy = (shares(actions, states, rng.choice([0, 1])) + 1e-300) * available
         policy = policy / policy.sum(axis=1, keepdims=True)
@@ -99,8 +102,9 @@ def awkward_problem(rng, scale, unit=1.0):
     sizes = 10.0 ** rng.integers(-8, 9, width)
     return pycal.Problem(
         environments,
-        rng.choice([0.01, 0.5, 0.9, 0.99, 0.999, 0.9999]),
+        1 if undiscounted else rng.choice([0.01, 0.5, 0.9, 0.99, 0.999, 0.9999]),
         rng.choice([0, 0, 1e-9, 0.05, 0.05, 0.2, 0.2, 0.5, 1]),
+        weights={0: rng.choice([1, 1, 0.1, 30])},
         features=scale and features * (sizes if scale == "mixed" else scale) * unit,
         cost_class=str(rng.choice(list(WORST))),
     )
@@ -123,9 +127,9 @@ def extend(trial, rng):
     """Add rows that the planted policies satisfy, and set the rule that scores the result."""
     model, kind, problem = trial.model, trial.extension, trial.problem
     pair = problem.first.pairs[rng.integers(len(problem.first.pairs))]
-    used, mass = model.environment[0].occupation[pair], 1 / (1 - problem.discount)
+    used, mass = model.environment[0].occupation[pair], problem.horizon
     limit = float(trial.measures(trial.planted[0])[0][pair]) * rng.choice([1, 1.2])
-    costs = [block.mismatch.cost for block in model.environment.values()]
+    costs = [block.mdp.weight * block.mismatch.cost for block in model.environment.values()]
     price = problem.first.unit
 
     def over(measures):
@@ -150,6 +154,16 @@ def extend(trial, rng):
         size = 10.0 ** rng.choice([-8, 0, 0, 8])
         model.row = pyo.Constraint(expr=size * used <= size * limit)
         trial.rule = lambda scores, measures, _: np.inf if over(measures) else sum(scores)
+    elif kind == "deployed":
+
+        def spent(centre):
+            return float(trial.measures([centre] * len(costs))[0][pair])
+
+        most = spent(trial.planted[1]) + 1e-9
+        model.row = pyo.Constraint(expr=model.deployed[0].occupation[pair] <= most)
+        trial.rule = lambda scores, _, centre: (
+            np.inf if spent(centre) > most + trial.slack else sum(scores)
+        )
     elif kind == "worst":
         model.worst = pyo.Var()
         model.rows = pyo.Constraint(range(len(costs)), rule=lambda m, i: m.worst >= costs[i])
@@ -181,7 +195,7 @@ def extend(trial, rng):
 
 EXTENSIONS = (
     *("none", "none", "none", "idle binary", "idle slack", "soft budget", "switch", "tie-break"),
-    *("budget", "worst", "tail", "squares", "dear share", "binary centre"),
+    *("budget", "worst", "tail", "squares", "dear share", "binary centre", "deployed"),
 )
 
 
@@ -190,7 +204,13 @@ def make_trial(seed, unit=1.0, multiple=None):
     rng = np.random.default_rng(seed)
     scale = [None, None, None, 1, 1e-8, 1e-4, 1e4, 1e8, "mixed", "mixed"][rng.integers(10)]
     problem, extension = awkward_problem(rng, scale, unit), str(rng.choice(EXTENSIONS))
-    trial = Trial(seed, problem, pycal.build_model(problem), scale, extension)
+    trial = Trial(
+        seed,
+        problem,
+        pycal.build_model(problem, deployed=extension == "deployed"),
+        scale,
+        extension,
+    )
     drawn = rng.choice([1, 1, 1, 1, 1e-8, 1e8])
     trial.multiple = float(multiple or drawn)
     trial.planted = plant(rng, problem, whole=extension == "binary centre")

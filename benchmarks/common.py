@@ -70,6 +70,6 @@ def heading(*names):
 
 def row(*cells):
     texts = (
-        f"{round(cell, 9) + 0:.5g}" if isinstance(cell, float) else str(cell) for cell in cells
+        f"{round(cell, 7) + 0:.5g}" if isinstance(cell, float) else str(cell) for cell in cells
     )
     print("|", " | ".join(texts), "|", flush=True)

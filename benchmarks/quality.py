@@ -8,7 +8,7 @@ import pycal
 def main():
     common.load_solvers()
     common.heading(
-        *("Problem", "ε", "Best known before", "Paper's objective", "Paper's bound"),
+        *("Problem", "ε", "Paper's objective", "Paper's bound"),
         *(
             "`auto` objective",
             "`auto` bound",
@@ -21,7 +21,7 @@ def main():
         problem = common.problem(case.problem, case.epsilon)
         paper, auto = pycal.solve(problem, "mccormick"), pycal.solve(problem)
         common.row(
-            *(case.problem, case.epsilon, case.best_objective, paper.objective, paper.lower_bound),
+            *(case.problem, case.epsilon, paper.objective, paper.lower_bound),
             *(auto.objective, auto.lower_bound, f"{paper.cross_objective:.1f}"),
             *(f"{auto.cross_objective:.1f}", f"{auto.seconds:.1f} s"),
         )

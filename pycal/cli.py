@@ -230,7 +230,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--goal", action="append", metavar="STATE", help="count the steps to it; may be repeated")
     add("--cap", type=int, default=2000, help="the most steps that are counted (2000)")
     add("--cost", type=Path, metavar="FILE", help="a CSV file: [environment], state, action, cost")
-    add("--weights", type=_numbers, metavar="W,...", help="one for each environment (equal)")
+    add("--weights", type=_numbers, metavar="W,...", help="by default the problem's own")
 
     add = command(_sweep, "solve for several values of epsilon, and write a report")
     add_source(add)

@@ -2,7 +2,7 @@
 
 from typing import Any, Generic, TypeVar
 
-from pycal.errors import unknown
+from pycal.errors import InputError, literal, unknown
 
 T = TypeVar("T")
 C = TypeVar("C", bound=type)
@@ -27,3 +27,12 @@ class Registry(Generic[T]):
         if not isinstance(choice, str) or choice not in self.classes:
             raise unknown(self.kind, choice, sorted(self.classes))
         return self.classes[choice]()
+
+
+def named_settings(text: str) -> tuple[str, dict[str, Any]]:
+    """A name, and the settings that follow it as `:key=value`."""
+    name, *parts = text.split(":")
+    settings = [part.partition("=") for part in parts]
+    if not all(key and equals for key, equals, _ in settings):
+        raise InputError(f"{text!r}: settings, if any, follow a name as :key=value")
+    return name, {key: literal(value) for key, _, value in settings}

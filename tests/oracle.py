@@ -20,7 +20,8 @@ def occupation(mdp, policy):
 def features(mdp):
     if mdp.feature_names is not None:
         return mdp.features.toarray()
-    end = mdp.discount / (1 - mdp.discount) * mdp.terminated.reshape(-1, 1)
+    afterwards = mdp.discount / (1 - mdp.discount) if mdp.discount < 1 else 0
+    end = afterwards * mdp.terminated.reshape(-1, 1)
     columns = [np.eye(mdp.available.size)[:, mdp.available.ravel()]]
     return np.hstack(columns + [end] * bool(end.any()))
 
@@ -63,7 +64,7 @@ def grid_optimum(problem, points=11, allowed=lambda centre: True):
     ]
     centres = (np.column_stack([first, 1 - np.array(first)]) for first in product(*shares))
     return min(
-        sum(best_near(mdp, centre, problem.epsilon) for mdp in problem.mdps.values())
+        sum(mdp.weight * best_near(mdp, centre, problem.epsilon) for mdp in problem.mdps.values())
         for centre in centres
         if allowed(centre)
     )
@@ -83,9 +84,11 @@ def check_promises(result, problem, objective=True):
         assert np.abs(policy.sum(axis=1) - problem.available.any(axis=1)).max() <= 1e-9
         assert np.abs(policy - centre).max() <= result.epsilon + 1e-9
     if objective:
-        true = sum(mismatch(mdp, result.policies[name]) for name, mdp in problem.mdps.items())
+        true = sum(
+            m.weight * mismatch(m, result.policies[name]) for name, m in problem.mdps.items()
+        )
         assert result.objective == pytest.approx(true, abs=1e-7)
-    everywhere = sum(mismatch(mdp, centre) for mdp in problem.mdps.values())
+    everywhere = sum(mdp.weight * mismatch(mdp, centre) for mdp in problem.mdps.values())
     assert result.cross_objective == pytest.approx(everywhere, abs=1e-7)
     for bound in result.bounds:  # as each source gave it; one that was discarded raises a warning
         assert bound.value <= result.objective + 1e-7 * (1 + abs(result.objective)), bound

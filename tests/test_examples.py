@@ -44,6 +44,32 @@ def test_worst_environment():
     assert own.max() < np.diag(pycal.evaluate(pycal.solve(machines()), machines()).mismatch).max()
 
 
+def test_weighted_plants():
+    equal, weighted = (pycal.evaluate(r, machines()).mismatch for r in example("weighted_plants"))
+    assert weighted.loc["cross policy", "coast"] < equal.loc["cross policy", "coast"] / 2
+
+
+def test_deployed_budget():
+    centre = example("deployed_budget").cross_policy.to_numpy()
+    assert oracle.occupation(machines().first, centre)[:, 1].sum() == pytest.approx(1, abs=1e-6)
+
+
+def test_threshold_rule():
+    result = example("threshold_rule")
+    assert result.status == "optimal"
+    assert result.cross_policy["replace"].is_monotonic_increasing
+
+
+def test_price_of_a_budget():
+    (_, before, first), (_, after, second) = example("price_of_a_budget", (2.21, 2.2))
+    assert (before - after) / 0.01 == pytest.approx((first + second) / 2, rel=1e-2)
+
+
+def test_course_of_treatment():
+    free, held = (example("course_of_treatment", most).objective for most in (6, 1.5))
+    assert free < held
+
+
 def test_other_centrality():
     usual, variation, by_state = example("other_centrality").values()
     for policy in variation.policies.values():

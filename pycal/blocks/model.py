@@ -1,6 +1,6 @@
 """The exact model: (21) of Aravind et al."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +9,7 @@ from pyomo.core.base.block import BlockData
 
 from pycal.blocks.algebra import label_set, without_gc
 from pycal.blocks.centrality import add_centrality
+from pycal.blocks.deployed import add_deployed
 from pycal.blocks.mismatch import add_mismatch
 from pycal.blocks.occupation import add_occupation, add_policy
 from pycal.blocks.parts import Part, parts_of
@@ -41,6 +42,7 @@ class Assembly(Part):
 def build_model(
     problem: Problem,
     *,
+    deployed: bool = False,
     mismatch: Callable[[Any, Any], None] = add_mismatch,
     centrality: Callable[[Any, Any, Any, Any], None] = add_centrality,
 ) -> pyo.ConcreteModel:
@@ -52,10 +54,12 @@ def build_model(
         environment[name]                `add_occupation`, with two blocks inside:
         environment[name].mismatch       `add_mismatch`
         environment[name].centrality     `add_centrality`
-        objective                        the sum of each `mismatch.cost`
+        deployed[name]                   the same for the cross policy itself, if asked for
+        objective                        the sum of each `mismatch.cost` times its weight
 
     Args:
         problem: Its `epsilon` may be left out, and set on the model later.
+        deployed: Whether to add the cross policy's own measure in each environment.
         mismatch: In place of `add_mismatch`. It must give its block a `cost`.
         centrality: In place of `add_centrality`.
     """
@@ -83,9 +87,18 @@ def build_model(
         if block.mismatch.component("cost") is None:
             raise InputError("a mismatch block must have a variable or expression called cost")
         centrality(block.centrality, block, model.cross_policy, model.epsilon)
-    model.objective = pyo.Objective(expr=sum(b.mismatch.cost for b in model.environment.values()))
+    if deployed:
+        model.deployed = pyo.Block(model.environments)
+        for name, mdp in problem.mdps.items():
+            add_deployed(model.deployed[name], mdp, model.cross_policy, mismatch)
+    model.objective = pyo.Objective(expr=total_mismatch(model.environment.values()))
     Assembly(model, problem).declare()
     return model
+
+
+def total_mismatch(blocks: Iterable[Any]) -> Any:
+    """The weighted sum, over blocks that each hold a measure and its `mismatch`."""
+    return sum(block.mdp.weight * block.mismatch.cost for block in blocks)
 
 
 def nonzeros(problem: Problem) -> int:

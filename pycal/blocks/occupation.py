@@ -38,7 +38,7 @@ def add_occupation(block: Any, mdp: Dynamics) -> None:
     block.mdp, start = mdp, mdp.by_state(mdp.initial)
     block.states, block.pairs = label_set(mdp.choices), label_set(mdp.pairs)
     block.occupation = occupation = pyo.Var(block.pairs, within=pyo.NonNegativeReals)
-    block.visits = visits = pyo.Var(block.states, bounds=(0, 1 / (1 - mdp.discount)))
+    block.visits = visits = pyo.Var(block.states, bounds=(0, mdp.horizon))
 
     @family(block, mdp.choices)
     def total(s: Hashable) -> Any:

@@ -106,6 +106,7 @@ def assemble(
         feature_names=names,
         target=target,
         cost=cost,
+        weight=1.0,
         evidence=expert.evidence,
         demonstrations=None if steps is None else steps.logs,
     )

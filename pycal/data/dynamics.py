@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from pycal.data.endless import state_on_a_loop
 from pycal.data.flow import FlowSystem
 from pycal.data.frozen import Shared, frozen_array, frozen_matrix
 from pycal.data.labels import Labels, aligned, as_index
@@ -25,6 +26,8 @@ UNVISITED = 1e-12
 """Discounted visits at or below this are none."""
 
 _NOISE = 1e-12  # a probability so little below 0, such as 1 − 0.9 − 0.1, is 0
+_TIE = 1e-11  # two action values this close, relatively, are equal
+_LONGEST = 1e9  # the most expected steps of an episode at a discount of 1
 
 END = "end"
 """The label of an ending that has none of its own."""
@@ -104,14 +107,45 @@ class Dynamics(Shared):
         """The linear system behind visits and values."""
         return FlowSystem(self.transitions, self.discount)
 
+    @cached_property
+    def horizon(self) -> float:
+        """No policy has more discounted steps than this, from any state."""
+        if self.discount < 1:
+            return 1 / (1 - self.discount)
+        _, action_values = self.plan(-1.0 * self.available)
+        steps = -float(action_values.min())
+        return steps * (1 + 10 * _TIE * (1 + steps))  # for the ties that planning left
+
+    def plan(self, cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A deterministic policy of least cost, and its action values, by policy iteration."""
+        states, policy, choice = np.arange(len(cost)), self.uniform, None
+        while True:
+            values = self.flow.under(policy).values((policy * cost).sum(axis=1))
+            onward = self.discount * (self.transitions @ values).reshape(cost.shape)
+            action_values = np.where(self.available, cost + onward, np.inf)
+            best = action_values.argmin(axis=1)
+            if choice is not None:
+                rounding = _TIE * (1 + np.abs(values).max())
+                improves = action_values[states, best] < action_values[states, choice] - rounding
+                if not improves.any():
+                    return policy, action_values
+                best = np.where(improves, best, choice)
+            choice = best
+            policy = np.eye(cost.shape[1])[choice] * self.available
+
     def occupation(self, policy: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
         """The discounted visits `[state, action]` of a policy, unnormalised."""
         visits = self.flow.under(policy).visits(self.initial if start is None else start)
         return visits[:, None] * policy
 
     def end_occupation(self, occupation: np.ndarray) -> float:
-        """The discounted time after the episode has ended: γ/(1 − γ) · Σ μ · terminated."""
-        return self.discount / (1 - self.discount) * float((occupation * self.terminated).sum())
+        """The discounted time after the episode has ended."""
+        return self.time_after_end * float((occupation * self.terminated).sum())
+
+    @property
+    def time_after_end(self) -> float:
+        """The discounted time that follows an ending. At a discount of 1 it is not counted."""
+        return self.discount / (1 - self.discount) if self.discount < 1 else 0.0
 
     def table(self, values: np.ndarray) -> pd.DataFrame:
         """An array `[state, action]` with its labels."""
@@ -179,7 +213,7 @@ def checked(given: Dynamics) -> Dynamics:
         raise InputError(f"the initial probabilities sum to {start.sum():.6g}, not 1", "initial")
 
     scale = sp.diags_array(1 / np.where(total > 0, total, 1))
-    return Dynamics(
+    dynamics = Dynamics(
         given.states,
         given.actions,
         given.discount,
@@ -187,6 +221,23 @@ def checked(given: Dynamics) -> Dynamics:
         Endings(given.endings.labels, frozen_matrix(scale @ given.endings.probability)),
         frozen_array(start / start.sum()),
     )
+    if dynamics.discount == 1:
+        _refuse_loops(dynamics)
+    return dynamics
+
+
+def _refuse_loops(dynamics: Dynamics) -> None:
+    goes_on = dynamics.available & (dynamics.terminated <= _NOISE)
+    remedy = "Give a discount below 1, or put the period in the state"
+    if (state := state_on_a_loop(dynamics.transitions, goes_on)) is not None:
+        raise InputError(
+            "at a discount of 1 every policy must end, but one can return to the state "
+            f"{dynamics.states[state]!r} for ever. {remedy}",
+            "transitions",
+        )
+    if not 0 < dynamics.horizon < _LONGEST:
+        cause = f"at a discount of 1, an episode may last over {_LONGEST:,.0f} steps. {remedy}"
+        raise InputError(cause, "transitions")
 
 
 def _without_noise(matrix: sp.csr_array) -> sp.csr_array:

@@ -49,17 +49,21 @@ def given_expert(dynamics: Dynamics, given: Any) -> Expert:
     dynamics.refuse_pairs((measure > noise) & ~dynamics.available, measure, cause, "expert")
     measure = np.maximum(measure, 0) * dynamics.available
 
-    end = dynamics.end_occupation(measure)
-    found, expected = measure.sum() + end, 1 / (1 - dynamics.discount)
+    end, ends, discount = dynamics.end_occupation(measure), dynamics.terminated, dynamics.discount
+    found = (1 - discount) * measure.sum() + discount * (measure * ends).sum()  # 1 for any policy
     # Where episodes end by chance, one episode's relative mass has a standard deviation of at
     # most `spread`. Half of that is three standard errors of a mean over 36 episodes.
-    ends = dynamics.terminated
-    spread = dynamics.discount * np.sqrt((measure * ends * np.maximum(1 - ends, 0)).sum())
-    if abs(found / expected - 1) > 0.01 + spread / 2:
+    spread = discount * np.sqrt((measure * ends * np.maximum(1 - ends, 0)).sum())
+    if abs(found - 1) > 0.01 + spread / 2:
+        cause = (
+            f"has mass {measure.sum() + end:.6g}, where 1/(1 - discount) = {dynamics.horizon:.6g} "
+            "is expected. If it is normalised to 1, divide it by 1 - discount"
+            if discount < 1
+            else f"ends {found:.6g} times, where at a discount of 1 it must end once"
+        )
         raise InputError(
-            f"the expert's measure has mass {found:.6g}, where 1/(1 - discount) = {expected:.6g} "
-            "is expected. If it is normalised to 1, divide it by 1 - discount. If it was counted "
-            "from cut-off episodes, give the demonstrations instead, so that they are completed",
+            f"the expert's measure {cause}. If it was counted from cut-off episodes, give the "
+            "demonstrations instead, so that they are completed",
             "expert",
         )
     return Expert(measure, end)
@@ -129,19 +133,19 @@ def estimated_expert(
         policy: What `shared-cost` found. The other estimators start from the frequencies.
         estimator: Its name.
     """
-    counts, mass = (
-        0 * pooled if steps is None else steps.counts(dynamics),
-        1 / (1 - dynamics.discount),
-    )
+    counts = 0 * pooled if steps is None else steps.counts(dynamics)
     if policy is None:
         policy = shares(counts, shares(pooled, dynamics.uniform))
     if estimator == "discounted-visits" and steps is not None:
-        logged, onward, tail = _discounted_visits(dynamics, steps)
-        measure = logged + dynamics.occupation(policy, start=onward)
-        end = max(mass - measure.sum(), 0.0)
+        logged, onward = _discounted_visits(dynamics, steps)
+        completion = dynamics.occupation(policy, start=onward)
+        measure = logged + completion
+        end = max(dynamics.horizon - measure.sum(), 0.0) if dynamics.discount < 1 else 0.0
     else:
-        measure, tail = dynamics.occupation(policy), 0.0
-        end = dynamics.end_occupation(measure)
+        measure = dynamics.occupation(policy)
+        completion, end = 0 * measure, dynamics.end_occupation(measure)
+    mass = dynamics.horizon if dynamics.discount < 1 else measure.sum()
+    tail = float((completion.sum() + dynamics.end_occupation(completion)) / mass)
     borrowed = float(measure[counts.sum(axis=1) == 0].sum() / mass)
     episodes = 0 if steps is None else int(steps.logs.first.sum())
     evidence = Evidence(episodes, int(counts.sum()), tail, borrowed, predicted=steps is None)
@@ -149,8 +153,8 @@ def estimated_expert(
     return Expert(measure, end, replace(evidence, unlogged_share=unlogged), policy)
 
 
-def _discounted_visits(dynamics: Dynamics, steps: Steps) -> tuple[np.ndarray, np.ndarray, float]:
-    """The mean logged visits, the mass that goes on from cut-off episodes, and its share."""
+def _discounted_visits(dynamics: Dynamics, steps: Steps) -> tuple[np.ndarray, np.ndarray]:
+    """The mean logged visits, and the mass that goes on from cut-off episodes."""
     logs = steps.logs
     first = logs.first
     cause = "the step before it is missing, and discounted-visits needs every step"
@@ -165,4 +169,4 @@ def _discounted_visits(dynamics: Dynamics, steps: Steps) -> tuple[np.ndarray, np
     unknown = np.bincount(pair[~known], left[~known], dynamics.available.size)
     onward = np.bincount(after[known], left[known], len(dynamics.states))
     onward = onward + dynamics.transitions.T @ unknown
-    return steps.counts(dynamics, weight), onward, float(onward.sum())
+    return steps.counts(dynamics, weight), onward

@@ -60,10 +60,11 @@ class Mdp(Dynamics):
         expert: The expert's occupation measure `[state, action]`.
         expert_policy: Its policy. Where nothing says what the expert would do, the row is empty.
         features: Ψ, with row `s * A + a` and one column a feature. The default has a column for
-            each available pair, and a last one for the end state if anything terminates.
+            each available pair, and a last one for the end state if anything terminates and γ < 1.
         feature_names: The labels of the user's features; `None` for the default ones.
         target: The expert's total of each feature.
         cost: The class of costs that the expert may be minimising.
+        weight: What its mismatch counts for in the objective.
         evidence: What `expert` rests on, if it was estimated.
         demonstrations: The steps that it was estimated from.
     """
@@ -75,6 +76,7 @@ class Mdp(Dynamics):
     feature_names: Labels | None = field(repr=False)
     target: np.ndarray = field(repr=False)
     cost: CostClass = field(repr=False)
+    weight: float = field(repr=False)
     evidence: Evidence | None = field(repr=False)
     demonstrations: Demonstrations | None = field(repr=False)
 
@@ -110,8 +112,8 @@ def default_features(
     pairs = np.flatnonzero(dynamics.available)
     features = sp.eye_array(expert.size, format="csc")[:, pairs]
     target = expert.ravel()[pairs]
-    if dynamics.terminated.any():
-        end = dynamics.discount / (1 - dynamics.discount) * dynamics.terminated.reshape(-1, 1)
+    if dynamics.terminated.any() and dynamics.discount < 1:
+        end = dynamics.time_after_end * dynamics.terminated.reshape(-1, 1)
         features, target = sp.hstack([features, sp.csc_array(end)]), np.append(target, expert_end)
     return frozen_matrix(features), frozen_array(target)
 

@@ -13,7 +13,7 @@ from pycal.data.cost_class import COST_CLASSES
 from pycal.data.environment import Environment
 from pycal.data.experts import ESTIMATORS
 from pycal.data.frozen import FrozenDict, Shared, assign
-from pycal.data.labels import Labels, checked_labels
+from pycal.data.labels import Labels, checked_labels, positions
 from pycal.data.layout import Layout
 from pycal.data.mdp import Evidence, Mdp
 from pycal.errors import InputError, number, unknown
@@ -27,9 +27,10 @@ class Problem(Shared):
 
     Args:
         environments: By name.
-        discount: γ, at least 0 and below 1.
+        discount: γ, from 0 to 1. It may be 1 only if every policy ends.
         epsilon: How far each policy's probabilities may be from the cross policy's. It can be
             left out until the problem is solved.
+        weights: What each environment's mismatch counts for, by name; 1 where none is given.
         features: A matrix with row `s * A + a` and one column a feature, or a mapping of these by
             environment. A pandas table may be indexed by (state, action). The default is one
             feature for each pair.
@@ -70,6 +71,7 @@ class Problem(Shared):
         discount: float,
         epsilon: float | None = None,
         *,
+        weights: Mapping[Any, float] | None = None,
         features: Any = None,
         cost_class: str = "box",
         states: Iterable[Hashable] | None = None,
@@ -80,7 +82,8 @@ class Problem(Shared):
         as_written: bool = False,
     ) -> None:
         environments = _checked_environments(environments)
-        discount, epsilon = number("discount", discount, below=1), _checked_epsilon(epsilon)
+        discount, epsilon = _checked_discount(discount), _checked_epsilon(epsilon)
+        weights = _checked_weights(weights, tuple(environments))
         cost = COST_CLASSES.resolve(cost_class)
         if estimator not in ESTIMATORS:
             raise unknown("estimator", estimator, ESTIMATORS)
@@ -108,7 +111,7 @@ class Problem(Shared):
         fitted = experts.shared_cost
         assign(self, shared_cost=None if fitted is None else first.table(fitted))
         assign(self, layout=layout, as_written=as_written, _stated=stated)
-        assign(self, states=first.states, actions=first.actions, mdps=FrozenDict(mdps))
+        assign(self, states=first.states, actions=first.actions, mdps=_weighted(mdps, weights))
 
     def __repr__(self) -> str:
         return (
@@ -127,6 +130,16 @@ class Problem(Shared):
         return self.first.available
 
     @property
+    def weights(self) -> Mapping[Hashable, float]:
+        """What each environment's mismatch counts for."""
+        return FrozenDict((name, mdp.weight) for name, mdp in self.mdps.items())
+
+    @property
+    def horizon(self) -> float:
+        """No policy has more discounted steps than this, in any environment."""
+        return max(mdp.horizon for mdp in self.mdps.values())
+
+    @property
     def evidence(self) -> Mapping[Hashable, Evidence]:
         """What each expert that was estimated from demonstrations rests on."""
         return FrozenDict((name, mdp.evidence) for name, mdp in self.mdps.items() if mdp.evidence)
@@ -142,22 +155,54 @@ class Problem(Shared):
 
     def replace(self, **changes: Any) -> "Problem":
         """A problem with some of the constructor's arguments changed."""
-        if set(changes) == {"epsilon"}:
+        if set(changes) <= {"epsilon", "weights"}:  # nothing need be derived again
             changed = copy.copy(self)
-            assign(changed, epsilon=_checked_epsilon(changes["epsilon"]))
+            assign(changed, epsilon=_checked_epsilon(changes.get("epsilon", self.epsilon)))
+            if "weights" in changes:
+                weights = _checked_weights(changes["weights"], tuple(self.mdps))
+                assign(changed, mdps=_weighted(self.mdps, weights))
             return changed
+        names = changes.get("environments", self.environments)
         kept: dict[str, Any] = {name: getattr(self, name) for name in _ARGUMENTS}
         kept |= self._stated
         kept["cost_class"] = self.first.cost
+        kept["weights"] = {name: each for name, each in self.weights.items() if name in names}
         if self.first.feature_names is not None and "features" not in changes:
             # A new environment takes the features of the first. Other logs may show other states,
             # so there the features go by label.
-            names = changes.get("environments", self.environments)
             mdps = {name: self.mdps.get(name, self.first) for name in names}
             by_label = next(iter(self.environments.values())).transitions is None
             kept["features"] = {name: m if by_label else m.features for name, m in mdps.items()}
             kept["feature_names"] = {name: mdp.feature_names for name, mdp in mdps.items()}
         return Problem(**kept | changes)
+
+
+def _checked_discount(discount: Any) -> float:
+    if (value := number("discount", discount)) > 1:
+        raise InputError(f"discount must be at most 1; got {discount!r}")
+    return value
+
+
+def _checked_weights(given: Any, names: Labels) -> dict[Hashable, float]:
+    if given is not None and not isinstance(given, Mapping | pd.Series):
+        raise InputError(
+            f"weights must be by environment, as in {{{names[0]!r}: 3}}; got {given!r}"
+        )
+    weights, stated = dict.fromkeys(names, 1.0), dict({} if given is None else given)
+    for (name, weight), place in zip(stated.items(), positions(names, stated), strict=True):
+        if place < 0:
+            raise unknown("environment in weights", name, names)
+        if not number(f"the weight of {name!r}", weight):
+            raise InputError(f"the weight of {name!r} must be above 0; leave that environment out")
+        weights[names[place]] = float(weight)
+    return weights
+
+
+def _weighted(mdps: Mapping[Hashable, Mdp], weights: Mapping[Hashable, float]) -> FrozenDict:
+    copies = {name: copy.copy(mdp) for name, mdp in mdps.items()}  # with what they have cached
+    for name, mdp in copies.items():
+        assign(mdp, weight=weights[name])
+    return FrozenDict(copies)
 
 
 def _checked_epsilon(epsilon: Any) -> float | None:

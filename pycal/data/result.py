@@ -2,7 +2,7 @@
 
 import html
 import textwrap
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import asdict, dataclass, field
 from os import PathLike
 from typing import Any, Literal, NamedTuple
@@ -50,7 +50,7 @@ class Result:
         cross_policy: The centre that all policies are within `epsilon` of.
         objective: What `policies` score, recomputed from the dynamics.
         lower_bound: A value that no feasible policies can beat, or `None`.
-        cross_objective: The cross policy's mismatch, summed over all environments.
+        cross_objective: The cross policy's mismatch, summed over all environments by weight.
         status: `"optimal"` if the gap is proved within the tolerance, `"feasible"`,
             `"infeasible"` (proved), or `"unknown"` (no policies found).
         stopped: Why the method stopped, such as `"finished"`, `"time limit"` or `"interrupted"`.
@@ -88,7 +88,7 @@ class Result:
     resolution: float = RESOLUTION
     layout: Layout | None = None
     notes: tuple[str, ...] = ()
-    _evaluate: Callable[[Any], Any] | None = None
+    _values: Any = None
 
     @property
     def gap(self) -> float | None:
@@ -108,9 +108,21 @@ class Result:
 
     def value(self, expression: Any) -> Any:
         """A variable or expression of the solved model, at the solution; a dict if indexed."""
-        if self._evaluate is None:
+        if self._values is None:
             raise InputError("values exist only just after solving a Pyomo model with success")
-        return self._evaluate(expression)
+        return self._values(expression)
+
+    def load_into(self, model: Any) -> None:
+        """Give a model from `build_model` this ε and these values, from which a solve then starts.
+
+        If the model has a `dual` suffix that imports, each constraint gets the change in the
+        objective for one more unit on its right-hand side. These are local multipliers, with the
+        cross policy free to move and any integers fixed. Where the result is no local optimum of
+        the model, there are none, and a warning says so.
+        """
+        from pycal.solving.round_trip import load_into
+
+        load_into(self, model)
 
     def predict(self, rows: pd.DataFrame, environment: Hashable = None) -> pd.DataFrame:
         """The probability of each action, for each row of a table with the state columns as logged.
@@ -140,7 +152,7 @@ class Result:
         write_result(self, folder)
 
     def __getstate__(self) -> dict:
-        return vars(self) | {"_evaluate": None}  # it is tied to the model in this process
+        return vars(self) | {"_values": None}  # it is tied to the model in this process
 
     def _summary(self) -> pd.Series:
         def text(value: float | None, style: str = ".6g") -> str:

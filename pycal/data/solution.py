@@ -34,9 +34,9 @@ class Candidate:
         """The policies, with the centre in the rows that are empty."""
         return np.where(self.policies.any(axis=2, keepdims=True), self.policies, self.centre)
 
-    def around_mean(self) -> "Candidate":
-        """The same policies with their mean as the centre, in each state over those that visit."""
-        return replace(self, centre=shares(self.policies.sum(axis=0), self.centre))
+    def around_mean(self, weights: np.ndarray) -> "Candidate":
+        """The same policies around their weighted mean, in each state over those that visit."""
+        return replace(self, centre=shares(np.tensordot(weights, self.policies, 1), self.centre))
 
 
 @dataclass(frozen=True, eq=False)

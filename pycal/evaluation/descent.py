@@ -51,7 +51,8 @@ def descend(
 
     def smoothed(iterate: Iterate) -> tuple[float, np.ndarray]:
         weights = stack.project_weights(anchor + iterate.residual / smoothing)
-        return weights @ iterate.residual - smoothing * ((weights - anchor) ** 2).sum() / 2, weights
+        terms = weights * iterate.residual - smoothing * (weights - anchor) ** 2 / 2
+        return stack.importance @ terms, weights
 
     current, previous = visit(start), start
     yield current
@@ -59,7 +60,7 @@ def descend(
     smoothing = _SMOOTHING * unit * max(stack.expert.sum(axis=2).mean(), 1 / stack.shape[1])
     smoothing *= 0.02 if near else 1
     anchor = stack.project_weights(1.0 * ~stack.can_fall_short)
-    step, in_state = (1 - stack.discount) / unit, np.ones(stack.shape[1])
+    step, in_state = 1 / (stack.horizon * unit), np.ones(stack.shape[1])
     streak, calm = 0, 0
     while calm < 2:
         value, weights = smoothed(current)
@@ -67,7 +68,8 @@ def descend(
         for _ in range(_STAGE):
             if fresh:
                 values = stack.action_values(current.flow, region.policies(current.point), weights)
-                share = (current.visits + 1e-12) / (current.visits + 1e-12).sum(axis=0)
+                share = stack.weights[:, None] * (current.visits + 1e-12)
+                share /= share.sum(axis=0)
                 last = current.point - previous
                 slope = np.einsum("is,isa->s", share, values * region.policies(last))
                 moved = np.abs(last).max(axis=0).max(axis=1) > 1e-9
@@ -83,8 +85,9 @@ def descend(
             streak = streak + 1 if fresh else streak // 2
             step = np.clip(step * (_GROW if fresh else _CUT), 1e-12 / unit, 1e3 / unit)
             yield current
-        progress, error = opening - value, current.objective - weights @ current.residual
-        negligible = tolerance * abs(current.objective) + 1e-8 * unit
+        progress = opening - value
+        error = current.objective - stack.importance @ (weights * current.residual)
+        negligible = tolerance * abs(current.objective) + 1e-8 * unit * stack.weights.min()
         calm = calm + 1 if max(progress, error) <= negligible else 0
         anchor = weights
         if progress < 3 * error:

@@ -17,18 +17,4 @@ def optimal_policy(dynamics: Dynamics, cost: Any) -> tuple[np.ndarray, np.ndarra
     Returns:
         Two arrays `[state, action]`. Q is infinite for an unavailable action.
     """
-    cost, available = dynamics.read_table(cost, "cost"), dynamics.available
-    states, policy, choice = np.arange(len(cost)), dynamics.uniform, None
-    while True:
-        values = dynamics.flow.under(policy).values((policy * cost).sum(axis=1))
-        onward = dynamics.discount * (dynamics.transitions @ values).reshape(cost.shape)
-        action_values = np.where(available, cost + onward, np.inf)
-        best = action_values.argmin(axis=1)
-        if choice is not None:
-            rounding = 1e-11 * (1 + np.abs(values).max())
-            improves = action_values[states, best] < action_values[states, choice] - rounding
-            if not improves.any():
-                return policy, action_values
-            best = np.where(improves, best, choice)
-        choice = best
-        policy = np.eye(cost.shape[1])[choice] * available
+    return dynamics.plan(dynamics.read_table(cost, "cost"))

@@ -75,7 +75,7 @@ def evaluate(
     Args:
         policies: A `Result`, one table or array `[state, action]`, or a mapping of these by name.
         problem: The environments and their experts.
-        weights: β: a weight for each environment, equal by default. They are scaled to sum to 1.
+        weights: β: one for each environment, by default the problem's. They are scaled to sum to 1.
         cost: A table or array `[state, action]`, or a mapping of these by environment.
         goal: A state or an ending, or a list of them.
         cap: The most steps that are counted.
@@ -84,7 +84,10 @@ def evaluate(
         raise InputError(f"evaluate needs a pycal.Problem; got {type(problem).__name__}")
     if count("cap", cap) > MAX_CAP:
         raise InputError(f"cap must be at most {MAX_CAP:,}")
-    named, beta = _named(policies), _weights(weights, tuple(problem.mdps))
+    named, beta = (
+        _named(policies),
+        _weights(problem.weights if weights is None else weights, tuple(problem.mdps)),
+    )
     goals = _goals(goal, problem)
     layouts = policies.layout if isinstance(policies, Result) else None, problem.layout
     scores = np.zeros((5, len(named), len(problem.mdps)))
@@ -128,9 +131,8 @@ def _named(policies: Any) -> Mapping[Hashable, Any]:
 
 
 def _weights(given: Any, names: tuple) -> np.ndarray:
-    if given is None:
-        return np.full(len(names), 1 / len(names))
-    given = pd.Series(given) if isinstance(given, dict) else given
+    if isinstance(given, Mapping):
+        given = pd.Series(list(given.values()), as_index(given))
     beta = aligned(given, "weights", environment=names)
     if not ((beta >= 0).all() and 0 < beta.sum() < np.inf):
         raise InputError("weights must be finite, at least 0, and not all 0")

@@ -17,6 +17,8 @@ class Stack:
         first = mdps[0]
         self.shape = (len(mdps), *first.shape)
         self.available, self.discount, self.cost = first.available, first.discount, first.cost
+        self.weights = np.array([mdp.weight for mdp in mdps])
+        self.horizon = max(mdp.horizon for mdp in mdps)
         self.transitions = sp.block_diag([mdp.transitions for mdp in mdps], format="csr")
         self.system = FlowSystem(self.transitions, self.discount)
         self.initial = np.concatenate([mdp.initial for mdp in mdps])
@@ -26,6 +28,7 @@ class Stack:
         self.can_fall_short = np.concatenate([mdp.can_fall_short for mdp in mdps])
         ends = np.cumsum([0, *(len(mdp.target) for mdp in mdps)])
         self.parts = [slice(*each) for each in pairwise(ends)]
+        self.importance = self.weights.repeat(np.diff(ends))  # of each feature's environment
         self._totals = sp.csr_array(self.features.T)
 
     def flow(self, policies: np.ndarray) -> tuple[Flow, np.ndarray]:
@@ -42,9 +45,13 @@ class Stack:
         """Ψᵀ(μ − E) of all environments, one after another."""
         return self._totals @ measures.ravel() - self.target
 
+    def mismatches(self, residual: np.ndarray) -> np.ndarray:
+        """That of each environment."""
+        return np.array([self.cost.worst_case(residual[part]) for part in self.parts])
+
     def mismatch(self, residual: np.ndarray) -> float:
-        """The mismatch summed over environments."""
-        return sum(self.cost.worst_case(residual[part]) for part in self.parts)
+        """Their weighted sum."""
+        return float(self.weights @ self.mismatches(residual))
 
     def score(self, policies: np.ndarray) -> float:
         """The same, from policies."""

@@ -10,16 +10,16 @@ _WORK, _MOST_SWEEPS = 10**8, 2000  # multiplications, and sweeps: a fraction of 
 def paper_bounds(dynamics: Dynamics) -> tuple[np.ndarray, np.ndarray]:
     """Lemma 2 of Aravind et al.: ν(s) ≤ y(s) ≤ |A| / (1 − γ)."""
     states, actions = dynamics.shape
-    return dynamics.initial, np.full(states, actions / (1 - dynamics.discount))
+    return dynamics.initial, np.full(states, actions * dynamics.horizon)
 
 
 def tight_bounds(dynamics: Dynamics) -> tuple[np.ndarray, np.ndarray]:
-    """The fewest and most visits over all policies; on large models, ν(s) and 1 / (1 − γ).
+    """The fewest and most visits over all policies; on large models, ν(s) and the horizon.
 
     They are the values of two MDPs whose reward is being in s. Value iteration closes in on each
     from the safe side, so the bounds hold wherever it stops.
     """
-    (states, actions), mass = dynamics.shape, 1 / (1 - dynamics.discount)
+    (states, actions), mass = dynamics.shape, dynamics.horizon
     sweeps = _WORK // (states * (dynamics.transitions.nnz + states * actions))
     if sweeps < 20:
         return dynamics.initial, np.full(states, mass)

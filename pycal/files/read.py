@@ -28,6 +28,7 @@ FORMAT_VERSION = 2
 _KEYS = (
     "discount",
     "epsilon",
+    "weights",
     "cost_class",
     "estimator",
     "predicted",
@@ -48,7 +49,7 @@ def read_problem(folder: str | PathLike, epsilon: float | None = None, **setting
     Args:
         folder: With `problem.toml` and the CSV files.
         epsilon: In place of the one in `problem.toml`.
-        **settings: `discount`, `cost_class` or `estimator`, in place of those in `problem.toml`.
+        **settings: Such as `discount` or `estimator`, in place of those in `problem.toml`.
     """
     folder = Path(folder)
     settings = _read_settings(find_files(folder, version_1=True)["problem"], settings)

@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -47,11 +48,10 @@ def write_problem(problem: Problem, folder: str | PathLike) -> None:
     roles += [e.demonstrations.episode.used() for e in environments.values() if e.demonstrations]
     if problem.as_written or any(merged_spellings(map(str, labels)) for labels in roles):
         settings["as_written"] = True
-    lines = [
-        f"{key} = {json.dumps(each, ensure_ascii=False)}\n"
-        for key, each in settings.items()
-        if each is not None
-    ]
+    lines = [f"{key} = {_toml(each)}\n" for key, each in settings.items() if each is not None]
+    if set(problem.weights.values()) != {1}:
+        weights = (f"{_toml(str(name))} = {each!r}" for name, each in problem.weights.items())
+        lines.append(f"weights = {{{', '.join(weights)}}}\n")
     with replacing(folder, FILES) as scratch:
         for role, parts in tables.items():
             write_csv(pd.concat(parts), scratch / f"{role}.csv")
@@ -59,6 +59,11 @@ def write_problem(problem: Problem, folder: str | PathLike) -> None:
             text = json.dumps(layout_to_json(problem.layout), ensure_ascii=False)
             (scratch / "layout.json").write_text(text, encoding="utf-8")
         (scratch / "problem.toml").write_text("".join(lines), encoding="utf-8")
+
+
+def _toml(value: Any) -> str:
+    """A number, text or a list as JSON spells it, which is TOML but for one character."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def _tables(environment: Environment, mdp: Mdp, with_initial: bool) -> dict[str, pd.DataFrame]:

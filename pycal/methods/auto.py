@@ -1,15 +1,14 @@
 """The default: the best policies that can be found quickly, with the best cheap bound."""
 
-from dataclasses import dataclass, replace
-
-import numpy as np
+from dataclasses import dataclass
 
 from pycal.blocks.model import nonzeros
 from pycal.methods.first_order import descend_from_experts
-from pycal.solvers import Ipopt, Scip, Solver
+from pycal.solvers import Highs, Ipopt, Scip, Solver
 from pycal.solving.job import Job
 from pycal.solving.method import METHODS
 from pycal.steps import bounds, centre, descent, policies, search
+from pycal.steps.integers import IntegerSearch
 
 MOST_PAIRS, MOST_NONZEROS = 5_000, 100_000
 """Above either, over all environments, descent is far quicker than Ipopt on the windy worlds."""
@@ -17,6 +16,7 @@ MOST_PAIRS, MOST_NONZEROS = 5_000, 100_000
 MOST_LIFTED = 25_000
 """Up to so many transitions × actions, over all environments, the lifted bound takes seconds."""
 
+_SECONDS_FOR_MILP = 10  # for the bound of a model with integers
 _SECONDS_TO_SEARCH = 30  # for any feasible point at all
 
 
@@ -26,7 +26,7 @@ class Auto:
     """Ipopt and descent, the exact LPs at the better centre, and the lifted bound.
 
     It stops as soon as the gap is closed. A large problem is left to descent, unless that breaks
-    something that the model adds.
+    something that the model adds. Integers get a search of their own, and a MILP for the bound.
     """
 
     name = "auto"
@@ -48,6 +48,9 @@ class Auto:
             search.branch_and_cut(job, brief=True)
         elif not job.done and not large:
             bounds.bound_by_mccormick(job)
+        if job.program.integer.any() and not large:
+            solver = job.solver if job.solver and "integer" in job.solver.kinds else Highs()
+            bounds.bound_by_milp(job, solver, seconds=_SECONDS_FOR_MILP)
         if job.best is None and not job.done:
             any_point = Scip({"limits/solutions": 1})
             reason = policies.solve_exact(job, any_point, None, _SECONDS_TO_SEARCH).reason
@@ -57,27 +60,25 @@ class Auto:
 
 def find_policies(job: Job, solver: Solver | None) -> str | None:
     """The part of `auto` that finds policies. It returns why the local solver stopped."""
-    if solver is not None and not job.program.integer.any():
+    integer, resumes = job.program.integer.any(), job.instance.resumes
+    if solver is not None and not integer:
         solver.check(job.program)
-    solver, inherited = solver or Ipopt(), job.best
+    inherited = job.best
     bounds.prove_floor(job)
-    guess = policies.offer_experts(job)
-    if not job.done:
-        guess = bounds.solve_apart(job) or guess
+    start = policies.offer_starts(job)
+    if not job.done and not resumes:
+        if job.instance.start is not None:
+            policies.solve_at_centre(job, job.instance.start)
+        apart = bounds.solve_apart(job)
+        start = job.best or apart or start
     if job.done:
         return None
+    if integer and (solver is None or not job.program.kinds <= solver.kinds):
+        IntegerSearch(job, start).run(solver if solver and "nonlinear" in solver.kinds else Ipopt())
+        return None
 
-    start, integer = job.best or guess, job.program.integer
-    if integer.any() and "integer" not in solver.kinds:
-        # The continuous relaxation chooses a centre, and the exact model there the rest.
-        program = policies.starting_at(job, job.program, start)
-        relaxed = replace(program, integer=np.zeros_like(integer))
-        outcome = job.solve(relaxed, solver)
-        if outcome.point is not None:
-            policies.solve_at_centre(job, job.recover(relaxed, outcome.point))
-    else:
-        outcome = policies.solve_exact(job, solver, start)
-    if not job.additions.changed:
+    outcome = policies.solve_locally(job, solver, start)
+    if not job.additions.changed and not resumes:
         # Ipopt's barrier forgets its start, so descent is what reaches a second local optimum.
         before = job.best
         descent.improve_by_descent(job, start, near=start is inherited)

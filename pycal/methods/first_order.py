@@ -31,7 +31,7 @@ class FirstOrder:
 def descend_from_experts(job: Job, tolerance: float = descent.TOLERANCE) -> tuple[bool, str | None]:
     """The steps of this method. It returns whether the policies were accepted, and why it ended."""
     bounds.prove_floor(job)
-    experts = policies.offer_experts(job)
-    found, reason = descent.improve_by_descent(job, job.best or experts, tolerance)
+    start = policies.offer_starts(job)
+    found, reason = descent.improve_by_descent(job, start, tolerance, job.instance.resumes)
     centre.recentre(job)
     return found is not None, reason

@@ -7,17 +7,19 @@ import numpy as np
 from pycal.blocks.parts import parts_of
 from pycal.errors import InputError, unknown
 from pycal.methods.auto import find_policies
-from pycal.solvers import Program, Scip, Solver
+from pycal.solvers import Highs, Program, Scip, Solver
 from pycal.solvers.checking import is_well_scaled
 from pycal.solvers.scaling import Units
 from pycal.solving.job import Job
 from pycal.solving.method import METHODS
-from pycal.steps import centre, policies, search
+from pycal.steps import bounds, centre, policies, search
+from pycal.steps.rules import Rules
 from pycal.transformations.lifted import Lifting, restore_products
 
 # With at most so many variables, SCIP first gets the plain model for at most so many seconds.
 # There it pays to branch on the cross policy alone, as SCIP does.
 _TINY, _SECONDS_IF_TINY = 200, 10
+_SECONDS_FOR_MCCORMICK = 120
 
 
 @METHODS.register
@@ -27,7 +29,8 @@ class Global:
 
     With no solver named, pycal's own branch-and-cut searches the lifted model. SCIP takes over for
     a model with nonlinear rows or another centrality. A well-scaled model also goes to SCIP if it
-    has integer variables, or for a few seconds first if it is tiny.
+    has integer variables, or for a few seconds first if it is tiny. With a cross policy of zeros
+    and ones the problem is a MILP, which HiGHS or any named MILP solver takes.
 
     Attributes:
         formulation: `"lifted"`, or `"paper"` for the plain bilinear model (21), which SCIP solves.
@@ -40,17 +43,34 @@ class Global:
     def run(self, job: Job) -> str | None:
         if self.formulation not in ("lifted", "paper"):
             raise unknown("formulation", self.formulation, ("lifted", "paper"))
-        if job.solver is not None and not job.solver.is_global:
-            job.solver.check(job.program)
-            raise InputError(f"{job.solver.name} finds local optima only; scip can search globally")
+        solver, is_milp = job.solver, self.formulation == "lifted" and _is_milp(job)
+        if solver and not solver.is_global and not (is_milp and "integer" in solver.kinds):
+            solver.check(job.program)
+            raise InputError(f"{solver.name} finds local optima only; scip can search globally")
         find_policies(job, None)
         centred = centre.recentre(job)
         if self.formulation == "paper":
             reason = _hand_over(job, job.program, job.solver or Scip())
         else:
-            reason = _search_lifted(job)
+            reason = _search_milp(job) if is_milp else _search_lifted(job)
         centre.recentre(job, unless=centred)
         return reason
+
+
+def _is_milp(job: Job) -> bool:
+    """With a cross policy of zeros and ones, the McCormick rows are exact."""
+    integer = job.program.integer.any() and not job.program.contradiction
+    return bool(integer) and search.search_is_exact(job) and Rules(job).make_centre_whole
+
+
+def _search_milp(job: Job) -> str | None:
+    """The McCormick MILP is the quicker to finish, and the lifted one the stronger if none does."""
+    if not job.done:
+        search.branch_and_cut(job, brief=True)
+    solver, seconds = job.solver or Highs(), min(job.budget.seconds / 2, _SECONDS_FOR_MCCORMICK)
+    bounds.bound_by_milp(job, solver, seconds=seconds)
+    reason = bounds.bound_by_milp(job, solver, lifted=True)
+    return _search_lifted(job) if job.solver is None else reason
 
 
 def _search_lifted(job: Job) -> str | None:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from pycal.solvers import Ipopt
 from pycal.solving.job import Job
 from pycal.solving.method import METHODS
 from pycal.steps import bounds, centre, policies
@@ -16,8 +15,7 @@ class Local:
     name = "local"
 
     def run(self, job: Job) -> str | None:
-        experts = policies.offer_experts(job)
-        outcome = policies.solve_exact(job, job.solver or Ipopt(), job.best or experts)
+        outcome = policies.solve_locally(job, job.solver, policies.offer_starts(job))
         if job.best is None and not job.done:
             bounds.bound_by_mccormick(job)
         centre.recentre(job)

@@ -63,7 +63,7 @@ def _relax_and_project(job: Job, choice: str, transformation: str, **options: An
     job.prove_from(outcome, transformation)
     if outcome.point is not None:
         relaxed = job.recover(program, outcome.point)
-        candidate = relaxed.around_mean() if choice == "mean" else relaxed
+        candidate = relaxed.around_mean(job.instance.stack.weights) if choice == "mean" else relaxed
         if policies.offer_or_repair(job, candidate) is None and choice == "mean":
             policies.solve_at_centre(job, relaxed)
     return outcome.reason

@@ -40,7 +40,7 @@ class Ranges:
         self._inflow = sp.block_diag([inflow_matrix(mdp) for mdp in mdps], "csr")
         live = np.concatenate([mdp.available.any(axis=1) for mdp in mdps])
         self._start = np.concatenate([mdp.initial for mdp in mdps])[live, None]
-        self._mass = np.array([1 / (1 - mdp.discount) for mdp in mdps])
+        self._mass = np.array([mdp.horizon for mdp in mdps])
         self._cap = np.array([[liftings[i].factors.cap.get(k, 0)] for i, k in pairs])
         self.visits = np.hstack([each.visit_bounds for each in liftings]).T[live]
 

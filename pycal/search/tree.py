@@ -38,12 +38,15 @@ class Search:
         self._near = abs(self._nodes.fixed.matrix[self._nodes.near][:, :boxed])
         self._gains, self._trials = np.zeros((2, boxed)), np.zeros(boxed)  # pseudo-costs
 
-    def reopen(self, epsilon: float, budget: Budget) -> None:
-        """Search again with |π − π_c| ≤ ε for all pairs. The root's cuts hold for every ε."""
-        nodes = self._nodes
-        nodes.lp.budget = self._units.budget(budget)
-        sides = np.outer([-epsilon, epsilon], np.ones(len(nodes.near)))
-        nodes.lp.set_sides(nodes.fixed, nodes.near, sides)
+    def reopen(self, rows: np.ndarray, sides: np.ndarray, budget: Budget) -> None:
+        """Search again with other bounds `[lower or upper, row]` on some rows of the program.
+
+        The root's cuts follow from the flow rows alone, so they still hold.
+        """
+        lp, fixed = self._nodes.lp, self._nodes.fixed
+        lp.budget = self._units.budget(budget)
+        lp.truncate(fixed)
+        lp.set_sides((~self.terms.optional).cumsum()[rows] - 1, sides / self._units.rows[rows])
         self.root = replace(self.root, bound=-math.inf)
 
     def tighten_root(self, cutoff: float, effort: float) -> None:

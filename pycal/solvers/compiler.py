@@ -92,6 +92,7 @@ class _Builder:
         self.products: list[tuple] = []
         self.general: dict[int, Any] = {}
         self.bodies: dict[tuple, int] = {}
+        self.sides: dict[int, list[Any]] = {}
         self.offset, self.contradiction = 0.0, False
 
     def place(self, variable: Any) -> int:
@@ -123,6 +124,9 @@ class _Builder:
             key = columns, tuple(parts.linear_coefs), pairs, tuple(parts.quadratic_coefs)
             twin = self.bodies.setdefault(key, row)
             if twin != row:
+                owners = self.sides.setdefault(id(self.rows[twin]), [self.rows[twin]] * 2)
+                owners[0] = component if lower > self.bounds[twin][0] else owners[0]
+                owners[1] = component if upper < self.bounds[twin][1] else owners[1]
                 lower, upper = max(lower, self.bounds[twin][0]), min(upper, self.bounds[twin][1])
                 self.contradiction |= _exceeds(lower, upper)
                 self.bounds[twin] = [min(lower, upper), upper]
@@ -171,4 +175,5 @@ class _Builder:
             present_values(self.variables),
             np.ones(len(self.variables)),
             np.ones((3, len(self.rows))),
+            self.sides,
         )

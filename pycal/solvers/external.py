@@ -7,9 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.log import LoggingIntercept
+from pyomo.contrib.appsi import base as appsi
+from pyomo.contrib.solver.common.base import SolverBase
+from pyomo.opt.base.solvers import OptSolver, UnknownSolver
 
 from pycal.blocks.algebra import present_values
-from pycal.errors import InputError, unknown
+from pycal.errors import InputError, literal, unknown
+from pycal.registry import named_settings
 from pycal.solvers.base import SOLVERS, Solver
 from pycal.solvers.outcome import Budget, Outcome
 from pycal.solvers.program import Program
@@ -68,6 +72,7 @@ class External(Solver):
 
     def __init__(self, name: str, interface: Any) -> None:
         self.name, self.interface = name, interface
+        self.options: dict[str, Any] = {}
         self.family = next((each for key, each in _FAMILIES.items() if key in name), Family())
         self.kinds, self.is_global = self.family.kinds, self.family.is_global
 
@@ -107,12 +112,13 @@ class External(Solver):
 
     def _limits(self, budget: Budget) -> dict[str, Any]:
         family, settings = self.family, {"load_solutions": False}
-        options: dict[str, float] = {family.gap_option: budget.gap / 2} if family.gap_option else {}
+        options = ({family.gap_option: budget.gap / 2} if family.gap_option else {}) | self.options
         if not math.isfinite(budget.seconds):
             return settings | {"options": options}
         # GLPK takes whole seconds. Pyomo's own limit kills an executable, which loses its work.
         seconds = math.ceil(budget.seconds) if "glpk" in self.name else max(budget.seconds, 0.01)
         if family.time_option:
+            seconds = min(seconds, literal(options.get(family.time_option, seconds)))
             return settings | {"options": options | {family.time_option: seconds}}
         return settings | {"options": options, "timelimit": seconds}
 
@@ -134,24 +140,53 @@ def installed_solvers() -> list[Solver]:
     return [*map(SOLVERS.resolve, SOLVERS.classes), *filter(None, others)]
 
 
-def find_solver(choice: Solver | str) -> Solver:
-    """The solver of that name. `ipopt` is the executable if there is one, or else pycal's own."""
-    if isinstance(choice, Solver) or choice in list(SOLVERS.classes):
-        return SOLVERS.resolve(choice)
-    found = _from_pyomo(choice) if isinstance(choice, str) else None
-    if found is None and choice == "ipopt":
-        return SOLVERS.resolve("pycal.ipopt")
+def find_solver(choice: Any) -> Solver:
+    """A solver itself, or one from a `SolverFactory` object, or from a name with any options.
+
+    Options follow a name as in `highs:solver=ipm`. `ipopt` is the executable if there is one, or
+    else pycal's own.
+    """
+    if isinstance(choice, Solver):
+        return choice
+    name, options = _name_and_options(choice)
+    found: Any = SOLVERS.resolve(name) if name in SOLVERS.classes else _from_pyomo(name)
+    # One of Pyomo's older objects may know an executable, and a solve leaves it as it was.
+    own = isinstance(choice, OptSolver) and "gurobi" not in name
+    if own and choice.available(exception_flag=False):
+        found = External(name, choice)
+    if found is None and name == "ipopt":
+        found = SOLVERS.resolve("pycal.ipopt")
     if found is None:
-        raise unknown("or not installed solver", choice, [s.name for s in installed_solvers()])
+        raise unknown("or not installed solver", name, [s.name for s in installed_solvers()])
+    if options and not hasattr(found, "options"):
+        raise InputError(f"the solver {name} takes no options")
+    if options:
+        found.options = found.options | options
     return found
 
 
-def check_solver_name(choice: Solver | str | None) -> str:
+def _name_and_options(choice: Any) -> tuple[str, dict[str, Any]]:
+    if isinstance(choice, str):
+        return named_settings(choice)
+    if isinstance(choice, SolverBase):
+        return choice.name, choice.config.solver_options.value()
+    if isinstance(choice, appsi.Solver):
+        modules = (each.__module__ for each in type(choice).__mro__)
+        name = next((m for m in modules if ".appsi.solvers." in m), "").rpartition(".")[2]
+        return name, dict(getattr(choice, f"{name}_options", {})) | getattr(choice, "options", {})
+    if isinstance(choice, OptSolver | UnknownSolver):
+        return choice.name, dict(choice.options)
+    raise InputError(f"solver must be a name, or an object from SolverFactory; got {choice!r}")
+
+
+def check_solver_name(choice: Any) -> str:
     """What to call a choice in a table. It need not be installed, but must name a solver."""
-    if isinstance(choice, Solver):
-        options = getattr(choice, "options", {})
-        return ":".join([choice.name, *(f"{key}={value}" for key, value in options.items())])
     if choice is None:
         return "default"
-    known = choice in _OFTEN_ABSENT or choice in SOLVERS.classes or choice in pyo.SolverFactory
-    return choice if known else find_solver(choice).name
+    if isinstance(choice, Solver):
+        name, options = choice.name, getattr(choice, "options", {})
+    else:
+        name, options = _name_and_options(choice)
+        if not (name in _OFTEN_ABSENT or name in SOLVERS.classes or name in pyo.SolverFactory):
+            find_solver(choice)
+    return ":".join([name, *(f"{key}={value}" for key, value in options.items())])

@@ -38,6 +38,12 @@ class Ipopt(Solver):
         """With settings that stay near a good starting point."""
         return cls({"mu_init": 1e-5, "bound_push": 1e-7, "bound_frac": 1e-7, "max_iter": 200})
 
+    @classmethod
+    def resuming(cls) -> "Ipopt":
+        """With settings for a start that was optimal before the model changed a little."""
+        near = {"mu_init": 1e-3, "bound_push": 1e-4, "bound_frac": 1e-4}
+        return cls(near | {"bound_mult_init_method": "mu-based", "max_iter": 300})
+
     def version(self) -> str:
         import casadi
 

@@ -51,6 +51,7 @@ class Program:
 
     A program is a value: solving it neither reads nor changes the values of the model's variables.
     It holds its own `start`, and `known` has the values of variables that are not columns, by `id`.
+    Where constraints with one body became one row, `sides` has those that give its two bounds.
 
     Tolerances are relative. `units` is the natural size of each variable. `spans` has three
     numbers for each row: its smallest continuous term at those sizes, its unit, and its largest.
@@ -72,6 +73,7 @@ class Program:
     start: np.ndarray
     units: np.ndarray
     spans: np.ndarray
+    sides: Mapping[int, list[Any]]
     known: Mapping[int, float] = field(default_factory=dict)
 
     @cached_property
@@ -172,6 +174,11 @@ class Program:
             values[place] = self.known.get(id(variable), variable.value if variable.fixed else None)
         return values
 
+    def duals_by_row(self, duals: np.ndarray) -> dict[int, float]:
+        """The rows' duals, by the `id` of the constraint whose bound each belongs to."""
+        pairs = zip(self.rows[1:], duals[1:].tolist(), strict=True)
+        return {id(self.sides.get(id(row), [row] * 2)[dual < 0]): dual for row, dual in pairs}
+
     def load(self, point: np.ndarray) -> None:
         """Give a point's values to the model's variables."""
         set_values(self.variables, np.where(self.integer, point.round(), point))
@@ -211,6 +218,18 @@ class Program:
         if self.contradiction or moved.any() or self.broken_rows(snapped).any():
             return None
         return float(self.activity(snapped)[0])
+
+    def differs_only_in_sides(self, other: "Program", rows: np.ndarray) -> bool:
+        """Whether two programs have the very same numbers, but for the bounds of these rows."""
+
+        def numbers(program: Program) -> list[Any]:
+            sides = np.delete([program.row_lower, program.row_upper], rows, axis=1)
+            cells = program.matrix.data, program.matrix.indices, program.matrix.indptr
+            columns = program.lower, program.upper, program.integer, program.units
+            return [*cells, *program.products, *columns, sides, program.spans, program.offset]
+
+        alike = len(self.rows) == len(other.rows) and not (self.general or other.general)
+        return alike and all(map(np.array_equal, numbers(self), numbers(other)))
 
     def convex_part(self) -> "Program | None":
         """The relaxation without integrality, and without rows that are neither linear nor cones.

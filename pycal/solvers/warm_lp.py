@@ -113,10 +113,11 @@ class WarmLp:
         self.box[:, :count] = box
         self.highs.changeColsBounds(count, np.arange(count), *box)
 
-    def set_sides(self, rows: Rows, which: np.ndarray, sides: np.ndarray) -> None:
-        """Change the bounds `[lower or upper, row]` of some rows, in HiGHS and in `rows`."""
-        rows.lower[which], rows.upper[which] = sides
-        self.highs.changeRowsBounds(len(which), which, *sides)
+    def set_sides(self, which: np.ndarray, sides: np.ndarray) -> None:
+        """Change the bounds `[lower or upper, row]` of some rows, in place."""
+        self.rows.lower[which], self.rows.upper[which] = sides
+        self.highs.changeRowsBounds(len(which), which, *self._given(sides))
+        self.set_cost(self.cost)  # the certificates have ranges that the old bounds implied
 
     def truncate(self, rows: Rows) -> None:
         """Go back to what `self.rows` once was."""
@@ -160,6 +161,9 @@ class WarmLp:
         highs, columns = self.highs, np.flatnonzero(self.program.integer)
         highs.changeColsIntegrality(len(columns), columns, np.ones(len(columns), np.uint8))
         self.set(time_limit=self.budget.seconds)  # here it counts from the start of each run
+        given = columns[~np.isnan(self.program.start[columns])]
+        if len(given):  # HiGHS solves for the other variables
+            highs.setSolution(len(given), given.astype(np.int32), self.program.start[given].round())
         highs.run()
         solution, bound = highs.getSolution(), highs.getInfo().mip_dual_bound
         point = np.array(solution.col_value) if solution.value_valid else None

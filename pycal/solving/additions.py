@@ -1,18 +1,20 @@
 """What a user's model adds to its problem. Methods choose their route by this."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.errors import PyomoException
 from pyomo.contrib.fbbt.fbbt import compute_bounds_on_expr
-from pyomo.core.expr import identify_mutable_parameters
+from pyomo.core.expr import identify_mutable_parameters, identify_variables
 from pyomo.repn import generate_standard_repn
 
 from pycal.blocks.centrality import Coupling
+from pycal.blocks.deployed import Deployment
 from pycal.blocks.mismatch import Mismatch
 from pycal.blocks.model import problem_of
 from pycal.blocks.occupation import Occupation, Policy
@@ -32,11 +34,13 @@ class Additions:
         linear_rows: The user's linear constraints, unless they are idle.
         nonlinear_rows: The user's other constraints.
         changed: Environments whose mismatch or centrality was swapped, or deactivated in any part.
-        objective: `"mismatch"` for `multiple` times the sum of the mismatches; else `"linear"` or
+        objective: `"mismatch"` for a weighted sum of the mismatches; else `"linear"` or
             `"nonlinear"`.
-        multiple: It is positive, and is no addition, as it changes no policy.
+        weights: Those of that sum, if they are not the problem's. They are no addition, as they
+            make another plain problem.
         uses_epsilon: Whether any of these mention ε. If so, a larger ε may allow less.
         idle_rows: Constraints that their variables' bounds imply. They add nothing.
+        idle_blocks: The parts of `deployed` that nothing uses.
     """
 
     bounds: tuple[Any, ...] = ()
@@ -45,9 +49,10 @@ class Additions:
     nonlinear_rows: tuple[Any, ...] = ()
     changed: tuple[Any, ...] = ()
     objective: Literal["mismatch", "linear", "nonlinear"] = "mismatch"
-    multiple: float = 1.0
+    weights: tuple[float, ...] = ()
     uses_epsilon: bool = False
     idle_rows: tuple[Any, ...] = ()
+    idle_blocks: tuple[Any, ...] = ()
 
     @property
     def need_no_products(self) -> bool:
@@ -72,8 +77,10 @@ class Additions:
 def read_additions(model: Any, variables: list[Any]) -> Additions:
     """Compare a model with its problem. Whatever is not known to be built in is an addition."""
     objective, (parts, changed) = the_objective(model).expr, _built_in_parts(model)
-    built_in = {id(row) for part in parts for row, _ in (*part.rows, *part.optional_rows)}
-    original = {id(variable): bounds for part in parts for variable, bounds in part.variables}
+    deployed = [each.block for each in parts_of(model, Deployment)]
+    ours = [*parts, *(part for block in deployed for part in _deployed_parts(block, model))]
+    built_in = {id(row) for part in ours for row, _ in (*part.rows, *part.optional_rows)}
+    original = {id(variable): bounds for part in ours for variable, bounds in part.variables}
     every = model.component_data_objects(pyo.Constraint, active=True)
     own = [row for row in every if id(row) not in built_in]
 
@@ -91,20 +98,23 @@ def read_additions(model: Any, variables: list[Any]) -> Additions:
     expressions = objective, *(row.expr for row in own), *limits
     _refuse_missing_values(model, variables, expressions)
     uses_epsilon = mention_epsilon(*expressions)
-    multiple = None if mention_epsilon(objective) else _multiple_of_mismatch(objective, parts)
+    weights = None if mention_epsilon(objective) else _weights_in(objective, parts)
+    stated = list(problem_of(model).weights.values())
+    same = weights is None or np.allclose(weights, stated, rtol=1e-13, atol=0)
     declared = {id(row) for part in parts_of(model, Part) for row, _ in part.rows}
     idle = {id(r): r for r in own if not uses_epsilon and id(r) not in declared and _is_idle(r)}
-    return Additions(
+    additions = Additions(
         bounds=tuple(filter(is_restricted, variables)),
         integers=tuple(each for each in variables if not each.is_continuous()),
         linear_rows=tuple(row for row in own if id(row) not in idle and is_linear(row.body)),
         nonlinear_rows=tuple(row for row in own if not is_linear(row.body)),
         changed=tuple(changed),
-        objective="mismatch" if multiple else "linear" if is_linear(objective) else "nonlinear",
-        multiple=multiple or 1.0,
+        objective="mismatch" if weights else "linear" if is_linear(objective) else "nonlinear",
+        weights=() if same else weights or (),
         uses_epsilon=uses_epsilon,
         idle_rows=tuple(idle.values()),
     )
+    return replace(additions, idle_blocks=tuple(_unused(deployed, additions, the_objective(model))))
 
 
 def idle_value(variable: Any) -> float:
@@ -156,6 +166,26 @@ def _built_in_parts(model: Any) -> tuple[list[Part], list[Any]]:
     return parts, changed
 
 
+def _deployed_parts(block: Any, model: Any) -> list[Part]:
+    """Those that `add_deployed` made in this block."""
+    if block.mdp not in problem_of(model).mdps.values():
+        raise InputError(f"{block.name} is replaced; build the model anew")
+    mismatch = [part for part in parts_of(block, Mismatch) if part.block is block.mismatch]
+    coupling = [part for part in parts_of(block, Coupling) if part.block is block.centrality]
+    return [parts_of(block, Occupation)[0], *mismatch, *coupling]
+
+
+def _unused(deployed: list[Any], additions: Additions, objective: Any) -> list[Any]:
+    """Those of these blocks, and of their mismatches, that hold nothing that the model uses."""
+    rows = (*additions.linear_rows, *additions.nonlinear_rows, objective) if deployed else ()
+    variables = (each for row in rows for each in identify_variables(row.expr))
+    used = set()
+    for member in (*rows, *variables, *additions.bounds, *additions.integers):
+        while (member := member.parent_block()) is not None:
+            used.add(id(member))
+    return [each for block in deployed for each in (block, block.mismatch) if id(each) not in used]
+
+
 def _is_default(coupling: Coupling, model: Any, environment: Any) -> bool:
     ours = coupling.environment is environment and coupling.cross_policy is model.cross_policy
     return ours and all(each is model.epsilon for each in coupling.radius or [None])
@@ -168,18 +198,27 @@ def _refuse_missing_values(model: Any, variables: list[Any], expressions: Iterab
             raise InputError(f"{each.name} has no value; give it one before solving")
 
 
-def _multiple_of_mismatch(objective: Any, parts: list[Part]) -> float | None:
-    """It is told by the coefficients, as a model may restate the objective."""
-    default = sum(part.cost for part in parts if isinstance(part, Mismatch))
-    if not (is_linear(objective) and is_linear(default)):
+def _weights_in(objective: Any, parts: list[Part]) -> tuple[float, ...] | None:
+    """The positive weights with which an objective is the sum of all mismatches, if it is.
+
+    They are told by the coefficients, as a model may restate the objective.
+    """
+    mismatches = [part for part in parts if isinstance(part, Mismatch)]
+    whole = len(mismatches) == sum(isinstance(part, Occupation) for part in parts)
+    if not (whole and is_linear(objective) and all(is_linear(part.cost) for part in mismatches)):
         return None
-    ours, theirs = _coefficients(default), _coefficients(objective)
-    keys = list(ours.keys() | theirs.keys())
-    usual, given = (np.array([each.get(key, 0.0) for key in keys]) for each in (ours, theirs))
-    largest = np.abs(usual).argmax()
-    multiple = float(given[largest] / usual[largest]) if usual[largest] else 0.0
-    rounding = 1e-14 * abs(given[largest])
-    return multiple if multiple > 0 and np.abs(given - multiple * usual).max() <= rounding else None
+    left, weights, rounding = _coefficients(objective), [], defaultdict[int | None, float](float)
+    for part in mismatches:
+        usual, weight = _coefficients(part.cost), part.environment.mdp.weight
+        if lead := max(usual.keys() - {None}, key=lambda key: abs(usual[key]), default=None):
+            weight = left.get(lead, 0.0) / usual[lead]
+        size = abs(weight) * max(map(abs, usual.values()))
+        for key, coefficient in usual.items():
+            left[key] = left.get(key, 0.0) - weight * coefficient
+            rounding[key] += 1e-14 * size
+        weights.append(float(weight))
+    exact = all(abs(rest) <= rounding[key] for key, rest in left.items())
+    return tuple(weights) if exact and min(weights) > 0 else None
 
 
 def _coefficients(expression: Any) -> dict[int | None, float]:

@@ -1,18 +1,17 @@
 """What is to be solved, at any ε."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import compress, repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyomo.environ as pyo
-from pyomo.common.collections import ComponentMap
-from pyomo.core.base.constraint import ConstraintData
-from pyomo.core.expr import identify_variables, replace_expressions
 
 from pycal.blocks import build_model
+from pycal.blocks.algebra import present_values
 from pycal.blocks.centrality import Coupling
+from pycal.blocks.deployed import Deployment
 from pycal.blocks.mismatch import Mismatch
 from pycal.blocks.model import Assembly, problem_of
 from pycal.blocks.parts import parts_of
@@ -21,24 +20,44 @@ from pycal.errors import InputError
 from pycal.evaluation.stack import Stack
 from pycal.solvers.compiler import the_objective
 from pycal.solving.additions import Additions, idle_value, read_additions
+from pycal.solving.memory import memory_of
+from pycal.solving.values import Values, held_measures, held_start
 from pycal.transformations.base import require_exact
+
+
+class _Measured(NamedTuple):
+    """A block that holds a measure, and the blocks that compare it with the expert's."""
+
+    block: Any
+    mismatches: list[Any]
+
+
+def _measured(block: Any) -> _Measured:
+    found = parts_of(block, Mismatch)
+    return _Measured(block, [each.block for each in found if each.environment is block])
 
 
 class Instance:
     """A problem, and what the user's model adds to it. The user's own model is never changed.
 
     Attributes:
-        problem: The data.
+        problem: The data. If a model's objective weighs the mismatches, these are its weights.
         additions: For a `Problem`, or an untouched model, there are none.
         stated_epsilon: The ε of the problem or model, if it has one.
-        memory: What steps keep from one ε to the next, to save time.
+        start: What the values on the user's model suggest, if it has any.
+        resumes: Whether those are the true measures of some policies, as after `load_into`.
+        memory: What steps keep from one ε to the next, to save time. If an extended model
+            `resumes`, it lasts from one solve to the next.
     """
 
     def __init__(self, source: Any) -> None:
         self.problem, self.additions = problem_of(source), Additions()
-        self.stated_epsilon = self.problem.epsilon
+        self.stated_epsilon, self._stated_weights = self.problem.epsilon, self.problem.weights
+        self._deployed: list[_Measured] = []
+        self.start: Candidate | None = None
+        self.resumes = False
         self.memory: dict[str, Any] = {}
-        self._source = None if isinstance(source, Problem) else source
+        self._source: Any = None if isinstance(source, Problem) else source
         if self._source is not None:
             require_exact(source)
             if the_objective(source).sense != pyo.minimize:
@@ -47,13 +66,28 @@ class Instance:
             self.additions = read_additions(self._model, self.variables)
             added = [*self.additions.linear_rows, *self.additions.nonlinear_rows]
             parts_of(self._model, Assembly)[0].added_rows = added
-            for row in self.additions.idle_rows:
-                row.deactivate()
+            self._deployed = [_measured(each.block) for each in parts_of(self._model, Deployment)]
+            for each in (*self.additions.idle_rows, *self.additions.idle_blocks):
+                each.deactivate()
+            self.start = held_start(self._model)
+            if weights := self.additions.weights:
+                by_name = dict(zip(self.problem.mdps, weights, strict=True))
+                self.problem = self.problem.replace(weights=by_name)
+            if self.start is not None:
+                true = self.stack.occupations(self.start.filled())
+                self.resumes = np.abs(held_measures(source) - true).sum() <= 1e-6 * true.sum()
+            if self.resumes and self.additions:
+                self.memory = memory_of(source)
 
     @cached_property
     def stack(self) -> Stack:
         """All environments as one system of equations."""
         return Stack(list(self.problem.mdps.values()))
+
+    @property
+    def held(self) -> np.ndarray:
+        """The values that the user gave to `variables`; NaN for none."""
+        return present_values(self._source.component_data_objects(pyo.Var))
 
     @cached_property
     def _model(self) -> Any:
@@ -80,32 +114,47 @@ class Instance:
         """Those of the private copy."""
         return parts_of(self._model, Coupling)
 
-    def determined(self, measures: np.ndarray, centre: np.ndarray) -> tuple[list, np.ndarray]:
-        """The variables that measures and a cross policy determine, and their values."""
+    def determined(
+        self, centre: np.ndarray, measures: np.ndarray | None = None
+    ) -> tuple[list, np.ndarray]:
+        """The variables that a cross policy and any measures determine, and their values."""
         model, available = self._model, self.problem.available
         known = list(zip(model.cross_policy.values(), centre[available], strict=True))
-        for block, measure in zip(model.environment.values(), measures, strict=True):
+        blocks = [(each, each.block.mdp.occupation(centre)) for each in self._deployed]
+        if measures is not None:
+            blocks += zip(map(_measured, model.environment.values()), measures, strict=True)
+        for (block, mismatches), measure in blocks:
             visits = measure.sum(axis=1)[available.any(axis=1)]
             known += zip(block.occupation.values(), measure[available], strict=True)
             known += zip(block.visits.values(), visits, strict=True)
             residual = block.mdp.residual(measure) / block.mdp.unit
-            for mismatch in parts_of(block, Mismatch):
-                if mismatch.environment is block:
-                    known += block.mdp.cost.assign(mismatch.block, residual)
+            for mismatch in mismatches:
+                known += block.mdp.cost.assign(mismatch, residual)
         return [variable for variable, _ in known], np.array([value for _, value in known], float)
+
+    def cross_objective(self, centre: np.ndarray) -> float:
+        """The cross policy's mismatch everywhere, by the weights that the problem itself states."""
+        mismatches = self.stack.mismatches(self.stack.residual(self.stack.occupations(centre)))
+        return float(mismatches @ list(self._stated_weights.values()))
 
     def values(self, candidate: Candidate) -> np.ndarray:
         """A value for each of `variables`: what the policies determine, or else the guess."""
         measures = self.stack.occupations(candidate.filled())
-        variables, values = self.determined(measures, candidate.centre)
+        variables, values = self.determined(candidate.centre, measures)
         known = dict(zip(map(id, variables), values, strict=True))
         guesses = repeat(np.nan) if candidate.values is None else candidate.values
         return np.array(list(map(known.get, map(id, self.variables), guesses)))
 
+    def all_values(self, candidate: Candidate) -> np.ndarray:
+        """Likewise, with the value nearest to 0 for a variable that is in no row."""
+        values = self.values(candidate)
+        values[np.isnan(values)] = list(map(idle_value, compress(self.variables, np.isnan(values))))
+        return values
+
     def description(self) -> Iterator[Any]:
         """Plain values that say all that the model adds, at any ε. It is for noticing a change."""
         additions = self.additions
-        if not additions and additions.multiple == 1:
+        if not additions and not additions.weights:
             return
         model = self.model_at(0)
         yield str(the_objective(model).expr)
@@ -123,31 +172,12 @@ class Instance:
             if parameter.mutable:
                 yield [str(pyo.value(each, exception=False)) for each in parameter.sparse_values()]
 
-    def evaluator(self, solution: Candidate, epsilon: float) -> Callable[[Any], Any] | None:
-        """`Result.value`, if the user gave a model."""
-        if (source := self._source) is None:
+    def solved(self, solution: Candidate, epsilon: float) -> Values | None:
+        """What `Result.value` reads, if the user gave a model."""
+        if self._source is None:
             return None
         self.model_at(epsilon)
-        values = self.values(solution)
-        values[np.isnan(values)] = list(map(idle_value, compress(self.variables, np.isnan(values))))
-        variables = source.component_data_objects(pyo.Var)
-        known = ComponentMap(zip(variables, values.tolist(), strict=True))
-        for parameter in source.component_objects(pyo.Param):
-            if parameter.mutable:
-                known.update((p, pyo.value(p, exception=False)) for p in parameter.sparse_values())
-        known[source.epsilon] = epsilon
-        numbers = {id(component): value for component, value in known.items() if value is not None}
-
-        def evaluate(expression: Any) -> Any:
-            if isinstance(expression, pyo.Component) and expression.is_indexed():
-                return {key: evaluate(part) for key, part in expression.items()}
-            body = expression.body if isinstance(expression, ConstraintData) else expression
-            for variable in identify_variables(body):
-                if variable not in known:
-                    raise InputError(f"{variable.name} was not part of the model that was solved")
-            return float(pyo.value(replace_expressions(body, numbers)))
-
-        return evaluate
+        return Values(self._source, self.all_values(solution), epsilon)
 
 
 def _tracked(model: Any) -> Any:

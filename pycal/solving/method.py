@@ -3,8 +3,8 @@
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, Protocol
 
-from pycal.errors import InputError, literal, unknown
-from pycal.registry import Registry
+from pycal.errors import unknown
+from pycal.registry import Registry, named_settings
 from pycal.solving.job import Job
 
 
@@ -28,17 +28,11 @@ METHODS: Registry[Method] = Registry("method")
 
 def find_method(choice: Method | str) -> Method:
     """A method itself, or one from its name with any settings: `mccormick:centre=cross`."""
-    name, *settings = choice.split(":") if isinstance(choice, str) else (choice,)
+    name, changes = named_settings(choice) if isinstance(choice, str) else (choice, {})
     method: Any = METHODS.resolve(name)
     valid = [each.name for each in fields(method)] if is_dataclass(method) else []
-    changes = {}
-    for setting in settings:
-        key, equals, text = str(setting).partition("=")
-        if not equals or not valid:
-            raise InputError(f"{choice!r}: a method's settings, if any, follow as :key=value")
-        if key not in valid:
-            raise unknown(f"setting of {name}", key, valid)
-        changes[key] = literal(text)
+    for key in changes.keys() - set(valid):
+        raise unknown(f"setting of {name}", key, valid or ["none"])
     return replace(method, **changes) if changes else method
 
 

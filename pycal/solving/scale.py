@@ -40,7 +40,7 @@ class Scale:
         mdps = [mdp for mdp in problem.mdps.values() if mdp.feature_names is not None]
         sizes = np.concatenate([[], *(abs(mdp.features).max(axis=0).data for mdp in mdps)])
         spread = sizes[sizes > 0].min() / sizes.max() if sizes.any() else 1.0
-        share = max(RESOLUTION * min(spread, least), _ROUNDING / (1 - problem.discount))
+        share = max(RESOLUTION * min(spread, least), _ROUNDING * problem.horizon)
         return cls(objective, float(objective * share), units)
 
     def applied(self, program: Program) -> Program:
@@ -52,6 +52,11 @@ class Scale:
         units[program.columns(assembly.tracked)] = self.units
         added = np.isin(list(map(id, program.rows)), list(map(id, assembly.added_rows)))
         return program.in_units(units[:-1], self.objective, added)
+
+
+def objective_unit(problem: Problem) -> float:
+    """What a step's worth of mismatch costs in a plain problem, in its lightest environment."""
+    return min(problem.weights.values()) * max(mdp.unit for mdp in problem.mdps.values())
 
 
 def measure_scale(problem: Problem, program: Program) -> Scale:

@@ -21,7 +21,7 @@ from pycal.solving.watch import Watch
 def solve(
     source: Any,
     method: Method | str = "auto",
-    solver: Solver | str | None = None,
+    solver: Any = None,
     *,
     epsilon: float | None = None,
     time_limit: float | None = None,
@@ -32,8 +32,10 @@ def solve(
 
     Args:
         source: A `Problem`, or a model from `build_model` with any extensions. It is not changed.
+            Values that its variables hold are tried as a start.
         method: A name, or an object from `pycal.methods` that carries its own settings.
-        solver: For the method's main problem: a name, or an object from `pycal.solvers`.
+        solver: For the method's main problem: a name, or an object from `pycal.solvers` or from
+            Pyomo's `SolverFactory`.
         epsilon: In place of the source's own.
         time_limit: Seconds, after which the best policies so far are returned. So are they after
             Ctrl-C.
@@ -89,8 +91,8 @@ def _result(job: Job) -> Result:
     problem, best = job.problem, job.best
     fields: dict = {"method": job.method, "epsilon": job.epsilon, "evidence": problem.evidence}
     fields |= {"layout": problem.layout, "notes": problem.notes}
-    fields["cross_objective"] = best and job.instance.stack.score(best.centre)
-    fields["_evaluate"] = best and job.instance.evaluator(best, job.epsilon)
+    fields["cross_objective"] = best and job.instance.cross_objective(best.centre)
+    fields["_values"] = best and job.instance.solved(best, job.epsilon)
     return conclude(job.ledger, job.watch, (problem.mdps, problem.states, problem.actions), fields)
 
 

@@ -15,7 +15,7 @@ from pycal.solvers.program import FEASIBLE
 from pycal.solvers.substitution import substitute
 from pycal.solving.additions import idle_value
 from pycal.solving.instance import Instance
-from pycal.solving.scale import Scale, measure_scale
+from pycal.solving.scale import Scale, measure_scale, objective_unit
 
 
 class Verifier:
@@ -46,7 +46,7 @@ class Verifier:
         problem, additions = self._instance.problem, self._instance.additions
         if additions:
             return measure_scale(problem, self._compiled)
-        return Scale.of(problem, additions.multiple * max(m.unit for m in problem.mdps.values()))
+        return Scale.of(problem, objective_unit(problem))
 
     @cached_property
     def program(self) -> Program:
@@ -88,14 +88,13 @@ class Verifier:
             policies = np.where(unvisited, centre, policies)
             measures = stack.occupations(policies)
         if not self._instance.additions:
-            objective = self._instance.additions.multiple * stack.mismatch(stack.residual(measures))
-            return Solution(policies, centre, objective=objective)
+            return Solution(policies, centre, objective=stack.mismatch(stack.residual(measures)))
         return self._in_model(Candidate(policies, centre, candidate.values), measures)
 
     def _in_model(self, candidate: Candidate, measures: np.ndarray) -> Solution | None:
         """The model's own objective at these measures, with the user's variables at their best."""
         instance, whole = self._instance, self.program
-        rest = substitute(whole, *instance.determined(measures, candidate.centre))
+        rest = substitute(whole, *instance.determined(candidate.centre, measures))
         if rest.contradiction:
             return None
         if candidate.values is not None:

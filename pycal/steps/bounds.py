@@ -5,11 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from pycal.blocks.model import Assembly
+from pycal.blocks.parts import parts_of
 from pycal.data import Bound, Candidate
-from pycal.solvers import Highs, Outcome, Program
+from pycal.solvers import Highs, Outcome, Program, Solver
 from pycal.solvers.compiler import the_objective
 from pycal.solving.additions import range_of
 from pycal.solving.job import Job
+from pycal.steps.policies import offer_or_repair
 
 _APART = "each environment alone"
 
@@ -37,7 +40,9 @@ def solve_apart(job: Job) -> Candidate | None:
         memory[_APART] = program, outcome
         job.prove(Bound(outcome.bound, _APART, up_to_epsilon=math.inf))
     found = job.recover(program, outcome.point)
-    candidate = replace(found, centre=job.problem.first.uniform).around_mean()
+    candidate = replace(found, centre=job.problem.first.uniform).around_mean(
+        job.instance.stack.weights
+    )
     job.offer(candidate)
     return candidate
 
@@ -47,6 +52,26 @@ def bound_by_mccormick(job: Job) -> None:
     job.watch.activity = "McCormick bound"
     program = job.compile(job.transformed("pycal.mccormick", bounds="tight"))
     _solve_convex(job, program, "pycal.mccormick")
+
+
+def bound_by_milp(
+    job: Job, solver: Solver, lifted: bool = False, seconds: float = math.inf
+) -> str | None:
+    """A relaxation with the model's integers. For a cross policy of zeros and ones it is exact."""
+    if job.done or job.additions.objective == "nonlinear":
+        return None
+    job.watch.activity = source = "lifted MILP" if lifted else "McCormick MILP"
+    name, options = ("pycal.lifted", {}) if lifted else ("pycal.mccormick", {"bounds": "tight"})
+    program = job.compile(model := job.transformed(name, **options))
+    program = program.with_rows(~program.nonconvex)
+    if job.best is not None:
+        tracked = parts_of(model, Assembly)[0].tracked
+        program = program.starting_at(tracked, job.instance.values(job.best))
+    outcome = job.solve(program, solver, job.budget.at_most(seconds))
+    job.prove_from(outcome, source)
+    if outcome.point is not None:
+        offer_or_repair(job, job.recover(program, outcome.point))
+    return outcome.reason
 
 
 def _solve_convex(job: Job, program: Program, source: str) -> Outcome | None:

@@ -2,7 +2,7 @@
 
 The model's objective does not mention the cross policy, so a solver returns any centre that fits.
 Yet that is the policy to deploy in a new environment. Among the centres that fit the policies,
-this step looks for the one with the least mismatch summed over all environments.
+this step looks for the one with the least mismatch, summed over environments by weight.
 """
 
 import time
@@ -11,10 +11,10 @@ from itertools import chain, islice
 import numpy as np
 import pyomo.environ as pyo
 
-from pycal.blocks import add_centrality, add_mismatch, add_occupation
 from pycal.blocks.algebra import set_values
 from pycal.blocks.centrality import share_bounds
-from pycal.blocks.model import Assembly
+from pycal.blocks.deployed import add_deployed
+from pycal.blocks.model import Assembly, total_mismatch
 from pycal.blocks.parts import parts_of
 from pycal.data import Solution
 from pycal.data.dynamics import UNVISITED, shares
@@ -25,8 +25,10 @@ from pycal.solvers import Budget, Ipopt, compile_model
 from pycal.solvers.compiler import the_objective
 from pycal.solving.job import Job
 from pycal.steps.faint import follow_experts
+from pycal.steps.rules import Rules
 
 _WORK = 1_500_000  # iterations × pairs, which is about a second on the windy benchmarks
+_SECONDS_IN_MODEL = 5  # for Ipopt's search, or as long as the solve has taken so far
 _GRACE = 0.5  # seconds, even after the time limit
 
 
@@ -37,6 +39,8 @@ def recentre(job: Job, unless: Solution | None = None) -> Solution | None:
     """
     best, stack, available = job.best, job.instance.stack, job.problem.available
     if best is None or best is unless:
+        return best
+    if job.additions.integers and not job.budget.spent and Rules(job).settle_centre:
         return best
     job.watch.activity = "choosing the cross policy"
     budget = job.budget
@@ -53,7 +57,7 @@ def recentre(job: Job, unless: Solution | None = None) -> Solution | None:
     # The score is not convex, so descend from the mean and from the best of the policies too.
     score, centre = stack.score(best.centre), best.centre
     allowance = int(np.clip(_WORK / measures.size, 20, 2000))
-    mean = shares((best.policies * visited[..., None]).sum(axis=0), best.centre)
+    mean = shares(np.tensordot(stack.weights, best.policies * visited[..., None], 1), best.centre)
     starts = [project(mean, lower, upper)]
     if allowance > 20 * len(measures):
         starts.append(min(project(best.policies, lower, upper), key=stack.score))
@@ -67,6 +71,7 @@ def recentre(job: Job, unless: Solution | None = None) -> Solution | None:
                 break
     refused = centre is not best.centre and not _adopt(job, best, centre, best.values)
     if refused and job.extended and not budget.spent:
+        budget = budget.at_most(max(time.monotonic() - job.watch.started, _SECONDS_IN_MODEL))
         _recentre_in_model(job, best, (lower[available], upper[available]), budget)
     follow_experts(job)
     return job.best
@@ -104,11 +109,8 @@ def _recentre_in_model(
         search.no_worse = pyo.Constraint(expr=(objective.expr - best.objective) / unit <= 1e-8)
     search.deployed = pyo.Block(range(len(job.problem.mdps)))
     for block, mdp in zip(search.deployed.values(), job.problem.mdps.values(), strict=True):
-        add_occupation(block, mdp)
-        block.mismatch, block.same = pyo.Block(), pyo.Block()
-        add_mismatch(block.mismatch, block)
-        add_centrality(block.same, block, model.cross_policy, 0)
-    search.score = pyo.Objective(expr=sum(b.mismatch.cost for b in search.deployed.values()))
+        add_deployed(block, mdp, model.cross_policy)
+    search.score = pyo.Objective(expr=total_mismatch(search.deployed.values()))
     program, stack = compile_model(model), job.instance.stack
     point = job.solve(program, Ipopt({"max_iter": 300}), budget).point
     if point is not None:

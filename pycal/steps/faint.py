@@ -34,7 +34,7 @@ def follow_experts(job: Job) -> None:
         if (limit := ranked[within][-1]) == tried:
             continue
         faint = (visits <= limit) & experts.any(axis=2)
-        mean = shares(experts.sum(axis=0), best.centre)
+        mean = shares(np.tensordot(stack.weights, experts, 1), best.centre)
         centre = np.where((anywhere <= limit)[:, None], mean, best.centre)
         moved = job.verify(np.where(faint[..., None], experts, best.policies), centre, best.values)
         if moved is not None and moved.objective <= best.objective + allowance:

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from math import inf
 
+import numpy as np
+
 from pycal.data import Candidate, Solution
 from pycal.data.dynamics import UNVISITED, shares
 from pycal.evaluation.projection import project
@@ -14,9 +16,19 @@ from pycal.solving.job import Job
 def offer_experts(job: Job) -> Candidate:
     """Offer the experts' own policies, so that there is an answer however soon the method stops."""
     policies = shares(job.instance.stack.expert, 0.0, UNVISITED)
-    candidate = Candidate(policies, job.problem.first.uniform).around_mean()
+    candidate = Candidate(policies, job.problem.first.uniform).around_mean(
+        job.instance.stack.weights
+    )
     job.offer(candidate)
     return candidate
+
+
+def offer_starts(job: Job) -> Candidate:
+    """Offer the experts' policies and the user's own values, and say which to go on from."""
+    experts, given = offer_experts(job), job.instance.start
+    if given is not None:
+        job.offer(given)
+    return given if given is not None and job.instance.resumes else job.best or given or experts
 
 
 def starting_at(job: Job, program: Program, start: Candidate | None) -> Program:
@@ -35,6 +47,15 @@ def solve_exact(job: Job, solver: Solver, start: Candidate | None, seconds: floa
     return outcome
 
 
+def solve_locally(job: Job, solver: Solver | None, start: Candidate) -> Outcome:
+    """Run the user's solver, or else Ipopt: near the start if that is an earlier result."""
+    if solver is None and job.instance.resumes:
+        outcome = solve_exact(job, Ipopt.resuming(), start)
+        if outcome.objective is not None and outcome.stopped.endswith("optimal"):
+            return outcome
+    return solve_exact(job, solver or Ipopt(), start)
+
+
 def polish(job: Job) -> None:
     """Run Ipopt from the best solution, with a barrier too low to forget it."""
     if not job.done and not job.program.integer.any():
@@ -51,9 +72,12 @@ def solve_at_centre(job: Job, start: Candidate) -> Solution | None:
     job.watch.activity = "solving at the centre"
     if job.budget.spent:
         return None
-    available = job.problem.available
-    centre = project(start.centre, 0.0, 1.0 * available)[available]
-    program = substitute(job.program, list(job.model.cross_policy.values()), centre)
-    budget = replace(job.budget, needs_proof=False)
-    point = job.solve(starting_at(job, program, start), budget=budget).point
+    program = starting_at(job, at_centre(job, start.centre), start)
+    point = job.solve(program, budget=replace(job.budget, needs_proof=False)).point
     return None if point is None else job.offer(job.recover(program, point))
+
+
+def at_centre(job: Job, centre: np.ndarray) -> Program:
+    """What is left of the exact model once the cross policy is given."""
+    centre = project(centre, 0.0, 1.0 * job.problem.available)
+    return substitute(job.program, *job.instance.determined(centre))

@@ -2,12 +2,15 @@
 
 import math
 from itertools import count
+from typing import Any
 
 import numpy as np
 
+from pycal.blocks.model import Assembly
+from pycal.blocks.parts import parts_of
 from pycal.search.products import Terms, is_bounded_integer
 from pycal.search.tree import Search
-from pycal.solvers import Highs
+from pycal.solvers import Highs, Program
 from pycal.solvers.compiler import the_objective
 from pycal.solving.additions import is_linear
 from pycal.solving.job import Job
@@ -62,13 +65,34 @@ def branch_and_cut(job: Job, brief: bool = False) -> None:
 def _search_for(job: Job, source: str) -> Search | None:
     """There is none for a model without centrality, or with an objective that stays nonlinear."""
     memory, additions = job.instance.memory, job.additions
-    if _LIFTED in memory:
-        memory[_LIFTED].reopen(job.epsilon, job.proving(source))
-        return memory[_LIFTED]
-    model = job.transformed(_LIFTED, lean=additions.need_no_products)
-    if not job.instance.couplings or not is_linear(the_objective(model).expr):
-        return None
-    search = Search(Terms(model, job.compile), job.proving(source))
-    if not additions:  # then only the sides of |π − π_c| ≤ ε change with ε
-        memory[_LIFTED] = search
+    kept = memory.pop(_LIFTED, None)
+    if kept and (changes := _changes(job, *kept)):
+        search = kept[0]
+        search.reopen(*changes, job.proving(source))
+    else:
+        model = job.transformed(_LIFTED, lean=additions.need_no_products)
+        if not job.instance.couplings or not is_linear(the_objective(model).expr):
+            return None
+        search = Search(Terms(model, job.compile), job.proving(source))
+    memory[_LIFTED] = search, job.program if additions else None
     return search
+
+
+def _changes(job: Job, search: Search, before: Any) -> tuple[np.ndarray, np.ndarray] | None:
+    """The rows of an earlier search that need other bounds, and those, if nothing else differs."""
+    if not job.additions:  # only the sides of |π − π_c| ≤ ε change with ε
+        rows = np.flatnonzero(search.terms.near)
+        return rows, np.outer([-job.epsilon, job.epsilon], np.ones(len(rows)))
+    now, added, rows = job.program, _added_rows(job.program), _added_rows(search.program)
+    simple = job.additions.need_no_products and not job.additions.bounds
+    in_place = np.array_equal(added, _added_rows(before)) and -1 not in np.append(added, rows)
+    if simple and in_place and now.differs_only_in_sides(before, added):
+        return rows, np.array([now.row_lower[added], now.row_upper[added]])
+    return None
+
+
+def _added_rows(program: Program) -> np.ndarray:
+    """Where each of the user's constraints stands in a program, or -1."""
+    place = {id(row): number for number, row in enumerate(program.rows)}
+    added = parts_of(program.model, Assembly)[0].added_rows
+    return np.array([place.get(id(row), -1) for row in added], dtype=int)

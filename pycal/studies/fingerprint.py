@@ -27,6 +27,7 @@ def fingerprint_of_version_1(source: Any, file: Path | None) -> str:
     """What a study of format version 1 holds: some of the numbers, and a Python file's text."""
     problem = problem_of(source)
     digest = hashlib.sha256(f"{problem.discount} {problem.cost_class}".encode())
+    digest.update(b"" if set(problem.weights.values()) == {1} else b"it had no weights")
     digest.update(b"" if file is None else file.read_bytes())
     for mdp in problem.mdps.values():
         for part in (mdp.transitions.data, mdp.transitions.indices, mdp.initial, mdp.target):
@@ -37,6 +38,7 @@ def fingerprint_of_version_1(source: Any, file: Path | None) -> str:
 def _parts(source: Any) -> Iterator[Any]:
     problem = problem_of(source)
     yield problem.discount, problem.cost_class, problem.states, problem.actions, *problem.mdps
+    yield from ((name, weight) for name, weight in problem.weights.items() if weight != 1)
     for mdp in problem.mdps.values():
         yield from (mdp.initial, mdp.target, mdp.terminated)
         for matrix in (mdp.transitions, mdp.features):

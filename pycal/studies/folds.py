@@ -136,7 +136,8 @@ def _moves(problem: Problem, own: Steps, held_out: list[Steps]) -> sp.csr_array:
     """Transitions `[pair, next state or the end]`, from held-out logs alone.
 
     A pair that the environment's own do not show takes all held-out logs' outcomes; failing that,
-    its action's in any state; and failing that, it stays where it is.
+    its action's in any state; and failing that, it stays where it is. At a discount of 1 those last
+    two could make a loop, so there it ends the episode.
     """
     size, width = problem.available.shape
 
@@ -151,6 +152,10 @@ def _moves(problem: Problem, own: Steps, held_out: list[Steps]) -> sp.csr_array:
     counts, pooled = tally(own), sum(map(tally, held_out[1:]), tally(held_out[0]))
     action = sp.kron(np.ones((size, 1)), sp.eye_array(width), "csr")
     counts = counts + unfilled() @ pooled
+    if problem.discount == 1:
+        counts = counts + unfilled() @ sp.kron(
+            np.ones((size * width, 1)), sp.eye_array(1, size + 1, k=size)
+        )
     counts = counts + (unfilled() @ action) @ (action.T @ pooled)
     counts = counts + unfilled() @ sp.kron(sp.eye_array(size, size + 1), np.ones((width, 1)))
     return sp.csr_array(sp.diags_array(1 / np.maximum(counts.sum(axis=1), 1)) @ counts)

@@ -171,7 +171,7 @@ def _method(found: Findings) -> Section:
     text = (
         "These policies imitate the experts. They are not shown to be better than the experts, as "
         f"the logs hold no outcomes to judge by. The discount of {problem.discount:g} looks about "
-        f"{1 / (1 - problem.discount):,.0f} steps ahead. Each place's probabilities are within "
+        f"{problem.horizon:,.0f} steps ahead. Each place's probabilities are within "
         f"ε = {result.epsilon:g} of one cross policy. Their total mismatch with the estimated "
         f"experts is {round(result.objective or 0, 6):.4g}, and the status is “{result.status}”."
         "\n\nFor today's readings, run: pycal predict FOLDER FILE --environment NAME. For a new "

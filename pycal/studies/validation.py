@@ -65,7 +65,7 @@ class Choice:
     Attributes:
         epsilon: That value.
         table: For each ε, the mean mismatch over the folds, its standard error, and the log-loss
-            of a held-out decision.
+            of a held-out decision. Environments count by their weights.
         scores: The same for each ε, fold and environment.
         baselines: For each kind of cloning its `mismatch`, the chosen ε's `difference` from that,
             which is good if negative, and its paired 95% interval from `low` to `high`. The
@@ -147,14 +147,22 @@ def cross_validate(folds: Iterable[Fold], epsilons: list[float], learner: Learne
         results = learner.solve(fold.training, epsilons)
         for name, counts in counts_of(fold.held_out).items():
             for key, table in _candidates(fold, results, name):
-                rows.append((key, place, name, *_scores(fold, name, counts, table)))
-    return pd.DataFrame(rows, columns=["epsilon", "fold", "environment", *_MEASURES])
+                weight = fold.held_out.weights[name]
+                rows.append((key, place, name, weight, *_scores(fold, name, counts, table)))
+    return pd.DataFrame(rows, columns=["epsilon", "fold", "environment", "weight", *_MEASURES])
+
+
+def _by_fold(scores: pd.DataFrame, *keys: str) -> pd.DataFrame:
+    """Each fold's mean, with the environments' weights scaled to average 1 over all folds."""
+    groups = [scores[key] for key in (*keys, "fold")]
+    totals = scores[_MEASURES].mul(scores["weight"], axis=0).groupby(groups).mean()
+    return totals / scores["weight"].groupby(groups).mean().mean()
 
 
 def by_epsilon(every: pd.DataFrame) -> pd.DataFrame:
     """`Choice.table`, from what `cross_validate` gave."""
     ours = every[~every["epsilon"].isin(_CLONING)].astype({"epsilon": float})
-    folds = ours.groupby(["epsilon", "fold"])[_MEASURES].mean().groupby("epsilon")
+    folds = _by_fold(ours, "epsilon").groupby("epsilon")
     columns = {"mismatch": ("mismatch", "mean"), "standard_error": ("mismatch", "sem")}
     return folds.agg(**columns, log_loss=("log_loss", "mean")).reset_index()
 
@@ -163,7 +171,7 @@ def choice_of(every: pd.DataFrame, epsilon: float) -> Choice:
     """One ε beside the baselines, from what `cross_validate` gave."""
 
     def by_fold(key: float | str) -> pd.DataFrame:
-        return every[every["epsilon"] == key].groupby("fold")[_MEASURES].mean()
+        return _by_fold(every[every["epsilon"] == key])
 
     cloned = every["epsilon"].isin(_CLONING)
     names = every["epsilon"][cloned].unique()

@@ -10,6 +10,7 @@ from pyomo.core.expr import identify_variables
 
 from pycal.blocks.algebra import family, label_set, without_gc
 from pycal.blocks.centrality import Coupling, share_bounds
+from pycal.blocks.deployed import Deployment
 from pycal.blocks.model import problem_of
 from pycal.blocks.parts import parts_of
 from pycal.data import Candidate
@@ -36,6 +37,8 @@ class InnerApproximation(base.Reformulation):
         couplings = parts_of(model, Coupling)
         if not couplings or not all(coupling.radius for coupling in couplings):
             raise InputError("pycal.inner only approximates the built-in centrality constraint")
+        if parts_of(model, Deployment):
+            raise InputError("pycal.inner has no cross policy, so it cannot honour model.deployed")
         if model.component("inner") is not None:
             raise InputError("pycal.inner adds a block called inner; rename the model's own")
         for row in _replaced_rows(model, couplings):
@@ -44,13 +47,14 @@ class InnerApproximation(base.Reformulation):
         mdps, block = [each.environment.mdp for each in couplings], pyo.Block()
         mdp, model.inner = mdps[0], block
         least_start = float(min(each.initial[mdp.available.any(axis=1)].min() for each in mdps))
+        horizon = max(each.horizon for each in mdps)
         radii = [dict(zip(mdp.pairs, each.radius or (), strict=True)) for each in couplings]
         block.occupation = shared = pyo.Var(label_set(mdp.pairs), within=pyo.NonNegativeReals)
 
         @family(block, mdp.choices)
         def size(s: Hashable) -> Any:
             total = sum(shared[s, a] for a in mdp.choices[s])
-            return least_start, total, len(mdp.actions) / (1 - mdp.discount)
+            return least_start, total, len(mdp.actions) * horizon
 
         @family(block, [(i, *pair) for i in range(len(couplings)) for pair in mdp.pairs])
         def near(i: int, s: Hashable, a: Hashable) -> Any:

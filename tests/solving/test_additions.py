@@ -49,7 +49,7 @@ def restated(model):
         (lambda model: north(model).mismatch.deactivate(), {"changed", "objective"}),
         (lambda model: north(model).mismatch.cost.set_value(0), {"objective"}),
         (lambda model: model.objective.set_value(model.objective.expr + 1), {"objective"}),
-        (lambda model: model.objective.set_value(1e-8 * model.objective.expr), {"multiple"}),
+        (lambda model: model.objective.set_value(1e-8 * model.objective.expr), {"weights"}),
         (second_centrality, {"nonlinear_rows"}),
     ],
 )
@@ -59,7 +59,7 @@ def test_each_change_is_read_as_what_it_is(change, expected):
     additions = Instance(model).additions
     usual = Additions()
     assert {name for name, v in vars(additions).items() if v != getattr(usual, name)} == expected
-    assert bool(additions) == bool(expected - {"idle_rows", "multiple"})
+    assert bool(additions) == bool(expected - {"idle_rows", "weights"})
 
 
 @pytest.mark.parametrize("method", ["auto", "local", "mccormick", "first-order"])

@@ -42,16 +42,13 @@ def negotiate(
 
     def settle() -> None:
         policies, scores = zip(*ask("respond", lambda _: (centre, budget.seconds)), strict=True)
-        ledger.keep(
-            Solution(np.array(policies), centre, objective=agreement.multiple * sum(scores))
-        )
+        ledger.keep(Solution(np.array(policies), centre, objective=sum(scores)))
 
     def prove() -> None:
         """Weak duality holds for any prices that sum to 0 over the sites, converged or not."""
         bounds = ask("bound", lambda i: (prices[i] - prices.mean(axis=0), budget.seconds))
         if None not in bounds:
-            total = agreement.multiple * sum(bounds)
-            ledger.prove(Bound(total, "the sites' prices", agreement.epsilon))
+            ledger.prove(Bound(sum(bounds), "the sites' prices", agreement.epsilon))
 
     settle()
     prove()
@@ -78,7 +75,9 @@ def negotiate(
     return "round limit"
 
 
-def choose_centre(ask: Ask, ledger: Ledger, available: np.ndarray, epsilon: float) -> float:
+def choose_centre(
+    ask: Ask, ledger: Ledger, available: np.ndarray, epsilon: float, weights: list[float]
+) -> float:
     """Take the agreed centre or, if better, the nearest fit to the mean; return its score.
 
     A search among all centres that fit would need each site's gradients, which reveal more.
@@ -87,7 +86,8 @@ def choose_centre(ask: Ask, ledger: Ledger, available: np.ndarray, epsilon: floa
     assert best is not None
     visited = (best.policies != best.centre).any(axis=2)  # elsewhere a policy may be a mere copy
     box = fitting_centres(best.policies, np.ones_like(visited), Leeway(epsilon, epsilon), available)
-    mean = project(shares((best.policies * visited[..., None]).sum(axis=0), best.centre), *box)
+    total = np.tensordot(weights, best.policies * visited[..., None], 1)
+    mean = project(shares(total, best.centre), *box)
     agreed = sum(ask("score", lambda _: (best.centre,)))
     fitted = sum(ask("score", lambda _: (mean,)))
     if fitted < agreed:

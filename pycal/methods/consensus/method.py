@@ -22,6 +22,7 @@ from pycal.solvers import Highs, Ipopt
 from pycal.solving.job import Job, required_epsilon
 from pycal.solving.ledger import Ledger
 from pycal.solving.method import METHODS, Method, describe, find_method
+from pycal.solving.scale import objective_unit
 from pycal.solving.solve import conclude
 from pycal.solving.watch import Watch
 from pycal.steps.centre import recentre
@@ -62,13 +63,10 @@ class Consensus:
         problem = job.problem
         offer_experts(job)
         sources = {name: problem.only(name) for name in problem.mdps}
-        workers, unit = (
-            min(len(sources), os.cpu_count() or 1),
-            max(m.unit for m in problem.mdps.values()),
-        )
+        workers = min(len(sources), os.cpu_count() or 1)
+        unit = max(map(objective_unit, sources.values()))
         with self._sites(job.solver, sources, workers, job.watch) as sites:
-            terms = job.epsilon, unit, job.additions.multiple
-            self._negotiate(job.ledger, job.watch, sites, problem.first, terms)
+            self._negotiate(job.ledger, job.watch, sites, problem.first, job.epsilon, unit)
         recentre(job)
         return None
 
@@ -88,11 +86,10 @@ class Consensus:
                 watch.stopped = "scheduler lost"
 
     def _negotiate(
-        self, ledger: Ledger, watch: Watch, sites: Sites, first: Any, terms: tuple[float, ...]
+        self, ledger: Ledger, watch: Watch, sites: Sites, first: Any, epsilon: float, unit: float
     ) -> None:
-        """`terms` are the numbers of the `Agreement`."""
         relaxed = self.formulation == "mccormick"
-        sites.agreement = Agreement(first.states, first.actions, relaxed, *terms)
+        sites.agreement = Agreement(first.states, first.actions, relaxed, epsilon, unit)
         watch.solvers |= {each.name: each.version() for each in (Highs(), Ipopt())}
         watch.solvers["distributed"] = version("distributed")
         with watch.solving():
@@ -140,8 +137,9 @@ def solve_sites(
         labels = [card.name for card in cards], first.states, first.actions
         epsilon = required_epsilon(first.epsilon if epsilon is None else epsilon)
         ledger.resolution = min(card.resolution for card in cards)
-        method._negotiate(ledger, watch, sites, first, (epsilon, max(card.unit for card in cards)))
-        score = choose_centre(sites.ask, ledger, first.uniform > 0, epsilon)
+        method._negotiate(ledger, watch, sites, first, epsilon, max(card.unit for card in cards))
+        weights = [card.weight for card in cards]
+        score = choose_centre(sites.ask, ledger, first.uniform > 0, epsilon, weights)
     if ledger.best is None and watch.stopped == "interrupted":
         raise KeyboardInterrupt
     if epsilon is None:

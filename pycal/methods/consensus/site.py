@@ -19,7 +19,7 @@ from pycal.solvers import Budget, Highs, Ipopt, Program
 from pycal.solvers.program import Products
 from pycal.solving.instance import Instance
 from pycal.solving.job import Job
-from pycal.solving.scale import Scale
+from pycal.solving.scale import Scale, objective_unit
 from pycal.solving.watch import Watch
 from pycal.steps.bounds import solve_apart
 from pycal.steps.policies import solve_at_centre
@@ -35,6 +35,7 @@ class Card(NamedTuple):
     discount: float
     epsilon: float | None
     cost_class: str
+    weight: float
     unit: float
     resolution: float
 
@@ -42,7 +43,7 @@ class Card(NamedTuple):
 class Agreement(NamedTuple):
     """What all sites agree on. Policies travel in this order of states and actions.
 
-    `unit` is that of the sites' mismatches, and the objective is `multiple` times their sum.
+    `unit` is that of the sites' weighted mismatches.
     """
 
     states: Labels
@@ -50,7 +51,6 @@ class Agreement(NamedTuple):
     relaxed: bool
     epsilon: float
     unit: float
-    multiple: float = 1.0
 
 
 class Site:
@@ -69,7 +69,8 @@ class Site:
         """Labels and settings."""
         mdp, problem = self.mdp, self.problem
         settings = mdp.discount, problem.epsilon, problem.cost_class
-        scale = mdp.unit, Scale.of(problem, mdp.unit).resolution
+        unit = objective_unit(problem)
+        scale = mdp.weight, unit, Scale.of(problem, unit).resolution
         return Card(mdp.name, mdp.states, mdp.actions, mdp.uniform, *settings, *scale)
 
     def agree(self, agreement: Agreement) -> None:
@@ -101,7 +102,7 @@ class Site:
         return self._shared(copy)
 
     def respond(self, centre: np.ndarray, seconds: float) -> tuple[np.ndarray, float]:
-        """The best policy within ε of a centre, and its true mismatch."""
+        """The best policy within ε of a centre, and its true weighted mismatch."""
         job, centre = self._job_for(seconds), centre[self._cells]
         # The expert's policy and the last proposal stand in when there is no time left.
         expert = Candidate(shares(self.mdp.expert, 0.0, UNVISITED)[None], centre)
@@ -124,8 +125,8 @@ class Site:
         return Highs().solve(program, Budget().at_most(seconds)).bound
 
     def score(self, policy: np.ndarray) -> float:
-        """A policy's mismatch here."""
-        return self.mdp.mismatch(policy[self._cells])
+        """A policy's weighted mismatch here."""
+        return self.mdp.weight * self.mdp.mismatch(policy[self._cells])
 
     @cached_property
     def _relaxation(self) -> Program:
