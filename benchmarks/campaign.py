@@ -2,8 +2,8 @@
 
 Each model is built around planted policies that satisfy it. Several methods solve it, and each
 answer is scored again here, densely and without pycal. A verdict is held against the best of those
-scores. A model is "well scaled" if it looks at most 100 steps ahead, its features are of one scale, and
-it has no penalty above 1000.
+scores. A model is "well scaled" if it looks at most 100 steps ahead, its features are of one
+scale, and it has no penalty above 1000.
 """
 
 import multiprocessing

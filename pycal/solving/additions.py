@@ -78,7 +78,7 @@ def read_additions(model: Any, variables: list[Any]) -> Additions:
     """Compare a model with its problem. Whatever is not known to be built in is an addition."""
     objective, (parts, changed) = the_objective(model).expr, _built_in_parts(model)
     deployed = [each.block for each in parts_of(model, Deployment)]
-    ours = [*parts, *(part for block in deployed for part in _deployed_parts(block, model))]
+    ours = [*parts, *(part for block in deployed for part in _deployed_parts(block))]
     built_in = {id(row) for part in ours for row, _ in (*part.rows, *part.optional_rows)}
     original = {id(variable): bounds for part in ours for variable, bounds in part.variables}
     every = model.component_data_objects(pyo.Constraint, active=True)
@@ -166,12 +166,12 @@ def _built_in_parts(model: Any) -> tuple[list[Part], list[Any]]:
     return parts, changed
 
 
-def _deployed_parts(block: Any, model: Any) -> list[Part]:
+def _deployed_parts(block: Any) -> list[Part]:
     """Those that `add_deployed` made in this block."""
-    if block.mdp not in problem_of(model).mdps.values():
-        raise InputError(f"{block.name} is replaced; build the model anew")
     mismatch = [part for part in parts_of(block, Mismatch) if part.block is block.mismatch]
     coupling = [part for part in parts_of(block, Coupling) if part.block is block.centrality]
+    if not coupling or not np.all(coupling[0].active_rows()):
+        raise InputError(f"{block.name}.centrality defines that measure, so it must stay active")
     return [parts_of(block, Occupation)[0], *mismatch, *coupling]
 
 

@@ -109,6 +109,11 @@ class Instance:
         """Those of the private copy, in the order of `Candidate.values`."""
         return parts_of(self._model, Assembly)[0].tracked
 
+    @property
+    def added_rows(self) -> list[Any]:
+        """The user's constraints in the private copy, but for idle ones."""
+        return parts_of(self._model, Assembly)[0].added_rows
+
     @cached_property
     def couplings(self) -> list[Coupling]:
         """Those of the private copy."""

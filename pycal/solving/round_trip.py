@@ -16,8 +16,11 @@ from pycal.solvers import Ipopt
 from pycal.solvers.substitution import substitute
 from pycal.solving.instance import Instance
 from pycal.solving.job import Job
+from pycal.solving.scale import objective_unit
 
-_SAME_OPTIMUM = 1e-2  # multipliers belong to a result if their point's objective is so close to it
+# Multipliers belong to a result if their own point has about its objective, and if the user's rows
+# that have one are tight in the result. Both are shares of what its mismatch costs.
+_SAME_OBJECTIVE, _SLACK = 1e-2, 1e-3
 
 
 def load_into(result: Result, model: Any) -> None:
@@ -32,11 +35,16 @@ def load_into(result: Result, model: Any) -> None:
     if wants_duals or np.isnan(values).any():
         job, candidate = Job(Instance(model), result.epsilon), replace(policies, values=values)
         solution = job.verifier.verify(candidate)
+        if solution is None:
+            warnings.warn(
+                "the result breaks this model: it is only a start, with no duals", stacklevel=3
+            )
         if np.isnan(values).any():
-            values = job.instance.all_values(solution or candidate)
+            held = replace(candidate, values=np.where(np.isnan(values), job.instance.held, values))
+            values = job.instance.all_values(solution or held)
         if wants_duals:
             suffix.clear()
-            suffix.update(_duals(job, solution, model))
+            suffix.update({} if solution is None else _duals(job, solution, model))
     model.epsilon.set_value(result.epsilon)
     set_values(variables, values)
 
@@ -54,10 +62,8 @@ def _policies_for(problem: Problem, result: Result) -> Candidate:
     )
 
 
-def _duals(job: Job, solution: Solution | None, model: Any) -> dict[Any, float]:
+def _duals(job: Job, solution: Solution, model: Any) -> dict[Any, float]:
     """The multipliers of the exact model at a local optimum, with its integers fixed."""
-    if solution is None:
-        return _none("the model has changed, and the result now breaks it")
     instance, program = job.instance, job.program
     program = program.starting_at(instance.variables, instance.values(solution))
     integers = [program.variables[column] for column in np.flatnonzero(program.integer)]
@@ -65,10 +71,16 @@ def _duals(job: Job, solution: Solution | None, model: Any) -> dict[Any, float]:
     outcome = job.solve(program, Ipopt.warm() if program.nonlinear.any() else None)
     if outcome.objective is None or not outcome.stopped.endswith("optimal"):
         return _none(f"the solver that finds them ended with: {outcome.stopped}")
-    size = max(abs(solution.objective), job.verifier.scale.objective)
-    if abs(outcome.objective - solution.objective) > _SAME_OPTIMUM * size:
+    duals = np.zeros(len(program.rows)) if outcome.duals is None else outcome.duals
+    sides = np.where(duals > 0, program.row_lower, program.row_upper)
+    slack = np.nan_to_num(np.abs(program.activity(program.values()) - sides), posinf=0)
+    added = np.isin(list(map(id, program.rows)), list(map(id, instance.added_rows)))
+    steps = abs(instance.stack.score(solution.policies)) / objective_unit(job.problem)
+    size = job.verifier.scale.objective * max(steps, 1)
+    moved = abs(outcome.objective - solution.objective) > _SAME_OBJECTIVE * size
+    if moved or np.abs(duals * slack)[added].sum() > _SLACK * size:
         return _none(f"the result is no local optimum of this model, as {outcome.objective:.6g} is")
-    found = {} if outcome.duals is None else program.duals_by_row(outcome.duals)
+    found = program.duals_by_row(duals)
     rows = (each.component_data_objects(pyo.Constraint) for each in (model, job.model))
     return {row: found.get(id(copy), 0.0) for row, copy in zip(*rows, strict=True) if row.active}
 

@@ -51,7 +51,9 @@ class Rules:
 
     def rounded(self, target: np.ndarray, program: Program | None = None) -> np.ndarray | None:
         """The nearest point that obeys the rules, in the integers and the cross policy."""
-        program = nearest(program or self.program, np.where(self._compared, target, np.nan))
+        target = target.clip(self.program.lower, self.program.upper)
+        known = self._compared & (np.abs(target) < 1e9)
+        program = nearest(program or self.program, np.where(known, target, np.nan))
         budget = replace(self._job.budget, needs_proof=False)
         relaxed = replace(program, integer=np.zeros_like(program.integer))
         for each in (relaxed, program):  # the LP is much quicker, and its answer is often whole

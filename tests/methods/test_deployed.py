@@ -64,3 +64,6 @@ def test_what_is_not_used_costs_nothing():
     assert pycal.solve(model, "local").cross_policy.loc["wear1", "run"] <= 0.5 + 1e-6
     with pytest.raises(pycal.InputError, match="deployed"):
         pycal.solve(model, "inner")
+    model.deployed["coast"].centrality.deactivate()
+    with pytest.raises(pycal.InputError, match="must stay active"):
+        pycal.solve(model)

@@ -85,9 +85,13 @@ def test_what_cannot_be_loaded_is_said():
     result = pycal.solve(model, "local")
     result.load_into(model)
     model.limit = 2
-    with pytest.warns(UserWarning, match="the model has changed"):
+    with pytest.warns(UserWarning, match="breaks this model"):
         result.load_into(model)
     assert not model.dual
+    model.limit = 2.205
+    with pytest.warns(UserWarning, match="no local optimum"):
+        result.load_into(model)
+    model.objective.expr += 1000
     with pytest.warns(UserWarning, match="no local optimum"):
         pycal.solve(model, "mccormick").load_into(model)
 
@@ -104,6 +108,8 @@ def test_a_loop_keeps_its_search_and_gets_what_fresh_solves_get(monkeypatch):
     model.objective.expr += model.cross_policy["wear9", "run"]
     pycal.solve(model)
     assert len(built) == 3
+    model.unused = pyo.Var(initialize=1)
+    pycal.solve(model)
     pickle.dumps(model)
     for limit, result in results.items():
         fresh = pycal.solve(with_limit(lambda m: replacements(m) <= m.limit, limit))
