@@ -1,11 +1,13 @@
 """What the benchmarks share. The problem folders are in ../shared, outside the project."""
 
+import json
 import multiprocessing
 import subprocess
 import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
@@ -56,6 +58,25 @@ def apart(function, *arguments):
     """The function's value and the peak memory in MB, from a new process."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_with_peak, function, *arguments).result()
+
+
+@contextmanager
+def checkout(commit):
+    """A folder with the package as it was at a commit."""
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.check_output(["git", "archive", commit, "pycal"], cwd=ROOT)
+        subprocess.run(["tar", "x"], input=archive, cwd=folder, check=True)
+        yield folder
+
+
+def run_in(root, script, function, *arguments):
+    """As `apart`, for a function of one of these scripts, with the package that is in `root`."""
+    code = (
+        f"import json, sys; sys.path[:0] = sys.argv[1:3]; import common, {script}; "
+        f"print(json.dumps(common._with_peak({script}.{function}, *json.loads(sys.argv[3]))))"
+    )
+    command = [sys.executable, "-P", "-c", code, root, ROOT / "benchmarks", json.dumps(arguments)]
+    return json.loads(subprocess.check_output(command))
 
 
 def _with_peak(function, *arguments):

@@ -1,53 +1,69 @@
-"""`first-order` on large problems, beside the paper's LP and Ipopt: python large.py [SECONDS]."""
+"""Large problems at ε = 0.2, beside an earlier commit: python large.py COMMIT [WORD].
+
+Each solve has a process of its own. With a WORD, only the cases whose title has it are run.
+"""
 
 import sys
-from itertools import islice
 
 import common
-import numpy as np
+import pyomo.environ as pyo
 
 import pycal
-from pycal.evaluation.descent import descend
-from pycal.evaluation.regions import AroundCentre
-from pycal.evaluation.stack import Stack
-
-CASES = [
-    ("windy-700", "first-order"),
-    ("windy-700", "mccormick"),
-    ("windy-7000", "first-order"),
-    ("windy-100000", "first-order"),
-    ("windy-70-x64", "first-order"),
-    ("windy-70-x64", "local"),
-]
 
 
-def solve(name, method, time_limit):
-    result = pycal.solve(common.problem(name, 0.2), method, time_limit=time_limit)
-    return (
-        result.history["objective"].dropna().iloc[0],
-        result.objective,
-        result.stopped,
-        result.seconds,
+def with_budget(problem):
+    model = pycal.build_model(problem)
+    model.budget = pyo.Constraint(
+        model.environments, rule=lambda m, name: sum(m.environment[name].occupation[:, "down"]) <= 6
     )
+    return model
 
 
-def iteration(name, count=60):
+def for_the_worst(problem):
+    model = pycal.build_model(problem)
+    model.worst = pyo.Var()
+    model.below = pyo.Constraint(
+        model.environments, rule=lambda m, name: m.environment[name].mismatch.cost <= m.worst
+    )
+    model.objective.expr = model.worst
+    return model
+
+
+CASES = {  # the problem, its extension, and the time limits then and now
+    "windy-700": ("windy-700", None, None, None),
+    "windy-7000": ("windy-7000", None, None, None),
+    "windy-70-x64": ("windy-70-x64", None, None, None),
+    "windy-700, a budget": ("windy-700", with_budget, 300, 300),
+    "windy-700, the worst world": ("windy-700", for_the_worst, 300, 300),
+    "windy-7000, a budget": ("windy-7000", with_budget, 0, 300),  # Ipopt would take hours
+    "windy-100000, 240 s": ("windy-100000", None, 240, 240),
+}
+
+
+def solve(title, time_limit):
+    name, extension, *_ = CASES[title]
     problem = common.problem(name, 0.2)
-    stack, start = Stack(list(problem.mdps.values())), np.array([problem.first.uniform] * 5)
-    iterates = descend(stack, AroundCentre(problem.available, 0.2), start, 0)
-    return common.timed(lambda: sum(1 for _ in islice(iterates, count)))[1] / count
+    result = pycal.solve(extension(problem) if extension else problem, time_limit=time_limit)
+    history = result.history[["seconds", "objective"]].dropna().to_numpy().tolist()
+    return result.objective, result.lower_bound, result.seconds, history
 
 
-def main(time_limit=240):
-    common.heading(
-        "Problem", "Method", "First objective", "Objective", "Stopped", "Time", "Peak memory"
-    )
-    for name, method in CASES:
-        (*figures, seconds), memory = common.apart(solve, name, method, float(time_limit))
-        common.row(name, f"`{method}`", *figures, f"{seconds:.1f} s", f"{memory:.0f} MB")
-    common.heading("Problem", "One iteration")
-    for name in ("windy-700", "windy-7000"):
-        common.row(name, f"{1000 * iteration(name):.1f} ms")
+def main(commit, word=""):
+    common.heading("Problem", "Code", "Objective", "Bound", "Time", "As good after", "Peak memory")
+    with common.checkout(commit) as earlier:
+        for title in (title for title in CASES if word in title):
+            to_beat = None
+            for label, root, limit in zip(
+                (commit, "now"), (earlier, common.ROOT), CASES[title][2:], strict=True
+            ):
+                if limit == 0:
+                    continue
+                (*figures, seconds, history), memory = common.run_in(
+                    root, "large", "solve", title, limit
+                )
+                to_beat = to_beat or figures[0]
+                after = [f"{at:.1f} s" for at, value in history if value <= 1.01 * to_beat] or [""]
+                common.row(title, label, *figures, f"{seconds:.1f} s", after[0], f"{memory:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -105,7 +105,7 @@ class Dynamics(Shared):
     @cached_property
     def flow(self) -> FlowSystem:
         """The linear system behind visits and values."""
-        return FlowSystem(self.transitions, self.discount)
+        return FlowSystem([self.transitions], self.discount)
 
     @cached_property
     def horizon(self) -> float:

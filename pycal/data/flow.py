@@ -1,59 +1,51 @@
 """The linear system I − γ P_π, which gives a policy's visits one way and its values the other."""
 
+from collections.abc import Callable, Sequence
+from threading import Semaphore
+from typing import Any
+
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
-from scipy.sparse.linalg import SuperLU, bicgstab, splu
 
-_KRYLOV_STEPS = 1000  # after so many, a factorisation takes over
+from pycal.data.background import BackgroundFactors, cores
+from pycal.data.sparse import Krylov, factorise, fills_in, sweep_order
+
+Solve = Callable[[np.ndarray, str], np.ndarray]
+"""For a right-hand side, and "N" for the visits or "T" for the values."""
+
+# From so many states on, it is quicker to factorise each environment alone, and then side by side.
+_STATES_APART, _STATES_FOR_THREADS = 3000, 20_000
 
 
 class FlowSystem:
     """The part of the system that does not depend on the policy, prepared once.
 
-    Dynamics in which states lead to their neighbours mix slowly and factorise with little fill.
-    Dynamics in which states lead anywhere fill an LU factor completely, but mix so fast that a
-    Krylov method needs few steps.
+    Args:
+        transitions: One matrix for each environment. States are those of all, one after another.
+        discount: γ.
     """
 
-    def __init__(self, transitions: sp.csr_array, discount: float) -> None:
-        pairs, self.size = transitions.shape
-        moves = transitions.tocoo()
-        width = pairs // self.size
-        self._pair, self._weight = moves.row, -discount * moves.data
-        self._ends = (moves.col, moves.row // width)
-        self._arrange(np.arange(self.size))
-        uniform = self._matrix(np.full(pairs, 1 / width))
-        self.iterative = _fills_in(uniform)
-        if not self.iterative:
-            self._arrange(_factorise(uniform, "MMD_AT_PLUS_A").perm_c)
-
-    def _arrange(self, place: np.ndarray) -> None:
-        """Fix the sparsity pattern of (I − γ P_π)ᵀ, with state s in row and column `place[s]`."""
-        self.place, self.order = place, np.argsort(place)
-        rows, columns = (np.append(place[end], place).astype(np.int64) for end in self._ends)
-        cells, self._cell = np.unique(columns * self.size + rows, return_inverse=True)
-        self._indices = (cells % self.size).astype(np.int32)
-        self._indptr = np.searchsorted(cells // self.size, np.arange(self.size + 1)).astype("i4")
-
-    def _matrix(self, policy: np.ndarray) -> sp.csc_array:
-        entries = np.append(self._weight * policy[self._pair], np.ones(self.size))
-        layout = (np.bincount(self._cell, entries), self._indices.copy(), self._indptr.copy())
-        matrix = sp.csc_array(layout, shape=(self.size, self.size))
-        matrix.eliminate_zeros()
-        return matrix
+    def __init__(self, transitions: Sequence[sp.csr_array], discount: float) -> None:
+        if transitions[0].shape[1] < _STATES_APART:
+            transitions = [sp.block_diag(transitions, format="csr")]
+        self._patterns = [_Pattern(moves, discount) for moves in transitions]
+        self.size = sum(each.size for each in self._patterns)
+        self.iterative = any(each.iterative for each in self._patterns)
 
     def under(self, policy: np.ndarray) -> "Flow":
-        """The system for one policy `[state, action]`."""
-        return Flow(self, self._matrix(policy.ravel()))
+        """The system for a policy `[state, action]`, or one for each environment."""
+        several = min(len(self._patterns), cores()) > 1
+        large = self._patterns[0].size >= _STATES_FOR_THREADS
+        turns = Semaphore(cores()) if several and large else None
+        policies = zip(self._patterns, policy.reshape(len(self._patterns), -1), strict=True)
+        return Flow([pattern.under(own, turns) for pattern, own in policies])
 
 
 class Flow:
-    """I − γ P_π for one policy, factorised at most once."""
+    """I − γ P_π for one policy, ready to be solved."""
 
-    def __init__(self, system: FlowSystem, matrix: sp.csc_array) -> None:
-        self._system, self._matrix = system, matrix
-        self._factors = None if system.iterative else _factorise(matrix, "NATURAL")
+    def __init__(self, parts: list[Solve]) -> None:
+        self._parts = parts
 
     def visits(self, start: np.ndarray) -> np.ndarray:
         """The discounted visits of each state, from the starting mass `start`."""
@@ -68,43 +60,45 @@ class Flow:
         return self._solve(cost, "T")
 
     def _solve(self, side: np.ndarray, transposed: str) -> np.ndarray:
-        if self._factors is None and side.ndim == 2:
-            return np.column_stack([self._solve(column, transposed) for column in side.T])
-        if self._factors is None:
-            solution = _krylov(self._matrix.T if transposed == "T" else self._matrix, side)
-            if solution is not None:
-                return solution
-            self._factors = _factorise(self._matrix, "MMD_AT_PLUS_A")
-        return self._factors.solve(side[self._system.order], transposed)[self._system.place]
+        sides = zip(self._parts, side.reshape(len(self._parts), -1, *side.shape[1:]), strict=True)
+        return np.concatenate([solve(own, transposed) for solve, own in sides])
 
 
-def _fills_in(matrix: sp.csc_array) -> bool:
-    """Whether an LU factor would hold a dense block that dwarfs the matrix.
+class _Pattern:
+    """Where the entries of (I − γ P_π)ᵀ stand, in an order that suits the way it is solved."""
 
-    The band of a breadth-first ordering estimates that block's width. Hubs, such as the state
-    after a repair, widen the band but cause no fill, so they are left out.
-    """
-    graph = sp.csr_array(abs(matrix) + abs(matrix.T))
-    degree = np.diff(graph.indptr)
-    ordinary = degree <= 20 * degree.mean()
-    graph = graph[ordinary][:, ordinary]
-    place = np.argsort(reverse_cuthill_mckee(graph, symmetric_mode=True))
-    width = np.mean(place - np.minimum.reduceat(place[graph.indices], graph.indptr[:-1]))
-    largest = np.bincount(connected_components(graph)[1], np.diff(graph.indptr)).max()
-    return bool(width > 200 and width**2 > 2 * largest)
+    def __init__(self, transitions: sp.csr_array, discount: float) -> None:
+        pairs, self.size = transitions.shape
+        moves, width = transitions.tocoo(), pairs // self.size
+        self._pair, self._weight = moves.row, -discount * moves.data
+        self._ends = (moves.col, moves.row // width)
+        self._arrange(np.arange(self.size))
+        uniform = self._matrix(np.full(pairs, 1 / width))
+        self.iterative = fills_in(uniform)
+        if self.iterative:
+            self._arrange(np.argsort(sweep_order(uniform)))
+        else:
+            self._arrange(factorise(uniform, "MMD_AT_PLUS_A").perm_c)
 
+    def under(self, policy: np.ndarray, turns: Semaphore | None) -> Solve:
+        matrix = self._matrix(policy)
+        if self.iterative:
+            solver: Any = Krylov(matrix)
+        else:
+            solver = factorise(matrix) if turns is None else BackgroundFactors(matrix, turns)
+        return lambda side, transposed: solver.solve(side[self._order], transposed)[self._place]
 
-def _factorise(matrix: sp.csc_array, ordering: str) -> SuperLU:
-    # The matrix is diagonally dominant, so it needs no pivoting.
-    options = {"SymmetricMode": True, "Equil": False}
-    return splu(matrix, ordering, diag_pivot_thresh=0, relax=1, panel_size=1, options=options)
+    def _arrange(self, place: np.ndarray) -> None:
+        """Put state s in row and column `place[s]`."""
+        self._place, self._order = place.copy(), np.argsort(place)  # a view would keep its factors
+        rows, columns = (np.append(place[end], place).astype(np.int64) for end in self._ends)
+        cells, self._cell = np.unique(columns * self.size + rows, return_inverse=True)
+        self._indices = (cells % self.size).astype(np.int32)
+        self._indptr = np.searchsorted(cells // self.size, np.arange(self.size + 1)).astype("i4")
 
-
-def _krylov(matrix: sp.sparray, side: np.ndarray) -> np.ndarray | None:
-    """The solution to rounding, or `None` if it takes too many steps."""
-    solution = np.zeros(len(side))
-    for _ in range(3):  # BiCGSTAB can break down, and its own residual drifts: restart and check
-        solution, _ = bicgstab(matrix, side, solution, rtol=1e-13, maxiter=_KRYLOV_STEPS)
-        if np.abs(matrix @ solution - side).sum() <= 1e-13 * np.abs(solution).sum():
-            return solution
-    return None
+    def _matrix(self, policy: np.ndarray) -> sp.csc_array:
+        entries = np.append(self._weight * policy[self._pair], np.ones(self.size))
+        layout = (np.bincount(self._cell, entries), self._indices.copy(), self._indptr.copy())
+        matrix = sp.csc_array(layout, shape=(self.size, self.size))
+        matrix.eliminate_zeros()
+        return matrix

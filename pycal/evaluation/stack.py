@@ -20,7 +20,7 @@ class Stack:
         self.weights = np.array([mdp.weight for mdp in mdps])
         self.horizon = max(mdp.horizon for mdp in mdps)
         self.transitions = sp.block_diag([mdp.transitions for mdp in mdps], format="csr")
-        self.system = FlowSystem(self.transitions, self.discount)
+        self.system = FlowSystem([mdp.transitions for mdp in mdps], self.discount)
         self.initial = np.concatenate([mdp.initial for mdp in mdps])
         self.expert = np.array([mdp.expert for mdp in mdps])
         self.features = sp.block_diag([mdp.features for mdp in mdps], format="csr")
@@ -28,7 +28,6 @@ class Stack:
         self.can_fall_short = np.concatenate([mdp.can_fall_short for mdp in mdps])
         ends = np.cumsum([0, *(len(mdp.target) for mdp in mdps)])
         self.parts = [slice(*each) for each in pairwise(ends)]
-        self.importance = self.weights.repeat(np.diff(ends))  # of each feature's environment
         self._totals = sp.csr_array(self.features.T)
 
     def flow(self, policies: np.ndarray) -> tuple[Flow, np.ndarray]:
@@ -44,6 +43,10 @@ class Stack:
     def residual(self, measures: np.ndarray) -> np.ndarray:
         """Ψᵀ(μ − E) of all environments, one after another."""
         return self._totals @ measures.ravel() - self.target
+
+    def by_environment(self, terms: np.ndarray) -> np.ndarray:
+        """The sum over each environment's features."""
+        return np.add.reduceat(terms, [part.start for part in self.parts])
 
     def mismatches(self, residual: np.ndarray) -> np.ndarray:
         """That of each environment."""
@@ -61,8 +64,7 @@ class Stack:
         """The nearest weights that are in the cost class for each environment."""
         return np.concatenate([self.cost.project(weights[part]) for part in self.parts])
 
-    def action_values(self, flow: Flow, policies: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Q for the cost Ψw. The gradient of that cost in π(s,a) is y(s) Q(s,a)."""
-        cost = (self.features @ weights).reshape(self.shape)
+    def action_values(self, flow: Flow, policies: np.ndarray, cost: np.ndarray) -> np.ndarray:
+        """Q for a cost. The gradient of its total in π(s,a) is y(s) Q(s,a)."""
         values = flow.values(np.einsum("...a,...a->...", cost, policies).ravel())
         return cost + self.discount * (self.transitions @ values).reshape(self.shape)

@@ -1,17 +1,20 @@
 """Descent in policy space, for models too large for a solver."""
 
+import time
 from dataclasses import dataclass
 
 from pycal.errors import InputError, number
 from pycal.solving.job import Job
 from pycal.solving.method import METHODS
-from pycal.steps import bounds, centre, descent, policies
+from pycal.steps import ascent, bounds, centre, descent, policies
+
+_LEAST_SECONDS_TO_BOUND = 1
 
 
 @METHODS.register
 @dataclass(frozen=True)
 class FirstOrder:
-    """Projected descent with sparse factorisations. It builds no Pyomo model.
+    """Projected descent for the policies, and ascent on a dual for the bound. It uses no solver.
 
     Attributes:
         tolerance: It stops once progress and the error of smoothing are this small, relatively.
@@ -22,16 +25,28 @@ class FirstOrder:
     name = "first-order"
 
     def run(self, job: Job) -> str | None:
-        job.require_plain(self.name)
+        if job.linear_rows is None:
+            raise InputError(
+                f"{self.name} takes continuous variables and linear rows on the measures, the "
+                "mismatches and the cross policy. This model has more; use auto, local or global"
+            )
         if job.solver is not None:
             raise InputError(f"{self.name} uses no solver; leave the solver out")
-        return descend_from_experts(job, number("tolerance", self.tolerance))[1]
+        ended = descend_from_starts(job, number("tolerance", self.tolerance))
+        centre.recentre(job)
+        bound_briefly(job, ended)
+        return ended.reason
 
 
-def descend_from_experts(job: Job, tolerance: float = descent.TOLERANCE) -> tuple[bool, str | None]:
-    """The steps of this method. It returns whether the policies were accepted, and why it ended."""
+def descend_from_starts(job: Job, tolerance: float = descent.TOLERANCE) -> descent.Ended:
+    """The cheapest route to good policies."""
     bounds.prove_floor(job)
-    start = policies.offer_starts(job)
-    found, reason = descent.improve_by_descent(job, start, tolerance, job.instance.resumes)
-    centre.recentre(job)
-    return found is not None, reason
+    inherited, start = job.best, policies.offer_starts(job)
+    near = job.instance.resumes or start is inherited
+    return descent.improve_by_descent(job, start, tolerance, near)
+
+
+def bound_briefly(job: Job, ended: descent.Ended) -> None:
+    """The pooled bound, in about the time that the policies took."""
+    seconds = max(time.monotonic() - job.watch.started, _LEAST_SECONDS_TO_BOUND)
+    ascent.bound_by_ascent(job, job.best or ended.policies, ended.prices, seconds)

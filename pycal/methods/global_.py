@@ -6,20 +6,22 @@ import numpy as np
 
 from pycal.blocks.parts import parts_of
 from pycal.errors import InputError, unknown
-from pycal.methods.auto import find_policies
+from pycal.methods.auto import MOST_LIFTED, find_policies
 from pycal.solvers import Highs, Program, Scip, Solver
 from pycal.solvers.checking import is_well_scaled
 from pycal.solvers.scaling import Units
 from pycal.solving.job import Job
 from pycal.solving.method import METHODS
-from pycal.steps import bounds, centre, policies, search
+from pycal.steps import ascent, bounds, centre, policies, search
 from pycal.steps.rules import Rules
+from pycal.steps.sizes import is_large, lifted_size
 from pycal.transformations.lifted import Lifting, restore_products
 
 # With at most so many variables, SCIP first gets the plain model for at most so many seconds.
 # There it pays to branch on the cross policy alone, as SCIP does.
 _TINY, _SECONDS_IF_TINY = 200, 10
 _SECONDS_FOR_MCCORMICK = 120
+_WITHIN_REACH = 10 * MOST_LIFTED  # beyond it the root LP takes hours, and gigabytes
 
 
 @METHODS.register
@@ -47,8 +49,14 @@ class Global:
         if solver and not solver.is_global and not (is_milp and "integer" in solver.kinds):
             solver.check(job.program)
             raise InputError(f"{solver.name} finds local optima only; scip can search globally")
-        find_policies(job, None)
+        ended, _ = find_policies(job, None)
         centred = centre.recentre(job)
+        if lifted_size(job) > MOST_LIFTED or is_large(job):
+            start = job.best or ended.policies
+            ascent.bound_by_ascent(job, start, ended.prices, tolerance=job.budget.gap / 10)
+        own = solver is None and self.formulation == "lifted"
+        if own and job.best is not None and lifted_size(job) > _WITHIN_REACH:
+            return "the bound has converged"
         if self.formulation == "paper":
             reason = _hand_over(job, job.program, job.solver or Scip())
         else:

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from pycal.solvers.program import Rows
 
 _ROUNDING = 2e-15  # the error of a short sum in floating point, as a share of its terms
-_CANCELLED = 1e-12  # a reduced cost this small beside its own terms is 0 to working precision
+CANCELLED = 1e-12  # a reduced cost this small beside its own terms is 0 to working precision
 _SWEEPS = 12
 
 
@@ -60,7 +60,7 @@ def dual_bound(cost: np.ndarray, rows: Rows, box: np.ndarray, duals: np.ndarray)
     for _ in range(_SWEEPS):
         reduced, size = cost - matrix @ duals, np.abs(cost) + sizes @ np.abs(duals)
         unbounded = np.isinf(np.where(reduced > 0, *box))
-        leaning = unbounded & (np.abs(reduced) > _CANCELLED * size)
+        leaning = unbounded & (np.abs(reduced) > CANCELLED * size)
         if not leaning.any():
             paid = duals * np.where(duals != 0, side, 0)
             lower, upper = np.where(np.isinf(box), np.clip(0, *box), box)

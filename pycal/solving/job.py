@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,11 @@ from pycal.blocks.model import Assembly
 from pycal.blocks.parts import parts_of
 from pycal.data import Bound, Candidate, Solution
 from pycal.errors import InputError, number
+from pycal.evaluation.rows import LinearRows
 from pycal.solvers import Budget, Outcome, Program, Solver, compile_model, find_solver
 from pycal.solving.instance import Instance
 from pycal.solving.ledger import Ledger
+from pycal.solving.linear_form import linear_form
 from pycal.solving.verification import Verifier
 from pycal.solving.watch import Watch
 from pycal.transformations import Reformulation, transformation
@@ -70,6 +73,13 @@ class Job:
     def program(self) -> Program:
         """The exact model, compiled."""
         return self.verifier.program
+
+    @cached_property
+    def linear_rows(self) -> LinearRows | None:
+        """The objective and what the model adds, in the form that descent takes, if it can."""
+        if self.additions:
+            return linear_form(self.instance, self.program)
+        return LinearRows.weighted_sum(self.instance.stack.weights, self.problem.available.size)
 
     @without_gc
     def transformed(self, name: str, **options: Any) -> Any:

@@ -18,7 +18,7 @@ from pycal.blocks.model import Assembly, total_mismatch
 from pycal.blocks.parts import parts_of
 from pycal.data import Solution
 from pycal.data.dynamics import UNVISITED, shares
-from pycal.evaluation.descent import descend
+from pycal.evaluation.descent import Descent
 from pycal.evaluation.projection import fitting_centres, project
 from pycal.evaluation.regions import OnePolicy
 from pycal.solvers import Budget, Ipopt, compile_model
@@ -26,9 +26,10 @@ from pycal.solvers.compiler import the_objective
 from pycal.solving.job import Job
 from pycal.steps.faint import follow_experts
 from pycal.steps.rules import Rules
+from pycal.steps.sizes import is_large
 
 _WORK = 1_500_000  # iterations × pairs, which is about a second on the windy benchmarks
-_SECONDS_IN_MODEL = 5  # for Ipopt's search, or as long as the solve has taken so far
+_SECONDS_IN_MODEL = 2  # for Ipopt's search, or as long as the solve has taken so far
 _GRACE = 0.5  # seconds, even after the time limit
 
 
@@ -43,7 +44,7 @@ def recentre(job: Job, unless: Solution | None = None) -> Solution | None:
     if job.additions.integers and not job.budget.spent and Rules(job).settle_centre:
         return best
     job.watch.activity = "choosing the cross policy"
-    budget = job.budget
+    budget = job.budget.at_most(job.budget.seconds / 2)  # a bound may follow
     if budget.seconds < _GRACE or budget.spent:
         budget = Budget(time.monotonic() + _GRACE)
     measures = stack.occupations(best.policies)
@@ -62,15 +63,15 @@ def recentre(job: Job, unless: Solution | None = None) -> Solution | None:
     if allowance > 20 * len(measures):
         starts.append(min(project(best.policies, lower, upper), key=stack.score))
     region = OnePolicy(lower, upper)
-    iterates = chain.from_iterable(descend(stack, region, each[None], 1e-3) for each in starts)
+    iterates = chain.from_iterable(Descent(stack, region, each[None]).run(1e-3) for each in starts)
     with job.watch.solving():
         for iterate in islice(iterates, allowance):
-            if iterate.objective < score:
-                score, centre = iterate.objective, iterate.point[0]
+            if (value := stack.weights @ iterate.mismatches) < score:
+                score, centre = value, iterate.point[0]
             if budget.spent:
                 break
     refused = centre is not best.centre and not _adopt(job, best, centre, best.values)
-    if refused and job.extended and not budget.spent:
+    if refused and job.extended and not budget.spent and not is_large(job):
         budget = budget.at_most(max(time.monotonic() - job.watch.started, _SECONDS_IN_MODEL))
         _recentre_in_model(job, best, (lower[available], upper[available]), budget)
     follow_experts(job)

@@ -86,13 +86,9 @@ def _changes(job: Job, search: Search, before: Any) -> tuple[np.ndarray, np.ndar
     now, added, rows = job.program, _added_rows(job.program), _added_rows(search.program)
     simple = job.additions.need_no_products and not job.additions.bounds
     in_place = np.array_equal(added, _added_rows(before)) and -1 not in np.append(added, rows)
-    tracked = (each.columns(parts_of(each.model, Assembly)[0].tracked) for each in (now, before))
-    if (
-        simple
-        and in_place
-        and np.array_equal(*tracked)
-        and now.differs_only_in_sides(before, added)
-    ):
+    ours, theirs = (p.columns(parts_of(p.model, Assembly)[0].tracked) for p in (now, before))
+    in_place = in_place and np.array_equal(ours, theirs)
+    if simple and in_place and now.differs_only_in_sides(before, added):
         return rows, np.array([now.row_lower[added], now.row_upper[added]])
     return None
 

@@ -125,7 +125,9 @@ def with_sos(model):
 @pytest.mark.parametrize(
     ("change", "method", "message"),
     [
-        (lambda model: north(model).visits.setub(9), "first-order", "honour the bounds of"),
+        (lambda model: north(model).visits.setub(9), "consensus", "honour the bounds of"),
+        (lambda model: north(model).mismatch.shortfall.setub(1), "first-order", "linear rows"),
+        (lambda m: m.objective.set_value(-north(m).mismatch.cost), "first-order", "linear rows"),
         (lambda model: north(model).mismatch.cost.set_value(0), "consensus", "objective"),
         (lambda model: model.cross_policy[0, 0].fix(0.5), "inner", "cannot honour"),
         (lambda model: model.objective.set_sense(pyo.maximize), "auto", "minimises"),

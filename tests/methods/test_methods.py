@@ -5,11 +5,12 @@ import threading
 import numpy as np
 import pyomo.environ as pyo
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 
 import pycal
-from pycal.methods import Global, McCormick, auto
+from pycal.methods import Global, McCormick
 from pycal.solving import instance
+from pycal.steps import sizes
 from tests import oracle
 from tests.problems import EPSILONS, SEEDS, machines, opposites, random_problem, small_windy
 
@@ -62,8 +63,9 @@ def test_the_search_alone_finds_and_proves_what_scip_does(seed, epsilon):
     """Without auto's start, a cut that is not valid could not hide behind a good incumbent."""
     problem = random_problem(seed, epsilon, environments=3)
     scip = pycal.solve(problem, Global("paper"), time_limit=5)
+    assume(abs(scip.objective) > 1e-4)  # at 0 the gap is absolute, and only polishing closes it
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("pycal.methods.global_.find_policies", lambda job, solver: None)
+        patch.setattr("pycal.methods.global_.find_policies", lambda job, solver: (None, None))
         patch.setattr("pycal.steps.search.polish", lambda job: None)
         patch.setattr("pycal.methods.global_._TINY", 0)
         ours = pycal.solve(problem, "global", time_limit=20, gap=0.05)
@@ -206,11 +208,11 @@ def test_the_centre_is_as_good_as_any_on_a_grid_that_fits(seed):
 
 
 def test_auto_leaves_large_problems_to_descent_without_a_model(monkeypatch):
-    monkeypatch.setattr(auto, "MOST_PAIRS", 10)
+    monkeypatch.setattr(sizes, "MOST_PAIRS", 10)
     model = pycal.build_model(machines())
     assert not pycal.solve(model).solvers
-    model.rule = pyo.Constraint(expr=model.cross_policy["wear1", "replace"] >= 0.9)
-    assert pycal.solve(model).solvers
+    model.rule = pyo.Constraint(expr=model.cross_policy["wear1", "replace"] ** 2 >= 0.9)
+    assert "pycal.ipopt" in pycal.solve(model).solvers
     best = pycal.solve(machines(), "local").objective
     monkeypatch.delattr(instance, "build_model")
     result = pycal.solve(machines())

@@ -31,7 +31,7 @@ class Planner:
         first = environments[0]
         self.shape, self.uniform = (len(environments), *first.shape), first.uniform
         transitions = sp.block_diag([each.transitions for each in environments], format="csr")
-        self.system = FlowSystem(transitions, first.discount)
+        self.system = FlowSystem([each.transitions for each in environments], first.discount)
         self.onward = sp.csr_array(first.discount * transitions)
         self._backward = sp.csr_array(self.onward.T)
 

@@ -1,0 +1,106 @@
+"""Descent on extended models, against Ipopt and against proved optima."""
+
+from itertools import pairwise
+
+import numpy as np
+import pyomo.environ as pyo
+import pytest
+from hypothesis import given, settings, strategies
+
+import pycal
+from pycal.steps import sizes
+from tests import oracle
+from tests.problems import EPSILONS, SEEDS, machines, random_problem
+
+
+def costs(model):
+    return [block.mismatch.cost for block in model.environment.values()]
+
+
+def replacements(block):
+    return sum(block.occupation[:, "replace"])
+
+
+def budget(model):
+    return [replacements(block) <= 0.7 for block in model.environment.values()]
+
+
+def equation(model):
+    return [sum(map(replacements, model.environment.values())) == 2]
+
+
+def worst(model):
+    model.worst = pyo.Var()
+    model.objective.expr = model.worst
+    return [cost <= model.worst for cost in costs(model)]
+
+
+def tail(model):
+    model.level, model.above = pyo.Var(), pyo.Var(range(len(costs(model))), bounds=(0, None))
+    model.objective.expr = model.level + sum(model.above.values()) / 1.5
+    return [cost - model.level <= model.above[i] for i, cost in enumerate(costs(model))]
+
+
+def linear(model):
+    model.objective.expr = 3 + sum(map(replacements, model.environment.values()))
+    return [cost <= 6 for cost in costs(model)]
+
+
+def monotone(model):
+    chances = list(model.cross_policy[:, "replace"])
+    return [chances[2] >= 0.1, *(less <= more for less, more in pairwise(chances))]
+
+
+def bounds(model):
+    model.cross_policy["wear1", "replace"].fix(0.3)
+    model.environment["coast"].visits["wear3"].setub(1)
+    return []
+
+
+def extended(problem, extension):
+    model = pycal.build_model(problem)
+    model.rows = pyo.ConstraintList()
+    for row in extension(model):
+        model.rows.add(row)
+    return model
+
+
+@pytest.mark.parametrize("extension", [budget, equation, worst, tail, linear, monotone, bounds])
+def test_a_large_model_needs_no_ipopt(monkeypatch, extension):
+    model = extended(machines(), extension)
+    local = pycal.solve(model, "local")
+    monkeypatch.setattr(sizes, "MOST_PAIRS", 10)
+    result = pycal.solve(model)
+    oracle.check_promises(result, machines(), objective=False)
+    assert "pycal.ipopt" not in result.solvers
+    assert result.objective <= 1.02 * local.objective
+    assert 0 < oracle.best_bound(result) <= local.objective
+    result.load_into(model)
+    assert min((row.slack() for row in model.rows.values()), default=0) >= -1e-6
+
+
+def floor_on_a_pair(model):
+    mdp, pair = model.problem.first, model.problem.first.pairs[0]
+    least = float(oracle.occupation(mdp, mdp.uniform)[pair])
+    model.objective.expr += 0.5 * model.cross_policy[pair]
+    return [model.environment["site0"].occupation[pair] >= least - 1e-9]
+
+
+@settings(max_examples=12)
+@given(SEEDS, EPSILONS, strategies.sampled_from([worst, tail, floor_on_a_pair]))
+def test_the_bound_holds_with_the_rows_prices(seed, epsilon, extension):
+    cost_class = ["box", "simplex"][seed % 2]
+    model = extended(random_problem(seed, epsilon, states=2, cost_class=cost_class), extension)
+    best = pycal.solve(model, "global", time_limit=20).objective
+    assert oracle.best_bound(pycal.solve(model, "first-order")) <= best + 1e-6 * (1 + abs(best))
+
+
+def test_an_infeasible_budget_gives_no_policies():
+    model = extended(machines(), lambda m: [replacements(m.environment["coast"]) <= -1])
+    assert not pycal.solve(model, "first-order").policies
+
+
+def test_auto_passes_through_first_orders_answer():
+    first, auto = (pycal.solve(machines(), method) for method in ("first-order", "auto"))
+    assert np.isclose(auto.history["objective"], first.objective, rtol=1e-9).any()
+    assert auto.objective <= first.objective
