@@ -9,7 +9,7 @@ import numpy as np
 import pyomo.environ as pyo
 
 from pycal.blocks import build_model
-from pycal.blocks.algebra import present_values
+from pycal.blocks.algebra import present_values, without_gc
 from pycal.blocks.centrality import Coupling
 from pycal.blocks.deployed import Deployment
 from pycal.blocks.mismatch import Mismatch
@@ -50,6 +50,7 @@ class Instance:
             `resumes`, it lasts from one solve to the next.
     """
 
+    @without_gc
     def __init__(self, source: Any) -> None:
         self.problem, self.additions = problem_of(source), Additions()
         self.stated_epsilon, self._stated_weights = self.problem.epsilon, self.problem.weights

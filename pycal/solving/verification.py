@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from pycal.blocks.algebra import without_gc
 from pycal.data import Candidate, Solution
 from pycal.data.dynamics import UNVISITED
 from pycal.errors import InputError
@@ -91,6 +92,7 @@ class Verifier:
             return Solution(policies, centre, objective=stack.mismatch(stack.residual(measures)))
         return self._in_model(Candidate(policies, centre, candidate.values), measures)
 
+    @without_gc
     def _in_model(self, candidate: Candidate, measures: np.ndarray) -> Solution | None:
         """The model's own objective at these measures, with the user's variables at their best."""
         instance, whole = self._instance, self.program
