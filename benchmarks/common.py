@@ -1,16 +1,17 @@
-"""What the benchmarks share. The problem folders are in ../shared, outside the project."""
+"""What the benchmarks share. Only the bus records and the trials need the folder ../shared."""
 
 import json
 import multiprocessing
+import runpy
 import subprocess
 import sys
 import tempfile
 import time
+from collections import ChainMap
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
-
-import pandas as pd
 
 import pycal
 from pycal.studies.run import peak_megabytes
@@ -26,27 +27,44 @@ def shared(path):
     return SHARED / path
 
 
-def reference():
-    """The best values known before pycal, by problem and ε."""
-    return pd.read_csv(shared("benchmarks/reference.csv"))
+WINDS = runpy.run_path(str(ROOT / "models/windy_gridworld.py"))["WINDS"]
+PROBLEMS = {
+    "windy-70": lambda: pycal.instances.windy(winds=WINDS),
+    "windy-70-noisy": lambda: pycal.instances.windy(winds=WINDS, noise=0.1, discount=0.9),
+    "windy-20": lambda: pycal.instances.windy(4, 5, 3, discount=0.95),
+    "windy-100000": lambda: pycal.instances.windy(250, 400, 4, seed=4),
+    "bus-engines": lambda: pycal.read_problem(shared("data/bus-engines")),
+}
+SMALL_CASES = [
+    *product(["windy-12", "windy-20"], [0.3, 0.1]),
+    *product(["windy-70"], [1, 0.6, 0.4, 0.2, 0.1, 0]),
+    *product(["windy-70-noisy", "random-30", "random-30-features"], [0.2]),
+    *product(["bus-engines"], [0.05, 0.01]),
+]
 
 
 def problem(name, epsilon):
-    """A stored benchmark problem, or a generated one."""
-    for folder in (shared("benchmarks") / name, shared("data") / name):
-        if folder.exists():
-            return pycal.read_problem(folder, epsilon)
+    """One of `PROBLEMS`, or else of the suites."""
+    makers = ChainMap(PROBLEMS, *pycal.instances.suites.SUITES.values())
+    return makers[name]().replace(epsilon=epsilon)
+
+
+@contextmanager
+def stored(name):
+    """A problem's folder, which an earlier commit can read too."""
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(
-            [sys.executable, "-B", shared("tools/generate.py"), name, folder], check=True
-        )
-        return pycal.read_problem(folder, epsilon)
+        pycal.write_problem(problem(name, None), folder)
+        settings = Path(folder, "problem.toml")
+        lines = settings.read_text().replace("shared-cost", "frequencies").splitlines()
+        settings.write_text("\n".join(line for line in lines if "format_version" not in line))
+        yield folder
 
 
 def load_solvers():
     """So that no timing includes their import."""
-    pycal.solve(problem("windy-12", 0.3), "local")
-    pycal.solve(problem("windy-12", 0.3), "mccormick")
+    machines = pycal.files.read_source(ROOT / "models/machine_replacement.py")
+    for method in ("local", "mccormick"):
+        pycal.solve(machines, method, epsilon=0.3)
 
 
 def timed(function, *arguments, **settings):

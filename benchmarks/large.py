@@ -40,30 +40,31 @@ CASES = {  # the problem, its extension, and the time limits then and now
 }
 
 
-def solve(title, time_limit):
-    name, extension, *_ = CASES[title]
-    problem = common.problem(name, 0.2)
+def solve(title, folder, time_limit):
+    problem, extension = pycal.read_problem(folder, 0.2), CASES[title][1]
     result = pycal.solve(extension(problem) if extension else problem, time_limit=time_limit)
     history = result.history[["seconds", "objective"]].dropna().to_numpy().tolist()
     return result.objective, result.lower_bound, result.seconds, history
+
+
+def compare(title, folder, roots):
+    """The last time is that to come within 1% of the first row's final objective."""
+    to_beat = None
+    for (label, root), limit in zip(roots.items(), CASES[title][2:], strict=True):
+        if limit != 0:
+            found, memory = common.run_in(root, "large", "solve", title, folder, limit)
+            *figures, seconds, history = found
+            to_beat = to_beat or figures[0]
+            after = [f"{at:.1f} s" for at, value in history if value <= 1.01 * to_beat] or [""]
+            common.row(title, label, *figures, f"{seconds:.1f} s", after[0], f"{memory:.0f} MB")
 
 
 def main(commit, word=""):
     common.heading("Problem", "Code", "Objective", "Bound", "Time", "As good after", "Peak memory")
     with common.checkout(commit) as earlier:
         for title in (title for title in CASES if word in title):
-            to_beat = None
-            for label, root, limit in zip(
-                (commit, "now"), (earlier, common.ROOT), CASES[title][2:], strict=True
-            ):
-                if limit == 0:
-                    continue
-                (*figures, seconds, history), memory = common.run_in(
-                    root, "large", "solve", title, limit
-                )
-                to_beat = to_beat or figures[0]
-                after = [f"{at:.1f} s" for at, value in history if value <= 1.01 * to_beat] or [""]
-                common.row(title, label, *figures, f"{seconds:.1f} s", after[0], f"{memory:.0f} MB")
+            with common.stored(CASES[title][0]) as folder:
+                compare(title, folder, {commit: earlier, "now": common.ROOT})
 
 
 if __name__ == "__main__":

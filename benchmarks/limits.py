@@ -22,18 +22,18 @@ def with_binary(problem):
 
 
 def cases():
-    garnet, windy = common.problem("garnet-30", 0.2), common.problem("windy-700", 0.2)
+    sparse, windy = common.problem("random-30", 0.2), common.problem("windy-700", 0.2)
     for cost_class in ("box", "simplex", "ball"):
-        model = with_binary(garnet.replace(cost_class=cost_class))
+        model = with_binary(sparse.replace(cost_class=cost_class))
         for method in ("auto", "global", "relaxation"):
-            yield f"garnet-30, {cost_class}, a binary", model, method, None
+            yield f"random-30, {cost_class}, a binary", model, method, None
     for name, problem in (("windy-700", windy), ("windy-7000", common.problem("windy-7000", 0.2))):
         yield from ((name, problem, method, None) for method in METHODS)
     yield from (("windy-700, a binary", with_binary(windy), m, None) for m in ("auto", "global"))
     for solver in installed_solvers():
         method = "local" if "ipopt" in solver.name else "relaxation"
         if solver.name != "gurobi":  # its free licence takes no model of this size
-            yield "garnet-30", garnet, method, solver.name
+            yield "random-30", sparse, method, solver.name
             yield "windy-700", windy, method.replace("relaxation", "mccormick"), solver.name
 
 

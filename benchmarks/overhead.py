@@ -32,7 +32,7 @@ def main():
 
     common.load_solvers()
     common.heading("Problem", "Six solves", "One sweep", "Share")
-    for name in ("windy-70", "garnet-30"):
+    for name in ("windy-70", "random-30"):
         problem = common.problem(name, None)
         separate = sum(common.timed(pycal.solve, problem, epsilon=e)[1] for e in EPSILONS)
         together = common.timed(pycal.sweep, problem, EPSILONS)[1]

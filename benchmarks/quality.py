@@ -17,11 +17,11 @@ def main():
             "`auto` time",
         ),
     )
-    for case in common.reference().iloc[:15].itertuples():
-        problem = common.problem(case.problem, case.epsilon)
+    for name, epsilon in common.SMALL_CASES:
+        problem = common.problem(name, epsilon)
         paper, auto = pycal.solve(problem, "mccormick"), pycal.solve(problem)
         common.row(
-            *(case.problem, case.epsilon, paper.objective, paper.lower_bound),
+            *(name, epsilon, paper.objective, paper.lower_bound),
             *(auto.objective, auto.lower_bound, f"{paper.cross_objective:.1f}"),
             *(f"{auto.cross_objective:.1f}", f"{auto.seconds:.1f} s"),
         )

@@ -24,9 +24,9 @@ ROUTES = {"paper": "mccormick", "default": "auto"}
 SCARCE_WAYS = [(route, "discounted-visits") for route in ROUTES] + [("default", "shared-cost")]
 
 
-def sarsa(wind, rng, episodes=20_000, rate=0.1, exploration=0.1):
+def sarsa(world, rng, episodes=20_000, rate=0.1, exploration=0.1):
     """The greedy policy after ε-greedy SARSA, with a reward of −1 a step, from random cells."""
-    after, goal, values = WINDY.successors(wind), 37, np.zeros((70, 4))
+    after, goal, values = world.transitions.indices.reshape(70, 4), 37, np.zeros((70, 4))
 
     def choose(cell):
         return rng.integers(4) if rng.random() < exploration else values[cell].argmax()
@@ -99,7 +99,7 @@ def main(
     time_limit=15,
 ):
     worlds, unseen, rng = WINDY.build(), WINDY.build(WINDY.UNSEEN), np.random.default_rng(0)
-    experts = {name: sarsa(wind, rng) for name, wind in WINDY.WINDS.items()}
+    experts = {name: sarsa(world, rng) for name, world in worlds.mdps.items()}
     logged = {name: demonstrated(worlds, name, each, episodes) for name, each in experts.items()}
     problem = worlds.replace(environments=logged, estimator="discounted-visits")
     results = {(r, e): pycal.solve(problem, ROUTES[r], epsilon=e) for r in ROUTES for e in epsilons}

@@ -2,7 +2,7 @@
 
 from importlib.metadata import version as _version
 
-from pycal import plots, simulation
+from pycal import instances, plots, simulation
 from pycal.blocks import build_model
 from pycal.data import Environment, Problem, Result
 from pycal.errors import InputError
@@ -32,6 +32,7 @@ __all__ = [
     "from_gymnasium",
     "from_logs",
     "infer_cost",
+    "instances",
     "plots",
     "read_problem",
     "read_result",

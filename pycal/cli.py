@@ -108,11 +108,16 @@ def _sweep(options: Any) -> int:
 
 def _compare(options: Any) -> int:
     sources, log = named_sources(options.source), _log_settings(options)
-    if log and not any(map(is_log, sources.values())):
+    logs = {name: s for name, s in sources.items() if isinstance(s, Path) and is_log(s)}
+    if log and not logs:
         raise pycal.InputError("a discount, columns and bins go with a log file")
-    sources |= {name: read_source(path, **log) for name, path in sources.items() if is_log(path)}
+    sources |= {name: read_source(path, **log) for name, path in logs.items()}
     arguments = sources, options.epsilon, options.method, options.solver
-    study = pycal.compare(*arguments, out=options.out, time_limit=options.time_limit, progress=True)
+    settings = {name: getattr(options, name) for name in ("out", "repeats", "jobs", "time_limit")}
+    arms = options.arm and dict(options.arm)
+    if arms and len(arms) < len(options.arm):
+        raise pycal.InputError("two arms have the same name")
+    study = pycal.compare(*arguments, arms=arms, progress=True, **settings)
     print(f"{study}\n\nSee {options.out / 'report.html'}")
     return 0 if study.table["objective"].notna().any() else 1
 
@@ -165,6 +170,14 @@ def _bin(text: str) -> tuple[str, list[float]]:
     if not equals:
         raise argparse.ArgumentTypeError(f"expected NAME=WIDTH, such as Mileage=5000; got {text!r}")
     return name, _numbers(numbers)
+
+
+def _arm(text: str) -> tuple[str, tuple[str, str | None]]:
+    name, equals, way = text.partition("=")
+    if not equals or ":" in name:  # it has no name, and that sign belongs to a setting
+        name = way = text
+    method, _, solver = way.partition(",")
+    return name.strip(), (method.strip(), solver.strip() or None)
 
 
 def _names(text: str) -> list[str]:
@@ -238,13 +251,16 @@ def _parser() -> argparse.ArgumentParser:
     add_solving(add, "auto")
     add("--out", type=Path, required=True, metavar="DIR", help="for sweep.csv and report.html")
 
-    add = command(_compare, "run a solver study, or resume one")
+    add = command(_compare, "run a solver study or resume one; a SOURCE may be suite:small")
     add_source(add, "+")
     add("--epsilon", type=_numbers, required=True, metavar="E,...", help=epsilon)
-    add("--method", type=_names, required=True, metavar="M,...", help=methods)
-    add("--solver", type=_names, metavar="S,...", help="by default each method's own")
+    add("--arm", type=_arm, action="append", metavar="[NAME=]M[,S]", help="a method and a solver")
+    add("--method", type=_names, metavar="M,...", help=f"in place of arms: {methods}")
+    add("--solver", type=_names, metavar="S,...", help="each is run with each method")
+    add("--repeats", type=int, default=1, metavar="N", help="runs of each, with other seeds (1)")
+    add("--jobs", type=int, default=1, metavar="N", help="runs at once, with one thread each (1)")
     add("--time-limit", type=float, default=60.0, metavar="T", help="seconds for each run (60)")
-    add("--out", type=Path, required=True, metavar="DIR", help="for runs.csv and report.html")
+    add("--out", type=Path, required=True, metavar="DIR", help="for the runs and the reports")
 
     add = command(_export, "write the model for another solver")
     add_source(add)

@@ -43,6 +43,12 @@ def unknown(kind: str, name: Any, valid: Iterable[Any]) -> InputError:
     return InputError(f"unknown {kind} {name!r}; choose from: {listed}")
 
 
+def one_of(kind: str, name: Any, valid: tuple[str, ...]) -> None:
+    """Refuse a name that is not among the valid ones."""
+    if name not in valid:
+        raise unknown(kind, name, valid)
+
+
 def number(name: str, value: Any, least: float = 0.0, below: float = math.inf) -> float:
     """`value` as a float, if it is a number with `least <= value < below`."""
     if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) < below:

@@ -12,6 +12,7 @@ from pycal.errors import InputError
 
 _COMPASS = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
 _DASHES = ("-", "--", "-.", ":")
+_CASE = ["problem", "epsilon"]
 _MOST_TICKS, _MOST_CELLS = 40, 150
 
 
@@ -122,48 +123,68 @@ def arrows(
     return ax
 
 
-def gap(results: Result | Mapping[str, Result], ax: Any = None) -> Any:
-    """The gap over time, of one result or of several by name."""
+def gap(
+    results: Result | Mapping[str, Result], ax: Any = None, order: Iterable[str] | None = None
+) -> Any:
+    """The gap over time, of one result or of several by name. `order` fixes each name's style."""
     ax, named = _axes(ax), {results.method: results} if isinstance(results, Result) else results
     histories = {name: result.history.dropna() for name, result in named.items()}
     curves = {name: (h["seconds"], 100 * h["gap"]) for name, h in histories.items() if len(h)}
-    _steps(ax, curves, marker="o", markevery=[-1])
-    ax.set(xlabel="seconds", ylabel="gap (%)", xlim=(0, None), ylim=(-2, None))
+    _steps(ax, curves, named if order is None else order, marker="o", markevery=[-1])
+    ax.set(xlabel="seconds", ylabel="gap (%)")
+    ax.update_datalim([(0, 0)])
+    ax.autoscale_view()
     return ax
 
 
 def profiles(
-    runs: pd.DataFrame, measure: str = "seconds", tolerance: float = 0.01, ax: Any = None
+    runs: pd.DataFrame, measure: str = "seconds", tolerance: float | None = 0.01, ax: Any = None
 ) -> Any:
-    """Dolan–Moré profiles of `Study.table`: the share of cases solved within a factor of the best.
+    """Dolan–Moré profiles: the share of cases that an arm solves within a factor of the best.
+
+    An arm that solves none is left out.
 
     Args:
-        runs: One row for each run.
-        measure: The column to compare, such as `"seconds"` or `"peak_mb"`.
-        tolerance: A run solves a case if its objective is this close to the best found, relatively.
+        runs: `Study.table` or `Study.measures`.
+        measure: The column to compare, such as `"seconds"`, `"proof_seconds"` or `"peak_mb"`.
+        tolerance: A run solves a case if it has that measure and, unless this is `None`, if its
+            objective is this close to the best found, relatively.
         ax: The axes.
     """
-    ax, cases = _axes(ax), ["problem", "epsilon"]
-    best = runs.groupby(cases)["objective"].transform("min")
-    solved = runs["objective"] <= best + tolerance * best.abs() + 1e-6
-    runs = runs.assign(cost=runs[measure].where(solved, np.inf), pairing=pairings(runs))
-    costs = runs.pivot_table("cost", cases, "pairing", "min", sort=False).fillna(np.inf)
-    ratios = costs.div(costs.min(axis=1).clip(1e-9, 1e300), axis=0).clip(lower=1)
-    finite = ratios.to_numpy()[np.isfinite(ratios.to_numpy())]
-    factors = np.unique([1, *finite, 2 * finite.max(initial=1)])
-    within = {name: own.to_numpy()[:, None] <= factors for name, own in ratios.items()}
-    curves = {name: (factors, each.mean(axis=0)) for name, each in within.items()}
-    _steps(ax, curves)
+    ax, costs = _axes(ax), runs[measure]
+    if tolerance is not None:
+        best = runs.groupby(_CASE)["objective"].transform("min")
+        costs = costs.where(runs["objective"] - best <= tolerance * runs["objective"].abs() + 1e-6)
+    least = costs.groupby([runs[name] for name in _CASE]).transform("min")
+    ratios = (costs / least.clip(1e-9)).clip(lower=1)
+    _shares_within(ax, runs, ratios, 1, 2 * np.fmax(ratios.max(), 1))
     ax.set_xscale("log", base=2)
     ax.xaxis.set_major_formatter("{x:g}")
-    ax.set(xlabel=f"{measure}, as a multiple of the least", ylim=(-0.03, 1.03))
-    ax.set_ylabel(f"share of cases within {100 * tolerance:g}% of the best objective")
+    ax.set(
+        xlabel=f"{measure.replace('_', ' ')}, as a multiple of the least", ylabel="share of runs"
+    )
     return ax
 
 
-def pairings(runs: pd.DataFrame) -> pd.Series:
-    """Each run's method, with its solver if one was chosen."""
-    return runs["method"] + ("/" + runs["solver"]).where(runs["solver"] != "default", "")
+def bounds(runs: pd.DataFrame, ax: Any = None) -> Any:
+    """The share of runs whose bound is so close to the best objective, from `Study.measures`."""
+    ax = _axes(ax)
+    _shares_within(ax, runs, 100 * runs["bound_gap"].where(runs["lower_bound"].notna()), 0, 100)
+    ax.set(xlabel="the bound's gap to the best objective (%)", ylabel="share of runs")
+    return ax
+
+
+def _shares_within(ax: Any, runs: pd.DataFrame, values: pd.Series, *ends: float) -> None:
+    levels = np.unique([*ends, *values.dropna()])
+    names = runs["arm"] if "arm" in runs else runs["method"] + "/" + runs["solver"]
+    arms = values.groupby(names, sort=False)
+    curves = {
+        arm: (levels, (own.to_numpy()[:, None] <= levels).mean(axis=0))
+        for arm, own in arms
+        if own.notna().any()
+    }
+    _steps(ax, curves, names.unique())
+    ax.set_ylim(-0.03, 1.03)
 
 
 def _axes(ax: Any) -> Any:
@@ -174,11 +195,14 @@ def _axes(ax: Any) -> Any:
     return plt.subplots(layout="constrained")[1]
 
 
-def _steps(ax: Any, curves: Mapping[Any, tuple[Any, Any]], **style: Any) -> None:
-    lines = [
-        ax.step(*curve, where="post", linestyle=_DASHES[place % len(_DASHES)], **style)[0]
-        for place, curve in enumerate(curves.values())
-    ]
+def _steps(
+    ax: Any, curves: Mapping[Any, tuple[Any, Any]], order: Iterable[Any], **style: Any
+) -> None:
+    styles = {
+        name: {"color": f"C{place}", "linestyle": _DASHES[place % len(_DASHES)]}
+        for place, name in enumerate(order)
+    }
+    lines = [ax.step(*xy, where="post", **styles[name], **style)[0] for name, xy in curves.items()]
     if lines:
         ax.legend(lines, _literal(curves))
 

@@ -58,7 +58,8 @@ def simulate(
     size, width = mdp.shape
     act = RowSampler(read_policy(mdp, policy))
     move = RowSampler(sp.hstack([mdp.transitions, mdp.endings.probability]))
-    episode, state, rows = np.arange(episodes), rng.choice(size, episodes, p=mdp.initial), []
+    state = RowSampler(mdp.initial[None]).draw(np.zeros(episodes, int), rng)
+    episode, rows = np.arange(episodes), []
     for step in range(steps):
         action = act.draw(state, rng)
         after = move.draw(state * width + action, rng)

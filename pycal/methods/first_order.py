@@ -24,6 +24,9 @@ class FirstOrder:
 
     name = "first-order"
 
+    def __post_init__(self) -> None:
+        number("tolerance", self.tolerance)
+
     def run(self, job: Job) -> str | None:
         if job.linear_rows is None:
             raise InputError(
@@ -32,7 +35,7 @@ class FirstOrder:
             )
         if job.solver is not None:
             raise InputError(f"{self.name} uses no solver; leave the solver out")
-        ended = descend_from_starts(job, number("tolerance", self.tolerance))
+        ended = descend_from_starts(job, self.tolerance)
         centre.recentre(job)
         bound_briefly(job, ended)
         return ended.reason

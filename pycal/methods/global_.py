@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pycal.blocks.parts import parts_of
-from pycal.errors import InputError, unknown
+from pycal.errors import InputError, one_of
 from pycal.methods.auto import MOST_LIFTED, find_policies
 from pycal.solvers import Highs, Program, Scip, Solver
 from pycal.solvers.checking import is_well_scaled
@@ -42,9 +42,10 @@ class Global:
 
     name = "global"
 
+    def __post_init__(self) -> None:
+        one_of("formulation", self.formulation, ("lifted", "paper"))
+
     def run(self, job: Job) -> str | None:
-        if self.formulation not in ("lifted", "paper"):
-            raise unknown("formulation", self.formulation, ("lifted", "paper"))
         solver, is_milp = job.solver, self.formulation == "lifted" and _is_milp(job)
         if solver and not solver.is_global and not (is_milp and "integer" in solver.kinds):
             solver.check(job.program)

@@ -5,12 +5,14 @@ from typing import Any
 
 from pycal.blocks.centrality import Coupling
 from pycal.blocks.parts import parts_of
-from pycal.errors import InputError, unknown
+from pycal.errors import InputError, one_of
 from pycal.solvers import Highs
 from pycal.solving.job import Job
 from pycal.solving.method import METHODS
 from pycal.steps import policies
 from pycal.transformations.base import Relaxed
+
+_CENTRES = ("mean", "cross")
 
 
 @METHODS.register
@@ -27,6 +29,10 @@ class McCormick:
     bounds: str = "paper"
 
     name = "mccormick"
+
+    def __post_init__(self) -> None:
+        one_of("centre", self.centre, _CENTRES)
+        one_of("bounds", self.bounds, ("paper", "tight"))
 
     def run(self, job: Job) -> str | None:
         return _relax_and_project(job, self.centre, "pycal.mccormick", bounds=self.bounds)
@@ -47,13 +53,14 @@ class Relaxation:
 
     name = "relaxation"
 
+    def __post_init__(self) -> None:
+        one_of("centre", self.centre, _CENTRES)
+
     def run(self, job: Job) -> str | None:
         return _relax_and_project(job, self.centre, self.transformation)
 
 
 def _relax_and_project(job: Job, choice: str, transformation: str, **options: Any) -> str | None:
-    if choice not in ("mean", "cross"):
-        raise unknown("centre", choice, ("mean", "cross"))
     job.watch.activity = "relaxation"
     model = job.transformed(transformation, **options)
     if len(parts_of(model, Relaxed)) < len(parts_of(model, Coupling)):

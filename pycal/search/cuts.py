@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from pycal.search.products import Terms
 
 # A cut is made if it is violated by this much, and by this share of the worst violation. The share
-# trades the bound of a node against its time, and was tuned on benchmarks/gaps.py.
+# trades the bound of a node against its time, and was tuned on benchmarks/revision.py.
 _LEAST_VIOLATION, _SHARE_OF_WORST = 1e-7, 0.02
 
 # The corners of a term's ranges: the ends of π and of g, and the sign that makes the area positive.

@@ -14,7 +14,7 @@ from pycal.solvers.branching import WHOLE
 from pycal.solvers.outcome import Budget
 from pycal.solvers.scaling import Units
 
-# These three were tuned on benchmarks/gaps.py.
+# These three were tuned on benchmarks/revision.py.
 _ROOT_ROUNDS, _NODE_ROUNDS = 25, 2  # the most rounds of cuts
 _TRIALS = 4  # the most columns whose children are solved to choose a branching
 _NARROWEST = 1e-7  # a range this narrow is not split
@@ -133,7 +133,7 @@ class Search:
     def _child(self, node: Node, column: int, side: int, cutoff: float) -> Node:
         assert node.point is not None
         box, limits = node.box.copy(), node.box[:, column]
-        # Between the LP's value and the middle, as tuned on benchmarks/gaps.py.
+        # Between the LP's value and the middle, as tuned on benchmarks/revision.py.
         box[side, column] = 0.3 * node.point[column].clip(*limits) + 0.7 * limits.mean()
         if self.terms.integer[column]:
             below = min(np.floor(node.point[column].clip(*limits)), limits[1] - 1)

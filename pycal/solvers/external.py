@@ -2,6 +2,7 @@
 
 import io
 import math
+import os
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from pyomo.contrib.solver.common.base import SolverBase
 from pyomo.opt.base.solvers import OptSolver, UnknownSolver
 
 from pycal.blocks.algebra import present_values
+from pycal.data.background import cores
 from pycal.errors import InputError, literal, unknown
 from pycal.registry import named_settings
 from pycal.solvers.base import SOLVERS, Solver
@@ -41,6 +43,8 @@ class Family(NamedTuple):
         bound_when: The ends after which Pyomo's `lower_bound` is a true bound.
         is_global: Whether that holds for nonconvex programs too.
         has_duals: Whether an LP's duals can be asked for.
+        seed_option: Its option for the seed.
+        threads_option: Its option for the threads, if it would use several.
     """
 
     kinds: frozenset[str] = _ANYTHING
@@ -49,15 +53,17 @@ class Family(NamedTuple):
     bound_when: tuple[str, ...] = ()
     is_global: bool = False
     has_duals: bool = True
+    seed_option: str | None = None
+    threads_option: str | None = None
 
 
 _SEARCHED = ("optimal", "time limit")
 _FAMILIES = {
     **dict.fromkeys(("baron", "couenne"), Family(is_global=True)),
-    "cbc": Family(_MIXED_INTEGER, "sec", "ratio", _SEARCHED),
+    "cbc": Family(_MIXED_INTEGER, "sec", "ratio", _SEARCHED, seed_option="randomCbcSeed"),
     "glpk": Family(_MIXED_INTEGER, "tmlim", "mipgap", ("optimal",)),  # else it is the incumbent
-    "gurobi": Family(_ANYTHING, "TimeLimit", "MIPGap", _SEARCHED, is_global=True),
-    "highs": Family(_MIXED_INTEGER, None, "mip_rel_gap", _SEARCHED),
+    "gurobi": Family(_ANYTHING, "TimeLimit", "MIPGap", _SEARCHED, True, True, "Seed", "Threads"),
+    "highs": Family(_MIXED_INTEGER, None, "mip_rel_gap", _SEARCHED, seed_option="random_seed"),
     "ipopt": Family(_CONTINUOUS, "max_wall_time"),
     "scip_": Family(_ANYTHING, None, "limits/gap", _SEARCHED, is_global=True, has_duals=False),
 }
@@ -112,7 +118,12 @@ class External(Solver):
 
     def _limits(self, budget: Budget) -> dict[str, Any]:
         family, settings = self.family, {"load_solutions": False}
-        options = ({family.gap_option: budget.gap / 2} if family.gap_option else {}) | self.options
+        ours = {family.gap_option: budget.gap / 2}
+        if budget.seed:  # to CBC, 0 means the time of day
+            ours[family.seed_option] = budget.seed
+        if "OMP_NUM_THREADS" in os.environ:
+            ours[family.threads_option] = cores()
+        options = {name: value for name, value in ours.items() if name} | self.options
         if not math.isfinite(budget.seconds):
             return settings | {"options": options}
         # GLPK takes whole seconds. Pyomo's own limit kills an executable, which loses its work.

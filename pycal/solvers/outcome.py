@@ -21,6 +21,7 @@ class Budget:
         on_bound: Told of each better bound during a search.
         on_point: Told of each better feasible point during a search.
         needs_proof: If false, only a point is wanted, and no time is spent on checking a bound.
+        seed: For the solvers that have one.
     """
 
     deadline: float = math.inf
@@ -30,6 +31,7 @@ class Budget:
     on_bound: Callable[[float], None] = lambda bound: None
     on_point: Callable[[np.ndarray], None] = lambda point: None
     needs_proof: bool = True
+    seed: int = 0
 
     @property
     def seconds(self) -> float:

@@ -76,6 +76,7 @@ class Scip(Solver):
         scip.attachEventHandlerCallback(report, watched)
         # Half of the gap is kept for the step that makes SCIP's policies exactly feasible.
         limits = {"limits/time": min(budget.seconds, 1e20), "limits/gap": budget.gap / 2}
+        limits["randomization/randomseedshift"] = budget.seed
         try:
             scip.setParams(limits | {"limits/absgap": 5e-7} | self.options)
         except (LookupError, ValueError, TypeError) as error:

@@ -65,7 +65,7 @@ class WarmLp:
         self._given = rounded if rounding else np.asarray
         self.program, self.budget, self.highs = program, budget, quiet_highs()
         self.box, self.gap = np.array([program.lower, program.upper]), budget.gap / 10
-        self.set(**_DEFAULTS | {"mip_rel_gap": self.gap} | options)
+        self.set(**_DEFAULTS | {"mip_rel_gap": self.gap, "random_seed": budget.seed} | options)
         self.cost = program.cost
         self.highs.addVars(len(self.cost), *self.box)
         self.highs.changeObjectiveOffset(program.offset)

@@ -26,6 +26,7 @@ def solve(
     epsilon: float | None = None,
     time_limit: float | None = None,
     gap: float = 1e-4,
+    seed: int = 0,
     progress: bool = False,
 ) -> Result:
     """Learn a policy for each environment, and the cross policy.
@@ -40,9 +41,10 @@ def solve(
         time_limit: Seconds, after which the best policies so far are returned. So are they after
             Ctrl-C.
         gap: The relative gap within which a result is optimal.
+        seed: For the solvers that have one. Descent and Ipopt draw nothing.
         progress: Whether to show objective, bound and gap on a terminal.
     """
-    method, watch = find_method(method), Watch(time_limit, gap)
+    method, watch = find_method(method), Watch(time_limit, gap, seed)
     job = Job(Instance(source), epsilon, solver, watch, describe(method))
     _run(method, job, None, progress)
     return _result(job)

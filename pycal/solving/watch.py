@@ -11,7 +11,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from pycal.clock import until
-from pycal.errors import number
+from pycal.errors import count, number
 from pycal.progress import progress_bar
 from pycal.solvers import Budget, Solver
 from pycal.solving.ledger import Ledger
@@ -31,10 +31,12 @@ class Watch:
         size: That of the largest program that a solver was given.
     """
 
-    def __init__(self, time_limit: float | None = None, gap: float = 1e-4) -> None:
+    def __init__(self, time_limit: float | None = None, gap: float = 1e-4, seed: int = 0) -> None:
         seconds = math.inf if time_limit in (None, math.inf) else number("time_limit", time_limit)
         self.started = self.ended = time.monotonic()
-        self.budget = Budget(self.started + seconds, number("gap", gap))
+        self.budget = Budget(
+            self.started + seconds, number("gap", gap), seed=count("seed", seed, 0)
+        )
         self.activity, self.stopped = "starting", "finished"
         self.solver_seconds = 0.0
         self.solvers: dict[str, str] = {}

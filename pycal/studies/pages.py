@@ -31,7 +31,7 @@ def render(title: str, sections: Sequence[Section], size: tuple[float, float] = 
     filled = [
         {
             "title": section.title,
-            "paragraphs": section.text.split("\n\n"),
+            "paragraphs": filter(None, section.text.split("\n\n")),
             "details": [(name, table_html(t)) for name, t in (section.details or {}).items()],
             "table": None if section.table is None else table_html(section.table),
             "pictures": [
@@ -56,7 +56,7 @@ def table_text(table: pd.DataFrame) -> str:
 
 
 def _rounded(table: pd.DataFrame) -> pd.DataFrame:
-    digits = {name: 2 for name in table if name.endswith("seconds")}
+    digits = {name: 2 for name in table if name.endswith(("seconds", "integral"))}
     return table.round(digits | {"gap": 4, "peak_mb": 0})
 
 

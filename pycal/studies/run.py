@@ -17,10 +17,13 @@ import cloudpickle
 
 from pycal.errors import InputError
 from pycal.files.source import read_source
+from pycal.solvers import Highs, Ipopt, Scip
+from pycal.solvers.trial import try_out
 from pycal.solving.plugins import outside_plugins, register_plugins
 from pycal.solving.solve import solve
 
 _ENTRY = "import sys; from pycal.studies.run import serve; serve(sys.argv[1])"
+_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 class Run(NamedTuple):
@@ -31,11 +34,15 @@ class Run(NamedTuple):
     method: Any
     solver: Any
     time_limit: float
+    seed: int
     folder: Path
 
 
-def run_apart(run: Run, patience: float) -> dict[str, Any]:
-    """The run's row. A process that dies, or outlasts `patience` seconds, gives one too."""
+def run_apart(run: Run, patience: float, abandoned: threading.Event) -> dict[str, Any]:
+    """The run's row. A process that dies, or outlasts `patience` seconds, gives one too.
+
+    The process is ended, too, once `abandoned` is set.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         folder, started = Path(scratch), time.monotonic()
         try:
@@ -43,7 +50,7 @@ def run_apart(run: Run, patience: float) -> dict[str, Any]:
         except Exception as error:  # whatever the user's objects raise
             return {"status": "refused", "message": f"it cannot be sent to a process: {error}"}
         (folder / "order").write_bytes(cloudpickle.dumps((sys.path, order)))
-        if (code := _wait_for(folder, patience)) is None:
+        if (code := _wait_for(folder, started + patience, abandoned)) is None:
             message = f"ended after {patience:g} s"
             return {"status": "hung", "message": message, "seconds": patience}
         if (folder / "row").exists():
@@ -54,19 +61,25 @@ def run_apart(run: Run, patience: float) -> dict[str, Any]:
         return {"status": "crashed", "message": f"{ending}. {last}".strip(), "seconds": seconds}
 
 
-def _wait_for(scratch: Path, patience: float) -> int | None:
+def _wait_for(scratch: Path, deadline: float, abandoned: threading.Event) -> int | None:
     """The exit status of a new process that serves the order, unless it had to be ended."""
     command = [sys.executable, "-P", "-c", _ENTRY, str(scratch)]
     with (
         (scratch / "log").open("wb") as log,
         subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True
+            command,
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            env=os.environ | dict.fromkeys(_THREADS, "1"),
+            start_new_session=True,
         ) as process,
     ):
         try:
-            return process.wait(patience)
-        except subprocess.TimeoutExpired:
-            return None
+            while process.poll() is None and time.monotonic() < deadline:
+                if abandoned.wait(0.02):
+                    break
+            return process.returncode
         finally:
             if process.returncode is None:
                 _end(process.pid)
@@ -102,7 +115,11 @@ def serve(scratch: str) -> None:
 
 def _solve(run: Run) -> dict[str, Any]:
     source = read_source(run.source) if isinstance(run.source, Path) else run.source
-    result = solve(source, run.method, run.solver, epsilon=run.epsilon, time_limit=run.time_limit)
+    try_out(Highs({"threads": 1}))  # HiGHS keeps the threads of its first solve
+    for solver in (Ipopt(), Scip()):
+        solver.version()  # so that no run's time includes loading a library
+    settings: dict = {"epsilon": run.epsilon, "time_limit": run.time_limit, "seed": run.seed}
+    result = solve(source, run.method, run.solver, **settings)
     result.save(run.folder)
     names = ("status", "stopped", "objective", "lower_bound", "gap", "cross_objective", "seconds")
     return {

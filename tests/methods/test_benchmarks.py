@@ -8,8 +8,9 @@ import pytest
 
 import pycal
 from pycal.cli import main
+from pycal.instances.suites import SUITES
 from tests import oracle
-from tests.problems import SHARED, shared
+from tests.problems import SHARED, shared, small_windy
 
 CROSS_SCORES = {1: 31, 0.6: 80, 0.4: 61, 0.2: 51}
 
@@ -34,7 +35,7 @@ def test_a_reference_row(place):
 
 @pytest.mark.parametrize(("epsilon", "best"), [(0.3, 1.08450), (0.1, 2.69317)])
 def test_global_proves_windy_12(epsilon, best):
-    result = pycal.solve(pycal.read_problem(shared("windy-12"), epsilon), "global")
+    result = pycal.solve(small_windy(epsilon), "global")
     assert (result.status, result.objective) == ("optimal", pytest.approx(best, abs=1e-4))
 
 
@@ -48,11 +49,13 @@ def test_the_bus_records_end_to_end(tmp_path):
     assert violation <= 1e-9
 
 
-@pytest.mark.parametrize(("name", "limit"), [("windy-700", 27), ("windy-70-x64", 1.01 * 277.376)])
-def test_large_problems(tmp_path, name, limit):
-    generate = shared("reference.csv").parents[1] / "tools/generate.py"
-    subprocess.run([sys.executable, "-B", generate, name, tmp_path], check=True)
-    problem = pycal.read_problem(tmp_path, 0.2)
+@pytest.mark.parametrize(
+    ("name", "objective", "lifted"),
+    [("windy-700", 26.646, 9.853388), ("windy-70-x64", 277.376, None)],
+)
+def test_large_problems(name, objective, lifted):
+    problem = SUITES["large"][name]().replace(epsilon=0.2)
     result = pycal.solve(problem)
     oracle.check_promises(result, problem)
-    assert result.objective <= limit
+    assert result.objective <= 1.01 * objective
+    assert 0.2 * objective < result.lower_bound <= (lifted or objective)

@@ -13,7 +13,7 @@ import pycal
 from pycal.methods import Consensus
 from pycal.methods.consensus import cluster, connection, site
 from tests import oracle
-from tests.problems import machines, shared
+from tests.problems import machines, small_windy
 
 pytestmark = pytest.mark.xdist_group("consensus")
 
@@ -58,7 +58,7 @@ def test_it_comes_close_to_the_central_solve(client, cost_class):
 
 @pytest.mark.parametrize("rounds", [1, 60])
 def test_the_mccormick_bound_is_valid_early_and_close_late(client, rounds):
-    problem = pycal.read_problem(shared("windy-12"), 0.1)
+    problem = small_windy(0.1)
     bound = pycal.solve(problem, Consensus(client, "mccormick", rounds)).lower_bound
     assert bound <= 1.098742
     assert (bound >= 0.99 * 1.098741) == (rounds > 1)

@@ -6,8 +6,9 @@ import pandas as pd
 import pytest
 
 import pycal
+from pycal.cli import main
 from pycal.studies import comparison
-from tests.problems import machines, opposites, shared
+from tests.problems import ROOT, machines, opposites
 
 
 class Dies:
@@ -25,19 +26,21 @@ class Hangs:
 
 
 def test_a_study_survives_a_killed_run_and_yields_its_report(tmp_path):
-    folders = [shared(name) for name in ("windy-12", "windy-20", "garnet-30")]
-    pycal.compare(folders[:1], [0.3], [Dies()], out=tmp_path, time_limit=2)
-    runs = pycal.compare(
-        folders, [0.3], ["mccormick", "local", "global"], out=tmp_path, time_limit=2
-    ).table
+    files = [ROOT / f"models/{name}.py" for name in ("machine_replacement", "inventory")]
+    pycal.compare(files[:1], [0.3], [Dies()], out=tmp_path, time_limit=2)
+    methods = ["mccormick", "local", "global"]
+    study = pycal.compare(files, [0.3], methods, out=tmp_path, time_limit=2, jobs=2)
+    runs = study.table
+    assert runs["arm"].tolist() == ["dies", *methods, *methods]
+    assert study.summary["feasible"].to_dict() == {"dies": 0} | dict.fromkeys(methods, 2)
     assert runs.loc[0, ["status", "message"]].tolist() == ["crashed", "killed by signal 9."]
     assert (
         runs.loc[1:, ["objective", "peak_mb", "build_seconds", "solve_seconds", "nonzeros"]]
         .gt(0)
         .all(axis=None)
     )
-    assert len(pd.read_csv(tmp_path / "runs.csv")) == 10
-    assert (tmp_path / "report.html").read_text().count("<img") == 2 + 3
+    assert len(pd.read_csv(tmp_path / "runs.csv")) == 7
+    assert (tmp_path / "report.html").read_text().count("<img") >= 3 + 2
 
 
 def test_a_hang_costs_one_row(tmp_path):
@@ -51,11 +54,11 @@ def test_a_hang_costs_one_row(tmp_path):
 def test_a_stopped_study_resumes(tmp_path, monkeypatch):
     calls, run_apart = [], comparison.run_apart
 
-    def interrupted_once(run, patience):
+    def interrupted_once(run, *limits):
         calls.append(run.solver)
         if len(calls) == 2:
             raise KeyboardInterrupt
-        return run_apart(run, patience)
+        return run_apart(run, *limits)
 
     monkeypatch.setattr(comparison, "run_apart", interrupted_once)
     arguments = {"a": opposites()}, [0.1], ["local"], ["highs", "pycal.ipopt"]
@@ -68,3 +71,47 @@ def test_a_stopped_study_resumes(tmp_path, monkeypatch):
     assert solved.objective == pytest.approx(16, abs=1e-5)
     with pytest.raises(pycal.InputError, match="a has changed"):
         pycal.compare({"a": machines()}, *arguments[1:], out=tmp_path)
+
+
+class Telling:
+    name = "telling"
+
+    def run(self, job):
+        return f"seed {job.budget.seed}, threads {os.environ['OMP_NUM_THREADS']}"
+
+
+def test_arms_with_repeats(tmp_path):
+    arms = {"told": Telling(), "ipm": ("mccormick", "highs:solver=ipm")}
+    arguments, settings = ({"p": opposites()}, [0.1]), {"out": tmp_path, "jobs": 2}
+    pycal.compare(*arguments, arms=arms, **settings)
+    study = pycal.compare(*arguments, arms=arms, repeats=2, **settings)
+    told, ipm = (rows for _, rows in study.table.groupby("arm", sort=False))
+    assert told["stopped"].tolist() == ["seed 0, threads 1", "seed 1, threads 1"]
+    assert ipm["solver"].tolist() == ["highs:solver=ipm"] * 2
+    saved = pd.read_csv(tmp_path / "summary.csv", index_col="arm")
+    assert saved.to_numpy() == pytest.approx(study.summary.to_numpy())
+    assert study.table["processor"][0] in (tmp_path / "report.html").read_text()
+    with pytest.raises(pycal.InputError, match="the arm ipm has changed"):
+        pycal.compare(*arguments, arms={"ipm": "mccormick"}, **settings)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["suite:tiny", "--arm", "auto"], "unknown suite"),
+        (["suite:small", "--arm", "ours=best"], "unknown method"),
+        (["suite:small", "--arm", "global:formulation=x"], "unknown formulation"),
+        (["suite:small", "--arm", "relaxation:transformation=x"], "unknown transformation"),
+        (["suite:small", "--arm", "a=mccormick,highs:sovler=ipm"], "sovler"),
+        (["suite:small", "--arm", "global,scip:limits/node=1"], "SCIP does not accept"),
+        (["suite:small", "--method", "local", "--solver", "pycal.ipopt:tool=1"], "Ipopt refuses"),
+        (["suite:small", "--arm", "mccormick,cplx"], "not installed solver"),
+        (["suite:small", "--arm", "a=auto", "--arm", "a=local"], "same name"),
+        (["suite:small", "--arm", "auto", "--method", "auto"], "either arms"),
+        (["suite:small", "--arm", "auto", "--jobs", "0"], "jobs must be"),
+    ],
+)
+def test_what_is_unknown_is_refused_before_any_run(tmp_path, capfd, arguments, message):
+    assert main(["compare", *arguments, "--epsilon", "0.2", "--out", str(tmp_path / "out")]) == 2
+    assert message in capfd.readouterr().err
+    assert not (tmp_path / "out").exists()

@@ -28,7 +28,7 @@ def test_a_sweep_replaces_only_a_sweep(tmp_path, name):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "mine")]
 
 
-@pytest.mark.parametrize("name", ["runs.csv", "study.json", "report.html"])
+@pytest.mark.parametrize("name", ["runs.csv", "study.json", "summary.csv", "report.html"])
 def test_a_study_refuses_another_programs_files(tmp_path, name):
     (tmp_path / name).write_text("mine")
     with pytest.raises(pycal.InputError, match=name):

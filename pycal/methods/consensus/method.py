@@ -13,7 +13,7 @@ import numpy as np
 from pycal.data import Result
 from pycal.data.labels import positions
 from pycal.data.result import RESOLUTION
-from pycal.errors import InputError, count, number, unknown
+from pycal.errors import InputError, count, number, one_of
 from pycal.methods.consensus.admm import choose_centre, negotiate
 from pycal.methods.consensus.cluster import SchedulerLost, Sites
 from pycal.methods.consensus.connection import connect
@@ -49,8 +49,7 @@ class Consensus:
     name = "consensus"
 
     def __post_init__(self) -> None:
-        if self.formulation not in ("exact", "mccormick"):
-            raise unknown("formulation", self.formulation, ("exact", "mccormick"))
+        one_of("formulation", self.formulation, ("exact", "mccormick"))
         count("rounds", self.rounds, least=0)
         number("patience", self.patience)
 

@@ -1,0 +1,66 @@
+"""A study's summary, against values worked by hand."""
+
+import shutil
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+
+from pycal import plots
+from pycal.studies.latex import as_latex
+from pycal.studies.measures import measures, summarise
+
+NONE = np.nan
+
+
+@pytest.fixture
+def runs():
+    """The time limit is 10 s. The best objectives are 8 for p and 4 for q."""
+    rows = [
+        ("p", "a", "optimal", 8, 8, 0, 3, [(1, 10, None), (2, 8, 4), (3, 8, 8)]),
+        ("q", "a", "feasible", 5, 1, 0.8, 10.5, [(2, 5, None), (6, 5, 1), (10.5, 5, 1)]),
+        ("p", "b", "crashed", NONE, NONE, NONE, 0.2, None),
+        ("q", "b", "feasible", 4, NONE, NONE, 1, [(1, 4, None)]),
+        ("p", "bound", "unknown", NONE, 6, NONE, 0, [(0, None, 6)]),
+        ("q", "bound", "unknown", NONE, NONE, NONE, 4, [(4, None, None)]),
+    ]
+    names = ["problem", "arm", "status", "objective", "lower_bound", "gap", "seconds", "result"]
+    table = pd.DataFrame(rows, columns=names).assign(epsilon=0.2, time_limit=10.0)
+    return measures(table, [history and (history, 1e-6) for history in table["result"]])
+
+
+def test_the_summary(runs):
+    summary = summarise(runs)
+    assert summary.iloc[:, :4].to_numpy().tolist() == [[2, 2, 1, 1], [2, 1, 1, 0], [2, 0, 0, 0]]
+    assert summary["seconds"].tolist() == pytest.approx(np.sqrt([4 * 11, 11 * 2, 1 * 11]) - 1)
+    assert summary["gap"].tolist() == pytest.approx([0.4, 1, 1])
+    primal = [(1 + 0.2) + (2 + 8 * 0.2), 10 + 1, 10 + 10]
+    assert summary["primal_integral"].tolist() == pytest.approx(np.divide(primal, 2))
+    whole = [(2 + 0.5) + (6 + 4 * 0.8), 10 + 10, 10 + 10]
+    assert summary["primal_dual_integral"].tolist() == pytest.approx(np.divide(whole, 2))
+
+
+def test_an_arm_that_only_bounds_shows_in_the_bounds_profile_alone(runs):
+    def curves(plot, *arguments):
+        ax = plot(runs, *arguments, ax=Figure().subplots())
+        names = [text.get_text() for text in ax.get_legend().get_texts()]
+        return dict(zip(names, (line.get_xydata().tolist() for line in ax.lines), strict=True))
+
+    assert runs["good_seconds"].tolist() == pytest.approx(
+        [2, NONE, NONE, 1, NONE, NONE], nan_ok=True
+    )
+    assert list(curves(plots.profiles, "good_seconds")) == ["a", "b"]
+    assert list(curves(plots.profiles, "proof_seconds", None)) == ["a"]
+    assert curves(plots.bounds)["bound"] == [[0, 0], [25, 0.5], [75, 0.5], [100, 0.5]]
+
+
+def test_labels_stay_text_in_latex(runs, tmp_path):
+    labels = [r"[a_1] & 5% \input{x} ~^#$", "<ε|é>\n", "*"]
+    text = as_latex(summarise(runs).set_axis(labels), "A #1 processor.")
+    assert r"{[a\_1] \& 5\% \textbackslash{}input\{x\} " in text
+    if shutil.which("pdflatex"):
+        (tmp_path / "summary.tex").write_text(text, encoding="utf-8")
+        command = ["pdflatex", "-halt-on-error", "-interaction=batchmode", "summary.tex"]
+        assert subprocess.run(command, cwd=tmp_path, check=False).returncode == 0

@@ -1,0 +1,89 @@
+"""The families and suites that ship with pycal."""
+
+import numpy as np
+import pytest
+
+import pycal
+from pycal import instances
+from pycal.files import read_source
+from pycal.instances.suites import SUITES
+from tests import oracle
+from tests.problems import ROOT
+
+FAMILIES = [instances.windy, instances.random_sparse, instances.replacement, instances.inventory]
+
+
+def mark(problem):
+    """One number that every transition, start, expert's measure and feature enters."""
+    parts = [
+        part
+        for mdp in problem.mdps.values()
+        for part in (mdp.transitions.toarray(), mdp.initial, mdp.expert, mdp.target)
+    ]
+    numbers = np.concatenate([part.ravel() for part in parts])
+    return float(numbers @ np.cos(np.arange(len(numbers))))
+
+
+PINNED = [
+    (instances.windy, {}, 22.599027687),
+    (instances.windy, {"episodes": 3}, 24.241271284),
+    (instances.random_sparse, {}, 11.24646344),
+    (instances.random_sparse, {"episodes": 3}, 11.327689907),
+    (instances.replacement, {}, -5.447024845),
+    (instances.replacement, {"episodes": 3}, -4.868967356),
+    (instances.inventory, {}, 6.380393353),
+    (instances.inventory, {"episodes": 3}, 6.380393353),
+    (instances.random_sparse, {"features": 4}, 16.142605519),
+]
+
+
+@pytest.mark.parametrize(("family", "settings", "expected"), PINNED)
+def test_a_seed_gives_the_same_problem_in_every_release(family, settings, expected):
+    """Never change these numbers. Others' published studies rest on them."""
+    assert mark(family(seed=3, **settings)) == pytest.approx(expected, abs=1e-7)
+    assert mark(family(seed=4, **settings)) != pytest.approx(expected, abs=1e-3)
+
+
+def test_and_so_does_a_suite():
+    totals = [sum(map(mark, instances.suite(name).values())) for name in ("small", "medium")]
+    assert totals == pytest.approx([40.3082616, 24.3325763], abs=1e-6)
+    assert all(len(suite) == 6 for suite in SUITES.values())
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_logs_come_from_the_exact_experts(family):
+    exact, logged = family(), family(episodes=200, steps=60)
+    assert not exact.evidence
+    for name, mdp in logged.mdps.items():
+        assert mdp.evidence.steps == 200 * 60
+        assert np.abs(mdp.expert - exact.mdps[name].expert).sum() < 0.05 * mdp.horizon
+
+
+def test_windy_experts_take_the_shortest_path():
+    for mdp in instances.windy(4, 5, 3, seed=1).mdps.values():
+        cost = np.outer(np.array(mdp.states) != "r2c3", np.ones(4))
+        best = oracle.occupation(mdp, pycal.evaluation.optimal_policy(mdp, cost)[0])
+        assert (mdp.expert * cost).sum() == pytest.approx((best * cost).sum())
+
+
+def test_the_models_that_call_a_family_are_as_they_were():
+    names = "windy_gridworld", "windy_unseen", "inventory"
+    marks = [mark(read_source(ROOT / f"models/{name}.py")) for name in names]
+    assert marks == pytest.approx([23.671444066, 7.796302234, 12.785491058], abs=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: instances.suite("tiny"), "small, medium, large"),
+        (lambda: instances.windy(rows=0), "rows must be"),
+        (lambda: instances.windy(goal=(9, 9)), "in the grid"),
+        (lambda: instances.windy(10**5, 10**5), "past the limit"),
+        (lambda: instances.inventory(1000), "past the limit"),
+        (lambda: instances.replacement(seed=-1), "seed"),
+        (lambda: instances.random_sparse(episodes=0), "episodes"),
+    ],
+)
+def test_bad_arguments_are_named(make, message):
+    with pytest.raises(pycal.InputError, match=message):
+        make()
