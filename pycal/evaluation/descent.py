@@ -19,17 +19,18 @@ from pycal.evaluation.regions import Region, Slope
 from pycal.evaluation.rows import FEASIBLE, LinearRows, Penalty, Priced
 from pycal.evaluation.stack import Stack
 
-# All of these were tuned on the problems of benchmarks/large.py and benchmarks/quality.py.
+# All of these were tuned on the problems of benchmarks/large.py and benchmarks/quality.py. Less
+# smoothing or quicker growth suits short paths, but fails on paths of hundreds of steps.
 _STAGE = 10  # steps between two moves of the anchor
-_SMOOTHING, _SHRINK = 0.35, 0.8  # the first τ, in mean visits of a state, and its factor
-_IF_NEAR, _WITH_ROWS = 0.05, 3  # factors on that first τ; rows may lead far from the experts
+_SMOOTHING, _SHRINK = 1.2, 0.8  # the first τ, in mean visits of a state, and its factor
+_IF_NEAR = 0.015  # the factor on that first τ, for a start near an optimum
 _MOMENTUM = 0.95  # the most of the last step that is repeated
-_GROW, _CUT = 1.1, 0.6  # the step's factor after a success and after a failure
+_GROW, _CUT = 1.05, 0.4  # the step's factor after a success and after a failure
 _KEPT = 0.3  # the least share of its step that a stage hands on
 _GROW_IN_STATE, _CUT_IN_STATE, _SPREAD = 1.25, 0.6, 100  # likewise in one state, and the limit
-_STIFFNESS = 10  # a row's first penalty, beside one that is as stiff as the smoothed mismatch
-_CENTRE = 0.15  # how far the centre moves in a state with one visit, for a price of 1
-_MOST_STAGES, _STAGES_TO_MEND = 300, 30
+_STIFFNESS = 40  # a row's first penalty, beside one that is as stiff as the smoothed mismatch
+_CENTRE = 0.5  # how far the centre moves in a state with one visit, for a price of 1
+_CALM, _MOST_STAGES, _STAGES_TO_MEND = 2, 300, 30
 _CHUNK = 60_000  # policies' entries that move at once, which keeps them in the processor's cache
 
 
@@ -65,8 +66,7 @@ class Descent:
         self.current, self._previous = self._visit(start), start
         features = float(abs(stack.features).max()) or 1.0
         visits = max(stack.expert.sum(axis=2).mean(), 1 / stack.shape[1])
-        factor = _IF_NEAR if near else _WITH_ROWS if len(rows.mismatch) > 1 else 1
-        self._smoothing = factor * _SMOOTHING * features * visits
+        self._smoothing = _SMOOTHING * features * visits * (_IF_NEAR if near else 1)
         self._anchor = stack.project_weights(1.0 * ~stack.can_fall_short)
         # What a visit costs in each environment. Steps are in proportion to it.
         costs = np.maximum(features * rows.mismatch[0], 0)
@@ -84,7 +84,7 @@ class Descent:
     def run(self, tolerance: float) -> Iterator[Iterate]:
         """Yield the current iterate after each factorisation.
 
-        It ends when, for two stages running, both the stage's progress and the error of smoothing
+        It ends when, for some stages running, both the stage's progress and the error of smoothing
         are within `tolerance` of the objective: the point is then nearly stationary for weights
         that are nearly the worst.
         """
@@ -102,7 +102,7 @@ class Descent:
             negligible = tolerance * size + 1e-8 * self._unit.min()
             unsettled = self._penalty.error(self.priced).sum()
             calm = calm + 1 if max(progress, error, unsettled) <= negligible else 0
-            if calm == 2:
+            if calm == _CALM:
                 return
             self._penalty.advance(self.priced, max(negligible, 3 * error, 3 * progress))
             self._anchor = self._weights

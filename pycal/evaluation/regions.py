@@ -12,7 +12,7 @@ import numpy as np
 from pycal.evaluation.projection import Leeway, project, within
 
 # Both were tuned on the problems of benchmarks/large.py.
-_DUAL_STEPS = 4  # of the ascent that places the centre, in each move
+_DUAL_STEPS = 6  # of the ascent that places the centre, in each move
 _CENTRE_WEIGHT = 0.3  # what moving the centre costs in the projection, where all policies cost 1
 
 

@@ -50,6 +50,8 @@ def descend_from_starts(job: Job, tolerance: float = descent.TOLERANCE) -> desce
 
 
 def bound_briefly(job: Job, ended: descent.Ended) -> None:
-    """The pooled bound, in about the time that the policies took."""
-    seconds = max(time.monotonic() - job.watch.started, _LEAST_SECONDS_TO_BOUND)
-    ascent.bound_by_ascent(job, job.best or ended.policies, ended.prices, seconds)
+    """The pooled bound, in about the time that the policies took. In a tenth of it, it is 0."""
+    taken = time.monotonic() - job.watch.started
+    if job.budget.seconds > taken / 10:
+        seconds = max(taken, _LEAST_SECONDS_TO_BOUND)
+        ascent.bound_by_ascent(job, job.best or ended.policies, ended.prices, seconds)

@@ -15,7 +15,8 @@ from pycal.solving.job import Job
 from pycal.steps.policies import solve_at_centre
 from pycal.steps.rules import Rules
 
-TOLERANCE = 1.5e-4  # of `Descent.run`; on the windy benchmarks it then ends within 1% of Ipopt
+TOLERANCE = 1e-4  # of `Descent.run`; on the windy benchmarks it then ends within 1% of Ipopt
+_WITH_ROWS = 5  # times the tolerance; multipliers settle slowly, and to little gain
 _OFFER_EVERY = 25  # iterations; an offer costs about as much as one
 _SHARE, _SHARE_WITH_ROWS = (
     0.88,
@@ -55,7 +56,7 @@ def improve_by_descent(
     budget = job.budget.at_most((_SHARE if rows is None else _SHARE_WITH_ROWS) * job.budget.seconds)
     with job.watch.solving():
         descent = Descent(job.instance.stack, region, point, near, rows)
-        iterates = _until(budget, descent.run(tolerance))
+        iterates = _until(budget, descent.run(tolerance * (1 if rows is None else _WITH_ROWS)))
         if rows is None:
             found = _offer_the_best(job, descent, iterates)
         deque(iterates, maxlen=0)

@@ -35,7 +35,7 @@ class _Quick:
     def run(self, job: Job) -> None:
         prove_floor(job)
         experts = offer_experts(job)
-        improve_by_descent(job, job.best or experts, 6 * TOLERANCE)
+        improve_by_descent(job, job.best or experts, 10 * TOLERANCE)
         follow_experts(job)
 
 
