@@ -67,7 +67,8 @@ class Trial:
         features = np.abs(self.problem.first.features.toarray()).max(axis=0)
         least = 1 if self.scale is None else features[features > 0].min(initial=features.max())
         rounding = 1e-15 * features.max() * self.problem.horizon**2
-        return self.multiple * (1e-6 * least + rounding)
+        heaviest = max(self.problem.weights.values())
+        return self.multiple * (1e-6 * least + heaviest * rounding)
 
     @property
     def well_scaled(self):

@@ -82,7 +82,7 @@ def test_a_solver():
     result, ours = (pycal.solve(machines(), method, solver) for solver in (Scipy(), None))
     oracle.check_promises(result, machines())
     assert ours.lower_bound > 0.01
-    assert result.lower_bound == pytest.approx(ours.lower_bound - 1e-6, abs=1e-8)  # it is its word
+    assert result.lower_bound == pytest.approx(ours.lower_bound)
     assert (list(result.solvers), result.bound_source) == (["scipy"], "pycal.mccormick")
     with pytest.raises(pycal.InputError, match="scipy cannot solve nonlinear"):
         pycal.solve(machines(), "local", Scipy())

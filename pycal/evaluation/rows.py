@@ -25,6 +25,7 @@ class LinearRows:
         sides: `[lower or upper, row]`.
         box: `[lower or upper, own variable]`.
         offset: The objective's constant.
+        unit: The objective's.
     """
 
     mismatch: np.ndarray
@@ -34,6 +35,7 @@ class LinearRows:
     sides: np.ndarray
     box: np.ndarray
     offset: float = 0.0
+    unit: float = 1.0
 
     @classmethod
     def weighted_sum(cls, weights: np.ndarray, pairs: int) -> "LinearRows":
@@ -44,12 +46,14 @@ class LinearRows:
 
     @property
     def hard(self) -> np.ndarray:
-        """The rows that no own variable can mend by moving without limit."""
+        """The rows that no own variable can mend, by moving without limit and harming no row."""
         cells, soft = self.own.tocoo(), np.zeros(len(self.mismatch), dtype=bool)
-        lower, upper = np.isinf(self.sides[:, cells.row])
-        down, up = np.isinf(self.box[:, cells.col])
-        rises, falls = np.where(cells.data > 0, [up, down], [down, up])
-        soft[cells.row[(lower | rises) & (upper | falls)]] = True
+        bounded = np.isfinite(self.sides[:, cells.row])
+        stops = np.where(cells.data > 0, bounded, bounded[::-1])  # [falling or rising, cell]
+        stopped = np.isfinite(self.box) | [
+            np.bincount(cells.col, s, cells.shape[1]) > 0 for s in stops
+        ]
+        soft[cells.row[~stopped.all(axis=0)[cells.col]]] = True
         return ~soft
 
 

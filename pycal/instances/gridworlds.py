@@ -50,11 +50,14 @@ def windy(
         drawn[:, -1] = 0
         winds = {f"world{place + 1}": wind for place, wind in enumerate(drawn)}
     goal = (rows // 2, 3 * columns // 4) if goal is None else goal
-    inside = 0 <= goal[0] < rows and 0 <= goal[1] < columns
-    if not inside or min(map(len, winds.values())) < columns or number("noise", noise) > 1:
+    if not (0 <= goal[0] < rows and 0 <= goal[1] < columns):
         raise InputError(
-            "the goal must be in the grid, the winds of one length, and noise at most 1"
+            f"the goal {goal} must be in the grid of {rows} rows and {columns} columns"
         )
+    if min(map(len, winds.values())) < columns:
+        raise InputError("the winds must all have the same length")
+    if number("noise", noise) > 1:
+        raise InputError(f"noise must be at most 1; got {noise!r}")
     worlds = {name: _world(wind, rows, goal, noise) for name, wind in winds.items()}
     states = [f"r{row}c{column}" for row, column in np.ndindex(rows, columns)]
     return demonstrated(

@@ -8,6 +8,7 @@ from pycal.solvers import Highs, Ipopt, Scip, Solver
 from pycal.solving.job import Job
 from pycal.solving.method import METHODS
 from pycal.steps import bounds, centre, descent, policies, search
+from pycal.steps.ascent import SOURCE
 from pycal.steps.integers import IntegerSearch
 from pycal.steps.sizes import is_large, lifted_size
 
@@ -34,7 +35,7 @@ class Auto:
         ended, reason = find_policies(job, job.solver)
         centred = centre.recentre(job)
         lifted = lifted_size(job) <= MOST_LIFTED and not (is_large(job) and ended.accepted)
-        if not lifted:
+        if not lifted and all(bound.source != SOURCE for bound in job.ledger.bounds()):
             bound_briefly(job, ended)
         if not job.done and lifted:
             search.branch_and_cut(job, brief=True)

@@ -14,7 +14,7 @@ _LEAST_SECONDS_TO_BOUND = 1
 @METHODS.register
 @dataclass(frozen=True)
 class FirstOrder:
-    """Projected descent for the policies, and ascent on a dual for the bound. It uses no solver.
+    """Projected descent for the policies, and ascent on a dual for the bound. It takes no solver.
 
     Attributes:
         tolerance: It stops once progress and the error of smoothing are this small, relatively.
@@ -27,14 +27,18 @@ class FirstOrder:
     def __post_init__(self) -> None:
         number("tolerance", self.tolerance)
 
+    def check_solver(self, solver: object) -> None:
+        """Refuse any."""
+        if solver is not None:
+            raise InputError(f"{self.name} takes no solver; leave the solver out")
+
     def run(self, job: Job) -> str | None:
         if job.linear_rows is None:
             raise InputError(
                 f"{self.name} takes continuous variables and linear rows on the measures, the "
                 "mismatches and the cross policy. This model has more; use auto, local or global"
             )
-        if job.solver is not None:
-            raise InputError(f"{self.name} uses no solver; leave the solver out")
+        self.check_solver(job.solver)
         ended = descend_from_starts(job, self.tolerance)
         centre.recentre(job)
         bound_briefly(job, ended)

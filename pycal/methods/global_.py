@@ -57,7 +57,7 @@ class Global:
             ascent.bound_by_ascent(job, start, ended.prices, tolerance=job.budget.gap / 10)
         own = solver is None and self.formulation == "lifted"
         if own and job.best is not None and lifted_size(job) > _WITHIN_REACH:
-            return "the bound has converged"
+            return "too large for a search"
         if self.formulation == "paper":
             reason = _hand_over(job, job.program, job.solver or Scip())
         else:

@@ -61,7 +61,7 @@ def run_and_check(run: Callable[[Budget], Outcome], program: Program, budget: Bu
         return unproved
     cut_short = outcome.stopped.endswith(("limit", "interrupted")) or outcome.stopped == "unbounded"
     failed = infeasible or (point is None and not cut_short)
-    if not program.integer.any() and not failed and (trusted or outcome.bound is None):
+    if not program.integer.any() and not failed and outcome.bound is None:
         return taken
 
     brief = not budget.needs_proof or (trusted and not failed)

@@ -44,6 +44,11 @@ class Ipopt(Solver):
         near = {"mu_init": 1e-3, "bound_push": 1e-4, "bound_frac": 1e-4}
         return cls(near | {"bound_mult_init_method": "mu-based", "max_iter": 300})
 
+    @classmethod
+    def exact(cls) -> "Ipopt":
+        """With settings for a small program whose objective is to be reported."""
+        return cls({"tol": 1e-15, "acceptable_tol": 1e-9, "bound_relax_factor": 1e-16})
+
     def version(self) -> str:
         import casadi
 

@@ -14,7 +14,8 @@ from pycal.blocks.parts import parts_of
 from pycal.data import Bound, Candidate, Solution
 from pycal.errors import InputError, number
 from pycal.evaluation.rows import LinearRows
-from pycal.solvers import Budget, Outcome, Program, Solver, compile_model, find_solver
+from pycal.solvers import Budget, Ipopt, Outcome, Program, Solver, compile_model, find_solver
+from pycal.solvers.refinement import refined
 from pycal.solving.instance import Instance
 from pycal.solving.ledger import Ledger
 from pycal.solving.linear_form import linear_form
@@ -167,7 +168,11 @@ class Job:
     def _solve_rest(self, program: Program) -> Outcome:
         seconds = float(np.clip(self.budget.seconds, *_SECONDS_TO_VERIFY))
         budget = Budget(gap=self.budget.gap / 10, needs_proof=False).at_most(seconds)
-        return self.solve(program, budget=budget)
+        smooth = program.nonconvex.any() and not program.integer.any()
+        outcome = self.solve(program, Ipopt.exact() if smooth else None, budget)
+        if program.kinds == {"linear"} and outcome.point is not None:
+            outcome = refined(program, outcome, lambda finer: self.solve(finer, budget=budget))
+        return outcome
 
 
 def _candidate(model: Any, read: Reader) -> Candidate:

@@ -6,6 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 from pyomo.repn import generate_standard_repn
 
+from pycal.blocks.mismatch import Mismatch
+from pycal.blocks.parts import parts_of
 from pycal.evaluation.rows import LinearRows
 from pycal.solvers import Program
 from pycal.solvers.compiler import limits
@@ -18,55 +20,65 @@ def linear_form(instance: Instance, program: Program) -> LinearRows | None:
     There are none if the model has anything else: integers, nonlinear rows, changed blocks, the
     deployed measure, a mismatch's inner variables, or a gain from a larger mismatch.
     """
-    additions, model = instance.additions, program.model
+    additions, measures = instance.additions, instance.stack.expert.size
     if additions.integers or not additions.need_no_products:
         return None
     added = np.isin(list(map(id, program.rows)), list(map(id, instance.added_rows)))
     added[0] = True
-    matrix, sides = (
-        program.matrix[added],
-        np.array([program.row_lower, program.row_upper])[:, added],
-    )
-    units, built_in = program.spans[1][added], np.diff(program.matrix[~added].tocsc().indptr) > 0
-    units[0] = 1
-    variables, meaning = _meaning(instance, model)
-    known = np.isin(np.arange(len(built_in)), columns := program.columns(variables))
+    variables, meaning = _meaning(instance, program.model)
+    columns = program.columns(variables)
+    known = np.isin(np.arange(len(program.variables)), columns)
+    built_in = np.diff(program.matrix[~added].tocsc().indptr) > 0
+    matrix, weights, constants = _without_mismatches(program, program.matrix[added], known)
 
-    weights, constants = np.zeros((len(units), len(model.environment))), np.zeros(len(units))
-    for place, block in enumerate(model.environment.values()):
-        cost = generate_standard_repn(block.mismatch.cost, quadratic=False)
-        own, values = program.columns(cost.linear_vars), np.array(cost.linear_coefs, dtype=float)
-        if len(inner := np.flatnonzero(~known[own])) and (own >= 0).all():
-            weights[:, place] = matrix[:, own[inner[:1]]].toarray()[:, 0] / values[inner[0]]
-            body = sp.csr_array((values, own, [0, len(own)]), (1, len(known)))
-            matrix = matrix - sp.csr_array(weights[:, [place]]) @ body
-            constants -= weights[:, place] * cost.constant
-    sizes = abs(program.matrix[added]).max(axis=1).toarray().ravel()
-    matrix.data[np.abs(matrix.data) <= 1e-13 * sizes.repeat(np.diff(matrix.indptr))] = 0
-    matrix.eliminate_zeros()
-    # A mismatch may be pushed down, and never up.
-    bounded = np.isfinite(sides)
-    bounded[1, 0] = True
-    wrong_way = ((weights > 0) & bounded[0, :, None]) | ((weights < 0) & bounded[1, :, None])
+    sides = np.array([program.row_lower, program.row_upper])[:, added]
+    from_below, from_above = np.isfinite(sides)[..., None]
+    from_above[0] = True
+    gains = ((weights > 0) & from_below) | ((weights < 0) & from_above)
     position = {id(variable): number for number, variable in enumerate(variables)}
     limited = [position.get(id(variable), -1) for variable in additions.bounds]
-    own = np.flatnonzero(~known & ~built_in)
-    if wrong_way.any() or matrix[:, ~known & built_in].nnz or -1 in limited:
+    if gains.any() or matrix[:, ~known & built_in].nnz or -1 in limited:
         return None
 
-    scale = sp.diags_array(1 / units)
-    rows = scale @ matrix[:, columns[columns >= 0]] @ meaning[columns >= 0]
-    rows, extra = sp.vstack([rows, meaning[limited]], "csr"), len(limited)
-    on_own = scale @ matrix[:, own] @ sp.diags_array(program.units[own])
+    units, users, extra = program.spans[1][added], np.flatnonzero(~known & ~built_in), len(limited)
+    matrix = sp.diags_array(1 / units) @ matrix
+    rows = matrix[:, columns[columns >= 0]] @ meaning[columns >= 0]
+    rows = sp.vstack([rows, meaning[limited]], "csr")
+    on_users = matrix[:, users] @ sp.diags_array(program.units[users])
     return LinearRows(
         np.pad(weights / units[:, None], ((0, extra), (0, 0))),
-        rows[:, : instance.stack.expert.size],
-        rows[:, instance.stack.expert.size :],
-        sp.vstack([on_own, sp.csr_array((extra, len(own)))], "csr"),
+        rows[:, :measures],
+        rows[:, measures:],
+        sp.vstack([on_users, sp.csr_array((extra, len(users)))], "csr"),
         np.hstack([(sides - constants) / units, limits(additions.bounds)]),
-        np.array([program.lower, program.upper])[:, own] / program.units[own],
-        program.offset + constants[0],
+        np.array([program.lower, program.upper])[:, users] / program.units[users],
+        (program.offset + constants[0]) / units[0],
+        float(units[0]),
     )
+
+
+def _without_mismatches(
+    program: Program, matrix: sp.csr_array, known: np.ndarray
+) -> tuple[sp.csr_array, np.ndarray, np.ndarray]:
+    """Rows as the rest + weights `[row, environment]` · mismatches + constants.
+
+    A mismatch is told by the first of its variables that is not `known`. It is taken as it was
+    built, as a model may have changed what `mismatch.cost` says.
+    """
+    blocks, sizes = list(program.model.environment.values()), abs(matrix)
+    weights, constants = np.zeros((matrix.shape[0], len(blocks))), np.zeros(matrix.shape[0])
+    for place, block in enumerate(blocks):
+        built = next(part for part in parts_of(block, Mismatch) if part.environment is block)
+        cost = generate_standard_repn(built.cost, quadratic=False)
+        columns, values = program.columns(cost.linear_vars), np.array(cost.linear_coefs, float)
+        if len(inner := np.flatnonzero(~known[columns])) and (columns >= 0).all():
+            weights[:, place] = matrix[:, columns[inner[:1]]].toarray()[:, 0] / values[inner[0]]
+            body = sp.csr_array((values, columns, [0, len(columns)]), (1, len(known)))
+            matrix = matrix - sp.csr_array(weights[:, [place]]) @ body
+            constants -= weights[:, place] * cost.constant
+    rest = sp.csr_array(matrix.multiply(abs(matrix) > 1e-13 * sizes))  # the others have cancelled
+    rest.eliminate_zeros()
+    return rest, weights, constants
 
 
 def _meaning(instance: Instance, model: Any) -> tuple[list[Any], sp.csr_array]:

@@ -34,12 +34,15 @@ def bound_by_ascent(
         tolerance: See above.
     """
     stack, rows, budget = job.instance.stack, job.linear_rows, job.budget.at_most(seconds)
-    if rows is None or prices is None:
+    constant = math.nan
+    if rows is not None and prices is not None:
+        prices, constant = _lagrangian(rows, prices)
+    if not math.isfinite(constant):
         if job.additions.objective != "mismatch" or job.additions.changed:
             return
-        rows, prices = LinearRows.weighted_sum(stack.weights, stack.available.size), np.ones(1)
-    prices, constant = _lagrangian(rows, prices)
-    if job.done or not math.isfinite(constant) or (prices @ rows.mismatch < 0).any():
+        rows = LinearRows.weighted_sum(stack.weights, stack.available.size)
+        prices, constant = np.ones(1), 0.0
+    if job.done or rows is None or prices is None:
         return
     job.watch.activity, bounds = SOURCE, list[float]()
     with job.watch.solving():
@@ -48,7 +51,7 @@ def bound_by_ascent(
         if budget.spent:
             return
         for duals in ascend(saddle_of(lp, start.filled(), start.centre), lambda: budget.spent):
-            bounds.append(max([constant + lp.bound(duals), *bounds[-1:]]))
+            bounds.append(max([rows.unit * (constant + lp.bound(duals)), *bounds[-1:]]))
             job.prove(Bound(bounds[-1], SOURCE, job.epsilon))
             size = job.ledger.size if job.best else abs(bounds[-1]) + job.verifier.scale.objective
             stalled = bounds[-1] - bounds[len(bounds) // 2] <= tolerance * size
@@ -74,6 +77,8 @@ def _lagrangian(rows: LinearRows, prices: np.ndarray) -> tuple[np.ndarray, float
         prices[priced] -= np.linalg.lstsq(block.T, (prices @ rows.own)[free])[0]
     reduced = prices @ rows.own
     reduced[np.abs(reduced) <= CANCELLED * sizes] = 0
-    sides = np.where(prices[priced] > 0, *rows.sides[::-1, priced])
+    lower, upper = rows.sides[:, priced]
+    sides = np.where(prices[priced] > 0, upper, lower)
     ends = np.where(reduced == 0, 0, np.where(reduced > 0, *rows.box))
-    return prices, float(rows.offset - prices[priced] @ sides + reduced @ ends)
+    constant = float(rows.offset - prices[priced] @ sides + reduced @ ends)
+    return prices, constant if (prices @ rows.mismatch >= 0).all() else math.nan

@@ -64,7 +64,9 @@ def improve_by_descent(
     if rows is not None:
         found = _make_feasible(job, descent)
     last = found or _candidate(job, descent, descent.current.point)
-    return Ended(last, found is not None, None if rows is None else prices, reason)
+    if found is None:  # the multipliers of rows that cannot hold grow without limit
+        return Ended(last, reason=budget.spent or "descent did not meet the constraints")
+    return Ended(last, True, None if rows is None else prices, reason)
 
 
 def _until(budget: Budget, iterates: Iterator[Iterate]) -> Iterator[Iterate]:

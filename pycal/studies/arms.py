@@ -1,11 +1,13 @@
 """The ways of solving that a study compares."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import is_dataclass
 from itertools import product
+from numbers import Number
 from typing import Any, NamedTuple
 
 from pycal.errors import InputError
-from pycal.methods import Method, Relaxation
+from pycal.methods import FirstOrder, Method, Relaxation
 from pycal.solvers.external import check_solver_name, find_solver
 from pycal.solvers.trial import try_out
 from pycal.solving.method import describe, find_method
@@ -19,6 +21,14 @@ class Arm(NamedTuple):
     solver: Any
     method_name: str
     solver_name: str
+
+    @property
+    def settings(self) -> str:
+        """The plain attributes of a method that is no dataclass, which its name does not show."""
+        own = {} if is_dataclass(self.method) else getattr(self.method, "__dict__", {})
+        return ", ".join(
+            f"{k}={v!r}" for k, v in own.items() if isinstance(v, str | Number | tuple)
+        )
 
 
 def arm_name(method: str, solver: str) -> str:
@@ -36,7 +46,12 @@ def checked_arms(arms: Any, methods: Any, solvers: Any) -> dict[str, Arm]:
         return {str(name): _arm(each) for name, each in arms.items()}
     else:
         found = list(map(_arm, listed(arms)))
-    return {arm_name(each.method_name, each.solver_name): each for each in found}
+    named: dict[str, Arm] = {}
+    for arm in found:
+        name = arm_name(arm.method_name, arm.solver_name)
+        if named.setdefault(name, arm).settings != arm.settings:
+            raise InputError(f"two different arms are called {name}; give arms by name")
+    return named
 
 
 def listed(given: Any) -> list[Any]:
@@ -52,6 +67,10 @@ def _arm(given: Any, needed: bool = True) -> Arm:
     method, solver, solver_name = find_method(pair[0]), pair[1], check_solver_name(pair[1])
     if isinstance(method, Relaxation):
         transformation(method.transformation)
+    if needed and isinstance(method, FirstOrder):
+        method.check_solver(solver)
+    if "threads=" in solver_name.lower() and "threads=1" not in solver_name.lower():
+        raise InputError(f"{solver_name}: each run of a study has one thread")
     if solver is not None and (needed or ":" in solver_name):
         found = find_solver(solver)
         if getattr(found, "options", None):

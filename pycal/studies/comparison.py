@@ -22,7 +22,7 @@ from pycal.instances import suite
 from pycal.progress import progress_bar
 from pycal.studies.arms import checked_arms, listed
 from pycal.studies.latex import as_latex
-from pycal.studies.measures import measures, summarise
+from pycal.studies.measures import CASE, measures, summarise
 from pycal.studies.pages import table_html, table_text
 from pycal.studies.record import KEY, REPORTS, SCORES, Record, open_record
 from pycal.studies.run import Run, run_apart
@@ -148,6 +148,8 @@ def _report(record: Record) -> Study:
         f"Each run had {runs['time_limit'].max():g} s and a process of its own. "
         f"Processor: {processors}. Versions: {versions}."
     )
+    if runs.groupby(CASE)["arm"].nunique().min() < len(summary):
+        setting += " Not every arm was run on every problem and epsilon, so they do not compare."
     with replacing(folder, REPORTS) as scratch:
         write_csv(summary.reset_index(), scratch / "summary.csv")
         (scratch / "summary.tex").write_text(as_latex(summary, setting), encoding="utf-8")

@@ -12,6 +12,7 @@ _COLUMNS = {
 }
 _NAMED = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum"}
 _NAMED |= {"<": "less", ">": "greater", "|": "bar"}
+_GREEK = {"ε": r"\varepsilon", "γ": r"\gamma", "λ": r"\lambda", "μ": r"\mu", "π": r"\pi"}
 _ACCENTED = "ÀÁÂÃÄÅÆÇÈÉÊËÌÍÎÏÑÒÓÔÕÖØÙÚÛÜÝßàáâãäåæçèéêëìíîïñòóôõöøùúûüýÿ"
 
 
@@ -39,9 +40,11 @@ def _escaped(text: str) -> str:
     def spelt(character: str) -> str:
         if character in _NAMED:
             return rf"\text{_NAMED[character]}{{}}"
+        if character in _GREEK:
+            return f"${_GREEK[character]}$"
         if character in "&%$#_{}":
             return "\\" + character
         known = " " <= character <= "~" or character in _ACCENTED
         return character if known else f"(U+{ord(character):04X})"
 
-    return "".join(map(spelt, text))
+    return "".join(map(spelt, text)).replace("--", "-{}-")

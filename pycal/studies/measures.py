@@ -14,6 +14,9 @@ GOOD = 0.01
 SHIFT = 1.0
 """The seconds added to each time in the geometric mean, so that the quickest do not rule it."""
 
+_LATE = 2  # seconds past the limit, or a tenth of it if that is more, that still count as on time
+_FIGURES = ["objective", "lower_bound", "gap"]
+
 
 def measures(
     runs: pd.DataFrame, histories: Sequence[tuple[Sequence[Milestone], float] | None]
@@ -24,6 +27,10 @@ def measures(
         runs: As in `Study.table`.
         histories: For each, its milestones and its resolution, unless its result is gone.
     """
+    late = runs["seconds"] > runs["time_limit"] + np.maximum(_LATE, runs["time_limit"] / 10)
+    runs = runs.assign(late=late)
+    for place in np.flatnonzero(late).tolist():
+        runs.loc[runs.index[place], _FIGURES] = _at_the_limit(runs.iloc[place], histories[place])
     bests, rows = runs.groupby(CASE)["objective"].transform("min"), []
     for run, best, history in zip(runs.itertuples(), bests, histories, strict=True):
         milestones, resolution = history or ((), RESOLUTION)
@@ -31,7 +38,9 @@ def measures(
         spans = np.diff(times.clip(max=run.time_limit), append=run.time_limit)
         primal, whole = _gap(objectives, best, resolution), _gap(objectives, bounds, resolution)
         lost = np.nan if history is None and run.result else 0
-        proved = run.status in ("optimal", "infeasible")
+        proved = run.status in ("optimal", "infeasible") and not run.late
+        if proved and run.status == "infeasible":
+            primal = whole = 1.0 * (times < times[-1])
         rows.append(
             {
                 "good": _gap(run.objective, best, resolution) <= GOOD,
@@ -44,6 +53,14 @@ def measures(
             }
         )
     return runs.join(pd.DataFrame(rows, runs.index))
+
+
+def _at_the_limit(run: pd.Series, history: tuple[Sequence[Milestone], float] | None) -> list:
+    """The objective, bound and gap that a late run had when its time was up."""
+    milestones, resolution = history or ((), RESOLUTION)
+    known = [each[1:] for each in milestones if each[0] <= run["time_limit"]]
+    objective, bound = np.array(known[-1] if known else (None, None), dtype=float)
+    return [objective, bound, float(_gap(objective, bound, resolution))]
 
 
 def summarise(runs: pd.DataFrame) -> pd.DataFrame:

@@ -86,7 +86,7 @@ class Record:
         arm, ours = self._arms[row["arm"]], f"pycal {version('pycal')}; pyomo {version('pyomo')}"
         row |= {"method": arm.method_name, "solver": arm.solver_name, "processor": _processor()}
         row["versions"] = "; ".join(filter(None, [ours, row.get("versions")]))
-        row["time_limit"] = self._state["time_limit"]
+        row |= {"time_limit": self._state["time_limit"], "settings": arm.settings}
         rows.append(row | {"result": self._places[key] if "stopped" in row else ""})
         order = {key: place for place, key in enumerate(self._places)}
         rows.sort(key=lambda each: order.get(tuple(each[name] for name in KEY), -1))
@@ -139,7 +139,8 @@ def open_record(
                 raise _changed(name, folder)
         for row in state["rows"]:
             arm = arms.get(row["arm"])
-            if arm and (arm.method_name, arm.solver_name) != (row["method"], row["solver"]):
+            same = arm and (arm.method_name, arm.solver_name) == (row["method"], row["solver"])
+            if arm and not (same and row.get("settings", arm.settings) == arm.settings):
                 raise _changed(f"the arm {row['arm']}", folder)
         yield Record(folder, state, arms)
     finally:

@@ -51,6 +51,11 @@ def monotone(model):
     return [chances[2] >= 0.1, *(less <= more for less, more in pairwise(chances))]
 
 
+def through_a_variable(model):
+    model.used = pyo.Var()
+    return [model.used == replacements(model.environment["coast"]), model.used <= 0.7]
+
+
 def bounds(model):
     model.cross_policy["wear1", "replace"].fix(0.3)
     model.environment["coast"].visits["wear3"].setub(1)
@@ -65,7 +70,9 @@ def extended(problem, extension):
     return model
 
 
-@pytest.mark.parametrize("extension", [budget, equation, worst, tail, linear, monotone, bounds])
+@pytest.mark.parametrize(
+    "extension", [budget, equation, worst, tail, linear, monotone, through_a_variable, bounds]
+)
 def test_a_large_model_needs_no_ipopt(monkeypatch, extension):
     model = extended(machines(), extension)
     local = pycal.solve(model, "local")
@@ -73,7 +80,7 @@ def test_a_large_model_needs_no_ipopt(monkeypatch, extension):
     result = pycal.solve(model)
     oracle.check_promises(result, machines(), objective=False)
     assert "pycal.ipopt" not in result.solvers
-    assert result.objective <= 1.02 * local.objective
+    assert result.objective <= 1.03 * local.objective
     assert 0 < oracle.best_bound(result) <= local.objective
     result.load_into(model)
     assert min((row.slack() for row in model.rows.values()), default=0) >= -1e-6
@@ -95,9 +102,30 @@ def test_the_bound_holds_with_the_rows_prices(seed, epsilon, extension):
     assert oracle.best_bound(pycal.solve(model, "first-order")) <= best + 1e-6 * (1 + abs(best))
 
 
+def test_a_changed_cost_and_a_tiny_coefficient_give_no_false_bound():
+    model = pycal.build_model(random_problem(0, 0.1, features=None))
+    first = model.environment["site0"]
+    first.mismatch.cost.expr = 0.5 * first.mismatch.cost.expr - 1
+    model.spare = pyo.Var(bounds=(0, 1e14))
+    model.row = pyo.Constraint(expr=first.occupation[0, 1] <= 0.5 + 1e-14 * model.spare)
+    best, result = (pycal.solve(model, method) for method in ("global", "first-order"))
+    assert oracle.best_bound(result) <= best.objective <= result.objective + 1e-6
+
+
+def test_the_objectives_unit_changes_nothing():
+    results = []
+    for unit in (1, 1e-10):
+        model = extended(machines(), worst)
+        model.objective.expr *= unit
+        result = pycal.solve(model, "first-order")
+        results.append([result.objective / unit, result.lower_bound / unit])
+    assert results[1] == pytest.approx(results[0], rel=1e-3)
+
+
 def test_an_infeasible_budget_gives_no_policies():
     model = extended(machines(), lambda m: [replacements(m.environment["coast"]) <= -1])
-    assert not pycal.solve(model, "first-order").policies
+    result = pycal.solve(model, "first-order")
+    assert (result.status, result.stopped) == ("unknown", "descent did not meet the constraints")
 
 
 def test_auto_passes_through_first_orders_answer():

@@ -93,6 +93,11 @@ def test_arms_with_repeats(tmp_path):
     assert study.table["processor"][0] in (tmp_path / "report.html").read_text()
     with pytest.raises(pycal.InputError, match="the arm ipm has changed"):
         pycal.compare(*arguments, arms={"ipm": "mccormick"}, **settings)
+    arms["told"].depth = 2
+    with pytest.raises(pycal.InputError, match="the arm told has changed"):
+        pycal.compare(*arguments, arms=arms, **settings)
+    with pytest.raises(pycal.InputError, match="two different arms"):
+        pycal.compare(*arguments, arms=[arms["told"], Telling()], **settings)
 
 
 @pytest.mark.parametrize(
@@ -106,6 +111,8 @@ def test_arms_with_repeats(tmp_path):
         (["suite:small", "--arm", "global,scip:limits/node=1"], "SCIP does not accept"),
         (["suite:small", "--method", "local", "--solver", "pycal.ipopt:tool=1"], "Ipopt refuses"),
         (["suite:small", "--arm", "mccormick,cplx"], "not installed solver"),
+        (["suite:small", "--arm", "first-order,highs"], "no solver"),
+        (["suite:small", "--arm", "mccormick,highs:threads=4"], "one thread"),
         (["suite:small", "--arm", "a=auto", "--arm", "a=local"], "same name"),
         (["suite:small", "--arm", "auto", "--method", "auto"], "either arms"),
         (["suite:small", "--arm", "auto", "--jobs", "0"], "jobs must be"),

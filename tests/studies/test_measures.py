@@ -42,6 +42,12 @@ def test_the_summary(runs):
     assert summary["primal_dual_integral"].tolist() == pytest.approx(np.divide(whole, 2))
 
 
+def test_a_late_run_counts_with_what_it_had_at_the_limit(runs):
+    table = runs.loc[:0, :"time_limit"].assign(seconds=50.0)
+    late = summarise(measures(table, [([(2, 10, 5), (50, 8, 8)], 1e-6)])).iloc[0]
+    assert late[["proved", "seconds", "gap"]].tolist() == pytest.approx([0, 10, 0.5])
+
+
 def test_an_arm_that_only_bounds_shows_in_the_bounds_profile_alone(runs):
     def curves(plot, *arguments):
         ax = plot(runs, *arguments, ax=Figure().subplots())
