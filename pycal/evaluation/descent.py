@@ -26,8 +26,8 @@ _SMOOTHING, _SHRINK = 1.2, 0.8  # the first τ, in mean visits of a state, and i
 _IF_NEAR = 0.015  # the factor on that first τ, for a start near an optimum
 _MOMENTUM = 0.95  # the most of the last step that is repeated
 _GROW, _CUT = 1.05, 0.4  # the step's factor after a success and after a failure
-_KEPT = 0.3  # the least share of its step that a stage hands on
 _GROW_IN_STATE, _CUT_IN_STATE, _SPREAD = 1.25, 0.6, 100  # likewise in one state, and the limit
+_KEPT = 0.3  # the least share of its step that a stage hands on
 _STIFFNESS = 40  # a row's first penalty, beside one that is as stiff as the smoothed mismatch
 _CENTRE = 0.5  # how far the centre moves in a state with one visit, for a price of 1
 _CALM, _MOST_STAGES, _STAGES_TO_MEND = 2, 300, 30
@@ -91,11 +91,9 @@ class Descent:
         calm = 0
         for _ in range(_MOST_STAGES):
             opening = self.priced.value
-            yield from self._steps(_STAGE)
-            progress, weights = (
-                opening - self.priced.value,
-                self.priced.prices @ self._rows.mismatch,
-            )
+            yield from self._steps()
+            progress = opening - self.priced.value
+            weights = self.priced.prices @ self._rows.mismatch
             linear = self._stack.by_environment(self._weights * self.current.residual)
             error = weights @ (self.current.mismatches - linear)
             size = abs(weights @ self.current.mismatches) or abs(self.priced.value)
@@ -118,7 +116,7 @@ class Descent:
             self._penalty.insist(self.priced)
             self._begin_stage()
             self._step, self._streak = self._step / 2, 0
-            for iterate in self._steps(_STAGE):
+            for iterate in self._steps():
                 yield iterate
                 if self.violation <= FEASIBLE:
                     return
@@ -128,9 +126,9 @@ class Descent:
         self.region, self.current, self._previous = region, self._visit(point), point
         self._begin_stage()
 
-    def _steps(self, count: int) -> Iterator[Iterate]:
+    def _steps(self) -> Iterator[Iterate]:
         slope, first = None, self._step
-        for _ in range(count):
+        for _ in range(_STAGE):
             fresh, slope = slope is None, slope or self._slope()
             trial = self._visit(self._moved(slope, fresh))
             priced, weights = self._smoothed(trial)
@@ -190,9 +188,8 @@ class Descent:
             if fresh:
                 change = np.where(rising, _CUT_IN_STATE, _GROW_IN_STATE)
                 change[np.einsum("lsa,lsa->s", last, last) < 1e-18] = 1
-                self._in_state[states] = (self._in_state[states] * change).clip(
-                    1 / _SPREAD, _SPREAD
-                )
+                change *= self._in_state[states]
+                self._in_state[states] = change.clip(1 / _SPREAD, _SPREAD)
             ahead = point[:, states] + (momentum * ~rising)[:, None] * last
             step = self._step * self._in_state[states]
             step /= 1 + own.stiffness * np.maximum(step, 1 / self._stack.horizon)

@@ -32,7 +32,8 @@ class Auto:
     name = "auto"
 
     def run(self, job: Job) -> str | None:
-        ended, reason = find_policies(job, job.solver)
+        in_a_hurry = job.budget.seconds < _SECONDS_FOR_SOLVERS
+        ended, reason = find_policies(job, job.solver, bound_early=in_a_hurry)
         centred = centre.recentre(job)
         lifted = lifted_size(job) <= MOST_LIFTED and not (is_large(job) and ended.accepted)
         if not lifted and all(bound.source != SOURCE for bound in job.ledger.bounds()):
@@ -51,10 +52,13 @@ class Auto:
         return reason if job.best is None or reason == ended.reason else None
 
 
-def find_policies(job: Job, solver: Solver | None) -> tuple[descent.Ended, str | None]:
+def find_policies(
+    job: Job, solver: Solver | None, bound_early: bool = False
+) -> tuple[descent.Ended, str | None]:
     """The part of `auto` that finds policies: how descent ended, and why the last step stopped.
 
     Descent comes first, so that at any time limit the policies are as good as `first-order`'s.
+    With `bound_early`, the pooled bound follows it, before the solvers can use up the time.
     """
     additions = job.additions
     if solver is not None and not additions.integers:
@@ -66,7 +70,7 @@ def find_policies(job: Job, solver: Solver | None) -> tuple[descent.Ended, str |
         bounds.prove_floor(job)
     if job.done or (is_large(job) and ended.accepted and solver is None):
         return ended, ended.reason
-    if job.budget.seconds < _SECONDS_FOR_SOLVERS:
+    if bound_early:
         bound_briefly(job, ended)
     return ended, _use_solvers(job, solver, job.best or ended.policies)
 

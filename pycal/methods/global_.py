@@ -21,7 +21,7 @@ from pycal.transformations.lifted import Lifting, restore_products
 # There it pays to branch on the cross policy alone, as SCIP does.
 _TINY, _SECONDS_IF_TINY = 200, 10
 _SECONDS_FOR_MCCORMICK = 120
-_WITHIN_REACH = 10 * MOST_LIFTED  # beyond it the root LP takes hours, and gigabytes
+_WITHIN_REACH = 10 * MOST_LIFTED  # beyond it not even the root LP would end
 
 
 @METHODS.register
@@ -52,10 +52,10 @@ class Global:
             raise InputError(f"{solver.name} finds local optima only; scip can search globally")
         ended, _ = find_policies(job, None)
         centred = centre.recentre(job)
-        if lifted_size(job) > MOST_LIFTED or is_large(job):
+        own = solver is None and self.formulation == "lifted"
+        if own and (lifted_size(job) > MOST_LIFTED or is_large(job)):
             start = job.best or ended.policies
             ascent.bound_by_ascent(job, start, ended.prices, tolerance=job.budget.gap / 10)
-        own = solver is None and self.formulation == "lifted"
         if own and job.best is not None and lifted_size(job) > _WITHIN_REACH:
             return "too large for a search"
         if self.formulation == "paper":

@@ -248,3 +248,10 @@ def test_a_table_may_be_compressed(tmp_path):
     files = {"transitions.csv": None, "Transitions.csv.gz": gzip.compress(TRANSITIONS.encode())}
     clean = pycal.read_problem(write(tmp_path / "clean"))
     assert_same(pycal.read_problem(write(tmp_path / "packed", files)), clean)
+
+
+def test_a_stored_folder_of_format_version_2_opens_whole():
+    problem = pycal.read_problem(ROOT / "tests/files/version2/problem")
+    assert (problem.weights, problem.states) == ({"a": 2.5, "b": 1}, ("0 to 10", "10 to 20"))
+    predicted = pycal.solve(problem, epsilon=1).predict(pd.DataFrame({"Wear": [3]}), "b")
+    assert predicted.to_numpy().tolist() == [[1, 0]]
