@@ -197,10 +197,8 @@ def test_models_read_back_the_same_and_are_never_overwritten(tmp_path, name):
 
 
 def test_the_windy_model_has_the_benchmarks_dynamics():
-    ours, theirs = (
-        script("models/windy_gridworld.py")["build"](),
-        pycal.instances.windy(),
-    )
+    ours = script("models/windy_gridworld.py")["build"]()
+    theirs = pycal.read_problem(shared("windy-70"))
     for name, mdp in ours.mdps.items():
         assert (mdp.transitions != theirs.mdps[name].transitions).nnz == 0
 

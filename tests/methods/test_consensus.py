@@ -8,6 +8,7 @@ import numpy as np
 import psutil
 import pytest
 from distributed import Client
+from distributed.comm import CommClosedError
 
 import pycal
 from pycal.methods import Consensus
@@ -175,6 +176,15 @@ def test_the_best_policies_outlive_the_scheduler(sites, tmp_path, monkeypatch):
     assert (result.status, result.stopped) == ("feasible", "scheduler lost")
     scores = pycal.evaluate(result, machines()).mismatch
     assert np.trace(scores.iloc[:3]) == pytest.approx(result.objective)
+
+
+def test_a_request_that_fails_before_the_client_sees_the_loss(client, monkeypatch):
+    def hang_up():
+        raise CommClosedError
+
+    in_round(monkeypatch, 2, lambda _: monkeypatch.setattr(client, "nthreads", hang_up))
+    result = pycal.solve(machines(), Consensus(client))
+    assert (result.status, result.stopped) == ("feasible", "scheduler lost")
 
 
 def test_ctrl_c_while_the_cluster_starts_is_quiet_and_leaves_nothing(sites):

@@ -12,7 +12,7 @@ from typing import Any
 
 from pycal.clock import check_clock
 from pycal.data import Problem
-from pycal.errors import InputError
+from pycal.errors import InputError, import_extra
 from pycal.methods.consensus.site import Agreement, Site
 
 _DEATHS = 3
@@ -44,7 +44,9 @@ class Sites:
         try:
             return self._ask(method, arguments)
         except (Exception, CancelledError) as error:  # a lost scheduler has many kinds of error
-            if isinstance(error, InputError) or self._connected():
+            # A request can fail a moment before the client sees that its own stream has closed.
+            hung_up = isinstance(error, import_extra("distributed.comm").CommClosedError)
+            if isinstance(error, InputError) or (self._connected() and not hung_up):
                 raise
             raise SchedulerLost("the connection to the scheduler is lost") from error
 
