@@ -10,6 +10,7 @@ import pyomo.environ as pyo
 from pyomo.common.log import LoggingIntercept
 from pyomo.contrib.appsi import base as appsi
 from pyomo.contrib.solver.common.base import SolverBase
+from pyomo.contrib.solver.common.util import NoSolutionError
 from pyomo.opt.base.solvers import OptSolver, UnknownSolver
 
 from pycal.blocks.algebra import present_values
@@ -95,6 +96,8 @@ class External(Solver):
                 if found := len(answer.solution) > 0:
                     answer.solver.status = pyo.SolverStatus.ok  # or Pyomo refuses an early stop
                     model.solutions.load_from(answer)
+            except NoSolutionError:  # after numerical trouble Gurobi has an objective, but no point
+                return Outcome(budget.spent or "numerical failure")
             except Exception as error:  # each interface has errors of its own
                 if budget.spent:
                     return Outcome(budget.spent)

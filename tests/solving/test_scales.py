@@ -9,7 +9,7 @@ from benchmarks import campaign
 from tests.problems import machines, opposites
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", [*range(16), 1620, 1742])  # on the last two Gurobi breaks down
 def test_a_slice_of_the_campaign(seed, monkeypatch):
     monkeypatch.setattr(campaign, "LATE", np.inf)  # time is for the benchmark
     assert [faults for *_, faults, _ in campaign.judge(seed) if faults] == []
