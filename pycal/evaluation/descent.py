@@ -173,9 +173,12 @@ class Descent:
             cost += (prices @ rows.measures).reshape(stack.shape) / self._unit[:, None, None]
         values = stack.action_values(current.flow, self.region.policies(current.point), cost)
         mass = self._unit[:, None] * (np.einsum("isa->is", current.measures) + 1e-12)
-        total, centre = mass.sum(axis=0), (prices @ rows.centre).reshape(stack.shape[1:])
-        bend = self._penalty.stiffness[1:] * abs(rows.centre[1:]).sum(axis=1) @ abs(rows.centre[1:])
-        stiffness = bend.reshape(centre.shape).max(axis=1) if rows.centre.nnz else 0 * total
+        total = mass.sum(axis=0)
+        centre, stiffness = np.zeros(stack.shape[1:]), np.zeros(len(total))
+        if rows.centre.nnz:
+            centre, sizes = (prices @ rows.centre).reshape(centre.shape), abs(rows.centre[1:])
+            bend = self._penalty.stiffness[1:] * sizes.sum(axis=1) @ sizes
+            stiffness = bend.reshape(centre.shape).max(axis=1)
         return Slope(values, mass / total, centre / total[:, None], stiffness / total)
 
     def _moved(self, slope: Slope, fresh: bool) -> np.ndarray:

@@ -63,7 +63,11 @@ def find_policies(
     additions = job.additions
     if solver is not None and not additions.integers:
         solver.check(job.program)
-    if job.linear_rows is not None or (additions.objective == "mismatch" and not additions.changed):
+    descends = job.linear_rows is not None or (
+        additions.objective == "mismatch" and not additions.changed
+    )
+    # At ε = 1 centrality is idle, so with time enough the LPs of a small problem settle it.
+    if descends and (job.epsilon < 1 or additions or bound_early or is_large(job)):
         ended = descend_from_starts(job)
     else:
         ended = descent.Ended(policies.offer_starts(job))
