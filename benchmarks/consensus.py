@@ -42,8 +42,8 @@ def rounds(client, count=4):
     common.heading("Environments", "Time of a round", "Bytes in a round")
     worlds, submit, calls = common.problem("windy-70-x64", 0.2), client.submit, []
 
-    def recording(function, order, **options):
-        future = submit(function, order, **options)
+    def recording(order, **options):
+        future = submit(order, **options)
         calls.append((time.perf_counter(), order, future))
         return future
 
@@ -52,7 +52,7 @@ def rounds(client, count=4):
         calls.clear()
         problem = worlds.replace(environments=dict(list(worlds.environments.items())[:size]))
         pycal.solve(problem, Consensus(client, rounds=count + 1))
-        proposals = [call for call in calls if call[1].method == "propose"]
+        proposals = [call for call in calls if b"propose" in pickle.dumps(call[1])]
         seconds = (proposals[-size][0] - proposals[0][0]) / count
         sent = sum(
             len(pickle.dumps(order)) + len(pickle.dumps(f.result()))

@@ -3,6 +3,7 @@
 The baseline is the limit itself. A return within two seconds of it is on time.
 """
 
+import gc
 import sys
 
 import common
@@ -41,6 +42,7 @@ def main(seconds=3):
     common.load_solvers()
     common.heading("Problem", "Method", "Solver", "Stopped", "Objective", "Late by")
     for name, source, method, solver in cases():
+        gc.collect()  # or this solve would pay for freeing the last one's models
         result, taken = common.timed(pycal.solve, source, method, solver, time_limit=float(seconds))
         late = f"{max(taken - float(seconds), 0):.1f} s"
         common.row(name, method, solver or "", result.stopped, result.objective, late)

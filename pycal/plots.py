@@ -12,6 +12,11 @@ from pycal.errors import InputError
 
 _COMPASS = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
 _DASHES = ("-", "--", "-.", ":")
+_MEASURES = {
+    "good_seconds": "time to a good objective",
+    "proof_seconds": "time to a proof",
+    "peak_mb": "peak memory",
+}
 _CASE = ["problem", "epsilon"]
 _MOST_TICKS, _MOST_CELLS = 40, 150
 
@@ -160,9 +165,8 @@ def profiles(
     _shares_within(ax, runs, ratios, 1, 2 * np.fmax(ratios.max(), 1))
     ax.set_xscale("log", base=2)
     ax.xaxis.set_major_formatter("{x:g}")
-    ax.set(
-        xlabel=f"{measure.replace('_', ' ')}, as a multiple of the least", ylabel="share of runs"
-    )
+    name = _MEASURES.get(measure, measure.replace("_", " "))
+    ax.set(xlabel=f"{name}, as a multiple of the least", ylabel="share of runs")
     return ax
 
 

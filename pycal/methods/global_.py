@@ -46,22 +46,23 @@ class Global:
         one_of("formulation", self.formulation, ("lifted", "paper"))
 
     def run(self, job: Job) -> str | None:
-        solver, is_milp = job.solver, self.formulation == "lifted" and _is_milp(job)
-        if solver and not solver.is_global and not (is_milp and "integer" in solver.kinds):
+        solver, lifted = job.solver, self.formulation == "lifted"
+        takes_milp = lifted and solver is not None and "integer" in solver.kinds
+        if solver and not solver.is_global and not (takes_milp and _is_milp(job)):
             solver.check(job.program)
             raise InputError(f"{solver.name} finds local optima only; scip can search globally")
         ended, _ = find_policies(job, None)
         centred = centre.recentre(job)
-        own = solver is None and self.formulation == "lifted"
+        own = solver is None and lifted
         if own and (lifted_size(job) > MOST_LIFTED or is_large(job)):
             start = job.best or ended.policies
             ascent.bound_by_ascent(job, start, ended.prices, tolerance=job.budget.gap / 10)
         if own and job.best is not None and lifted_size(job) > _WITHIN_REACH:
             return "too large for a search"
-        if self.formulation == "paper":
-            reason = _hand_over(job, job.program, job.solver or Scip())
+        if lifted:
+            reason = _search_milp(job) if _is_milp(job) else _search_lifted(job)
         else:
-            reason = _search_milp(job) if is_milp else _search_lifted(job)
+            reason = _hand_over(job, job.program, solver or Scip())
         centre.recentre(job, unless=centred)
         return reason
 

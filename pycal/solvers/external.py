@@ -3,6 +3,7 @@
 import io
 import math
 import os
+import time
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ _MIXED_INTEGER = frozenset({"linear", "integer"})
 _CONTINUOUS = frozenset({"linear", "conic", "nonlinear"})
 _ANYTHING = _MIXED_INTEGER | _CONTINUOUS
 _OFTEN_ABSENT = ("bonmin", "couenne", "knitro")  # Pyomo knows these only where they are installed
+_ROUND_TRIP = 5  # Pyomo's writing and reading take about so many times as long as `restate`
 _STOPPED = {
     "maxTimeLimit": "time limit",
     "globallyOptimal": "optimal",
@@ -87,7 +89,11 @@ class External(Solver):
         return ".".join(map(str, self.interface.version() or ())) or "unknown"
 
     def run(self, program: Program, budget: Budget) -> Outcome:
+        started = time.monotonic()
         model, linear = restate(program), program.kinds == {"linear"}
+        budget = budget.at_most(budget.seconds - _ROUND_TRIP * (time.monotonic() - started))
+        if budget.spent:
+            return Outcome(budget.spent)
         wanted = linear and self.family.has_duals
         model.dual = pyo.Suffix(direction=pyo.Suffix.IMPORT if wanted else pyo.Suffix.LOCAL)
         with LoggingIntercept(io.StringIO(), "pyomo"):

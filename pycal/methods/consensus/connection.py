@@ -36,6 +36,8 @@ def connect(scheduler: Any, workers: int) -> Iterator[Any]:
         with client:
             yield client
     else:
+        # This logger prints tracebacks for ended workers, even after the cluster has closed.
+        logging.getLogger("distributed.batched").setLevel(logging.WARNING)
         with (
             distributed.LocalCluster(
                 n_workers=0,
