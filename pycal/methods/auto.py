@@ -66,8 +66,9 @@ def find_policies(
     descends = job.linear_rows is not None or (
         additions.objective == "mismatch" and not additions.changed
     )
-    # At ε = 1 centrality is idle, so with time enough the LPs of a small problem settle it.
-    if descends and (job.epsilon < 1 or additions or bound_early or is_large(job)):
+    # With time enough, a small problem needs no descent near an earlier result, or at ε = 1.
+    needless = job.instance.resumes or (job.epsilon >= 1 and not additions)
+    if descends and (bound_early or is_large(job) or not needless):
         ended = descend_from_starts(job)
     else:
         ended = descent.Ended(policies.offer_starts(job))
