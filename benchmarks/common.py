@@ -29,16 +29,16 @@ def shared(path):
 
 WINDS = runpy.run_path(str(ROOT / "models/windy_gridworld.py"))["WINDS"]
 PROBLEMS = {
-    "windy-70": lambda: pycal.instances.windy(winds=WINDS),
-    "windy-70-noisy": lambda: pycal.instances.windy(winds=WINDS, noise=0.1, discount=0.9),
+    "windy-paper": lambda: pycal.instances.windy(winds=WINDS),
+    "windy-paper-noisy": lambda: pycal.instances.windy(winds=WINDS, noise=0.1, discount=0.9),
     "windy-20": lambda: pycal.instances.windy(4, 5, 3, discount=0.95),
     "windy-100000": lambda: pycal.instances.windy(250, 400, 4, seed=4),
     "bus-engines": lambda: pycal.read_problem(shared("data/bus-engines")),
 }
 SMALL_CASES = [
     *product(["windy-12", "windy-20"], [0.3, 0.1]),
-    *product(["windy-70"], [1, 0.6, 0.4, 0.2, 0.1, 0]),
-    *product(["windy-70-noisy", "random-30", "random-30-features"], [0.2]),
+    *product(["windy-paper"], [1, 0.6, 0.4, 0.2, 0.1, 0]),
+    *product(["windy-paper-noisy", "random-30", "random-30-features"], [0.2]),
     *product(["bus-engines"], [0.05, 0.01]),
 ]
 

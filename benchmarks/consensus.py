@@ -15,9 +15,9 @@ def accuracy(client):
         "Problem", "ε", "Formulation", "Central value", "Consensus", "Difference", "Time"
     )
     for name, epsilon, form in (
-        ("windy-70", 0.2, "exact"),
+        ("windy-paper", 0.2, "exact"),
         ("bus-engines", 0.01, "exact"),
-        ("windy-70", 0.2, "mccormick"),
+        ("windy-paper", 0.2, "mccormick"),
     ):
         problem, field = (
             common.problem(name, epsilon),

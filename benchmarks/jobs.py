@@ -9,7 +9,7 @@ import pycal
 
 def study(jobs):
     with tempfile.TemporaryDirectory() as folder:
-        problems = {"windy-70": common.problem("windy-70", None)}
+        problems = {"windy-paper": common.problem("windy-paper", None)}
         pycal.compare(problems, [0.1, 0.2], ["auto"], out=folder, repeats=4, jobs=jobs)
 
 

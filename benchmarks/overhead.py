@@ -10,7 +10,7 @@ EPSILONS = (1, 0.8, 0.6, 0.4, 0.2, 0.1)
 
 def solve(method):
     common.load_solvers()
-    problem, reading = common.timed(common.problem, "windy-70", 0.2)
+    problem, reading = common.timed(common.problem, "windy-paper", 0.2)
     result, seconds = common.timed(pycal.solve, problem, method)
     return result.solver_seconds, reading + seconds - result.solver_seconds
 
@@ -21,7 +21,7 @@ def build(name):
 
 
 def main():
-    common.heading("Method on windy-70", "Inside solvers", "All other work", "Peak memory")
+    common.heading("Method on windy-paper", "Inside solvers", "All other work", "Peak memory")
     for method in ("mccormick", "local", "auto"):
         (inside, outside), memory = common.apart(solve, method)
         common.row(f"`{method}`", f"{inside:.2f} s", f"{outside:.2f} s", f"{memory:.0f} MB")
@@ -32,7 +32,7 @@ def main():
 
     common.load_solvers()
     common.heading("Problem", "Six solves", "One sweep", "Share")
-    for name in ("windy-70", "random-30"):
+    for name in ("windy-paper", "random-30"):
         problem = common.problem(name, None)
         separate = sum(common.timed(pycal.solve, problem, epsilon=e)[1] for e in EPSILONS)
         together = common.timed(pycal.sweep, problem, EPSILONS)[1]

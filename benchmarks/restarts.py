@@ -6,7 +6,7 @@ import pyomo.environ as pyo
 
 import pycal
 
-CASES = (("windy-70", 0.2, "down", 3.0, 2.1), ("bus-engines", 0.05, "replace", 0.8, 0.53))
+CASES = (("windy-paper", 0.2, "down", 3.0, 2.1), ("bus-engines", 0.05, "replace", 0.8, 0.53))
 
 
 def with_budget(problem, action):
