@@ -18,7 +18,7 @@ Ask = Callable[[str, Callable[[int], tuple]], list[Any]]
 _SETTLE_EVERY = 10  # rounds between those in which the sites solve their exact LPs
 _AGREED = 1e-4  # the copies agree once they are this near the centre, and it moves no further
 # Where one of those two distances is so many times the other, a state's penalty changes by this
-# factor, within these limits. They were tuned on windy-70 and the bus records.
+# factor, within these limits. They were tuned on benchmarks/consensus.py.
 _IMBALANCE, _ADAPT, _PENALTIES = 5, 1.5, (1e-3, 1e5)
 
 
