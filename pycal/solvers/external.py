@@ -3,7 +3,6 @@
 import io
 import math
 import os
-import time
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +26,7 @@ _MIXED_INTEGER = frozenset({"linear", "integer"})
 _CONTINUOUS = frozenset({"linear", "conic", "nonlinear"})
 _ANYTHING = _MIXED_INTEGER | _CONTINUOUS
 _OFTEN_ABSENT = ("bonmin", "couenne", "knitro")  # Pyomo knows these only where they are installed
-_ROUND_TRIP = 5  # Pyomo's writing and reading take about so many times as long as `restate`
+_SECONDS_PER_ENTRY = 1e-5  # for Pyomo to write a model and read the answer, on benchmarks/limits.py
 _STOPPED = {
     "maxTimeLimit": "time limit",
     "globallyOptimal": "optimal",
@@ -89,9 +88,8 @@ class External(Solver):
         return ".".join(map(str, self.interface.version() or ())) or "unknown"
 
     def run(self, program: Program, budget: Budget) -> Outcome:
-        started = time.monotonic()
         model, linear = restate(program), program.kinds == {"linear"}
-        budget = budget.at_most(budget.seconds - _ROUND_TRIP * (time.monotonic() - started))
+        budget = budget.at_most(budget.seconds - _SECONDS_PER_ENTRY * program.matrix.nnz)
         if budget.spent:
             return Outcome(budget.spent)
         wanted = linear and self.family.has_duals
@@ -136,7 +134,7 @@ class External(Solver):
         if not math.isfinite(budget.seconds):
             return settings | {"options": options}
         # GLPK takes whole seconds. Pyomo's own limit kills an executable, which loses its work.
-        seconds = math.ceil(budget.seconds) if "glpk" in self.name else max(budget.seconds, 0.01)
+        seconds = max(int(budget.seconds), 1) if "glpk" in self.name else max(budget.seconds, 0.01)
         if family.time_option:
             seconds = min(seconds, literal(options.get(family.time_option, seconds)))
             return settings | {"options": options | {family.time_option: seconds}}
