@@ -63,6 +63,7 @@ class Descent:
     ) -> None:
         self._stack, self.region = stack, region
         self._rows = rows = rows or LinearRows.weighted_sum(stack.weights, stack.available.size)
+        self._on_centre = abs(rows.centre[1:])  # the sizes of the constraints' coefficients
         self.current, self._previous = self._visit(start), start
         features = float(abs(stack.features).max()) or 1.0
         visits = max(stack.expert.sum(axis=2).mean(), 1 / stack.shape[1])
@@ -176,7 +177,7 @@ class Descent:
         total = mass.sum(axis=0)
         centre, stiffness = np.zeros(stack.shape[1:]), np.zeros(len(total))
         if rows.centre.nnz:
-            centre, sizes = (prices @ rows.centre).reshape(centre.shape), abs(rows.centre[1:])
+            centre, sizes = (prices @ rows.centre).reshape(centre.shape), self._on_centre
             bend = self._penalty.stiffness[1:] * sizes.sum(axis=1) @ sizes
             stiffness = bend.reshape(centre.shape).max(axis=1)
         return Slope(values, mass / total, centre / total[:, None], stiffness / total)

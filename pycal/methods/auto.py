@@ -63,12 +63,10 @@ def find_policies(
     additions = job.additions
     if solver is not None and not additions.integers:
         solver.check(job.program)
-    descends = job.linear_rows is not None or (
-        additions.objective == "mismatch" and not additions.changed
-    )
     # With time enough, a small problem needs no descent near an earlier result, or at ε = 1.
     needless = job.instance.resumes or (job.epsilon >= 1 and not additions)
-    if descends and (bound_early or is_large(job) or not needless):
+    wanted = bound_early or is_large(job) or not needless
+    if wanted and (additions.keep_objective or job.linear_rows is not None):
         ended = descend_from_starts(job)
     else:
         ended = descent.Ended(policies.offer_starts(job))

@@ -59,6 +59,11 @@ class Additions:
         """Whether the built-in centrality is whole, and nothing else uses its products."""
         return not (self.changed or self.nonlinear_rows or self.objective == "nonlinear")
 
+    @property
+    def keep_objective(self) -> bool:
+        """Whether the objective is a weighted sum of the mismatches, with no block changed."""
+        return self.objective == "mismatch" and not self.changed
+
     def example(self) -> str | None:
         """One addition, in words for a message."""
         kinds = {

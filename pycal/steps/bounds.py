@@ -25,8 +25,10 @@ def prove_floor(job: Job) -> None:
     stack = job.instance.stack
     if job.additions.objective == "nonlinear":
         job.prove(range_of(the_objective(job.model).expr)[0], "the variables' ranges")
-    ours = job.additions.objective == "mismatch" and not job.additions.changed
-    if ours and not stack.project_weights(np.zeros(len(stack.target))).any():
+    if (
+        job.additions.keep_objective
+        and not stack.project_weights(np.zeros(len(stack.target))).any()
+    ):
         job.prove(Bound(0.0, "the floor", up_to_epsilon=math.inf))
 
 
