@@ -2,6 +2,7 @@
 
 import json
 import multiprocessing
+import re
 import runpy
 import subprocess
 import sys
@@ -14,7 +15,6 @@ from itertools import product
 from pathlib import Path
 
 import pycal
-from pycal.studies.run import peak_megabytes
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -98,7 +98,9 @@ def run_in(root, script, function, *arguments):
 
 
 def _with_peak(function, *arguments):
-    return function(*arguments), peak_megabytes()
+    """The peak is read here, and not by pycal, as the package may be that of an earlier commit."""
+    value = function(*arguments)
+    return value, int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
 def heading(*names):

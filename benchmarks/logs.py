@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import pycal
-from pycal.studies.run import peak_megabytes
+from pycal.studies.benchmark.worker import peak_megabytes
 
 MONTHS = 100
 

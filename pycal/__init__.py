@@ -5,16 +5,16 @@ from importlib.metadata import version as _version
 from pycal import instances, plots, simulation
 from pycal.blocks import build_model
 from pycal.data import Environment, Problem, Result
+from pycal.engine.solve import solve
 from pycal.errors import InputError
 from pycal.evaluation import evaluate, simulate
 from pycal.files.gymnasium import from_gymnasium
 from pycal.files.logs import from_logs
-from pycal.files.read import read_problem
-from pycal.files.results import read_result
-from pycal.files.write import write_problem
+from pycal.files.problem_read import read_problem
+from pycal.files.problem_write import write_problem
+from pycal.files.result_folder import read_result
+from pycal.inverse import infer_cost
 from pycal.methods.consensus.method import solve_sites
-from pycal.methods.infer_cost import infer_cost
-from pycal.solving.solve import solve
 from pycal.studies import bootstrap, choose_epsilon, compare, report, sweep
 
 __version__ = _version("pycal")

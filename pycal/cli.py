@@ -9,20 +9,20 @@ from typing import Any
 
 import pycal
 from pycal.blocks.model import problem_of
-from pycal.data.layout import Layout
-from pycal.data.prediction import state_columns
+from pycal.engine.export import export
+from pycal.engine.method import find_method
 from pycal.errors import unknown
 from pycal.files.logs import ROLES
-from pycal.files.read import read_cost
-from pycal.files.results import check_result_folder, holds_policies
+from pycal.files.problem_read import read_cost
+from pycal.files.result_folder import check_result_folder, holds_policies
 from pycal.files.source import is_log, read_source
-from pycal.files.tables import Wanted, read_table, write_csv
+from pycal.files.spreadsheets import Wanted, read_table, write_csv
+from pycal.logs.prediction import state_columns
+from pycal.logs.state_encoding import Layout
 from pycal.methods import METHODS, Consensus
 from pycal.solvers import installed_solvers
-from pycal.solving.export import export
-from pycal.solving.method import find_method
-from pycal.studies.comparison import named_sources
-from pycal.studies.tradeoff import check_sweep_folder
+from pycal.studies.benchmark.comparison import named_sources
+from pycal.studies.sweeps import check_sweep_folder
 
 _SOURCE = "a log file, a problem folder, or a Python file whose build() gives a problem or model"
 

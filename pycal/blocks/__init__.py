@@ -4,12 +4,13 @@ Each `add_` function fills a block that you give it, in pycal's model or in your
 """
 
 from pycal.blocks import ball, box, simplex  # noqa: F401  (these register the cost classes)
-from pycal.blocks.centrality import add_centrality, add_deviation
+from pycal.blocks.centrality import Coupling, add_centrality, add_deviation
 from pycal.blocks.mismatch import add_mismatch
 from pycal.blocks.model import build_model
 from pycal.blocks.occupation import add_occupation, add_policy
 
 __all__ = [
+    "Coupling",
     "add_centrality",
     "add_deviation",
     "add_mismatch",

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from pyomo.common.gc_manager import PauseGC
 from pyomo.core.expr import LinearExpression, MonomialTermExpression
 
-from pycal.clock import check_clock
+from pycal._utils.deadline import check_deadline
 from pycal.data import Dynamics
 
 P = ParamSpec("P")
@@ -40,7 +40,7 @@ def family(block: Any, keys: Iterable[Any], kind: Any = pyo.Constraint, name: st
         component, single = kind(pyo.Any), rule.__code__.co_argcount == 1
         block.add_component(name or rule.__name__, component)
         for key in keys:
-            check_clock()
+            check_deadline()
             component[key] = rule(key) if single else rule(*key)
         return component
 

@@ -8,13 +8,13 @@ import numpy as np
 import pyomo.environ as pyo
 
 from pycal.blocks.algebra import family, pair_states
+from pycal.blocks.metadata import Metadata, find_metadata
 from pycal.blocks.occupation import Policy
-from pycal.blocks.parts import Part, parts_of
 from pycal.errors import InputError
 
 
 @dataclass(eq=False)
-class Coupling(Part):
+class Coupling(Metadata):
     """What a block made by `add_deviation` ties together. Transformations look for these.
 
     Attributes:
@@ -35,7 +35,7 @@ class Coupling(Part):
     @property
     def policy(self) -> Policy | None:
         """The declaration that π_c is a distribution in each state, if `add_policy` made it."""
-        declared = parts_of(self.centre[0].parent_block(), Policy)
+        declared = find_metadata(self.centre[0].parent_block(), Policy)
         return next((each for each in declared if each.variable is self.cross_policy), None)
 
     def active_rows(self) -> list[list[bool]]:
@@ -114,7 +114,7 @@ def add_centrality(block: Any, environment: Any, cross_policy: Any, epsilon: Any
     def lower(s: Hashable, a: Hashable) -> Any:
         return deviation[s, a] + radius[s] * visits[s] >= 0
 
-    coupling = parts_of(block, Coupling)[0]
+    coupling = find_metadata(block, Coupling)[0]
     coupling.radius = [radius[s] for s, _ in mdp.pairs]
     coupling.optional_rows = [(row, row.expr) for row in (*lower.values(), *upper.values())]
 

@@ -6,13 +6,13 @@ from typing import Any
 import pyomo.environ as pyo
 
 from pycal.blocks.centrality import add_centrality
+from pycal.blocks.metadata import Metadata
 from pycal.blocks.mismatch import add_mismatch
 from pycal.blocks.occupation import add_occupation
-from pycal.blocks.parts import Part
 from pycal.data import Mdp
 
 
-class Deployment(Part):
+class Deployment(Metadata):
     """A block filled by `add_deployed`."""
 
 

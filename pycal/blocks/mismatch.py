@@ -7,11 +7,11 @@ import numpy as np
 import pyomo.environ as pyo
 
 from pycal.blocks.algebra import family, linear_rows
-from pycal.blocks.parts import Part
+from pycal.blocks.metadata import Metadata
 
 
 @dataclass(eq=False)
-class Mismatch(Part):
+class Mismatch(Metadata):
     """A block filled by `add_mismatch`.
 
     Attributes:

@@ -10,9 +10,9 @@ from pyomo.core.base.block import BlockData
 from pycal.blocks.algebra import label_set, without_gc
 from pycal.blocks.centrality import add_centrality
 from pycal.blocks.deployed import add_deployed
+from pycal.blocks.metadata import Metadata, find_metadata
 from pycal.blocks.mismatch import add_mismatch
 from pycal.blocks.occupation import add_occupation, add_policy
-from pycal.blocks.parts import Part, parts_of
 from pycal.data import Problem
 from pycal.errors import InputError
 
@@ -21,7 +21,7 @@ MAX_NONZEROS = 5_000_000
 
 
 @dataclass(eq=False)
-class Assembly(Part):
+class Assembly(Metadata):
     """A model made by `build_model`.
 
     Attributes:
@@ -110,7 +110,7 @@ def problem_of(source: Any) -> Problem:
     """A problem itself, or the one that a model was built from."""
     if isinstance(source, Problem):
         return source
-    found = parts_of(source, Assembly) if isinstance(source, BlockData) else []
+    found = find_metadata(source, Assembly) if isinstance(source, BlockData) else []
     if found and found[0].block is source:
         return found[0].problem
     raise InputError(f"expected a Problem or a model from build_model; got {type(source).__name__}")

@@ -7,16 +7,16 @@ from typing import Any
 import pyomo.environ as pyo
 
 from pycal.blocks.algebra import family, label_set
-from pycal.blocks.parts import Part
+from pycal.blocks.metadata import Metadata
 from pycal.data import Dynamics
 
 
-class Occupation(Part):
+class Occupation(Metadata):
     """A block filled by `add_occupation`."""
 
 
 @dataclass(eq=False)
-class Policy(Part):
+class Policy(Metadata):
     """A variable that `add_policy` made, with rows that make it a distribution in each state."""
 
     variable: pyo.Var

@@ -8,7 +8,7 @@ import pyomo.environ as pyo
 
 from pycal.blocks.algebra import family
 from pycal.data import COST_CLASSES, CostClass, Mdp
-from pycal.evaluation.projection import project
+from pycal.mdp.projection import project
 
 
 @COST_CLASSES.register

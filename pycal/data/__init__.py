@@ -1,13 +1,14 @@
 """Environments, problems and results: frozen, labelled, and checked once on entry."""
 
-from pycal.data.cost_class import COST_CLASSES, CostClass, Shortfall
-from pycal.data.demonstrations import Demonstrations
-from pycal.data.dynamics import Dynamics, Endings
-from pycal.data.environment import Environment
-from pycal.data.mdp import Evidence, Mdp
 from pycal.data.problem import Problem
 from pycal.data.result import Result
 from pycal.data.solution import Bound, Candidate, Solution
+from pycal.logs.demonstrations import Demonstrations
+from pycal.logs.state_encoding import Layout
+from pycal.mdp.cost_class import COST_CLASSES, CostClass, Shortfall
+from pycal.mdp.dynamics import Dynamics, Endings
+from pycal.mdp.environment import Environment
+from pycal.mdp.mdp import Evidence, Mdp
 
 __all__ = [
     "COST_CLASSES",
@@ -19,6 +20,7 @@ __all__ = [
     "Endings",
     "Environment",
     "Evidence",
+    "Layout",
     "Mdp",
     "Problem",
     "Result",

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pycal.data import assembly, derive
-from pycal.data.cost_class import COST_CLASSES
-from pycal.data.environment import Environment
-from pycal.data.experts import ESTIMATORS
-from pycal.data.frozen import FrozenDict, Shared, assign
-from pycal.data.labels import Labels, checked_labels, positions
-from pycal.data.layout import Layout
-from pycal.data.mdp import Evidence, Mdp
+from pycal._utils.frozen import FrozenDict, Shared, assign
+from pycal._utils.labels import Labels, checked_labels, positions
 from pycal.errors import InputError, number, unknown
+from pycal.estimation import assemble, observe
+from pycal.estimation.empirical import ESTIMATORS
+from pycal.logs.state_encoding import Layout
+from pycal.mdp.cost_class import COST_CLASSES
+from pycal.mdp.environment import Environment
+from pycal.mdp.mdp import Evidence, Mdp
 
 _ARGUMENTS = ("environments", "discount", "epsilon", "estimator", "layout", "as_written")
 
@@ -95,14 +95,14 @@ class Problem(Shared):
             )
         labels = {"states": states, "actions": actions}
         stated = {k: None if v is None else checked_labels(k, v) for k, v in labels.items()}
-        reading = derive.Reading(stated["states"], stated["actions"], discount, layout, as_written)
+        reading = observe.Reading(stated["states"], stated["actions"], discount, layout, as_written)
         given = next(iter(environments.values())).transitions is not None
-        derived = derive.given_dynamics if given else derive.estimated_dynamics
+        derived = observe.given_dynamics if given else observe.estimated_dynamics
         observed, notes = derived(environments, reading)
-        own = assembly.derive_features(observed, features, feature_names)
-        experts = assembly.derive_experts(environments, observed, estimator, layout, own)
+        own = assemble.derive_features(observed, features, feature_names)
+        experts = assemble.derive_experts(environments, observed, estimator, layout, own)
         mdps = {
-            name: assembly.assemble(name, observed[name], expert, own, cost)
+            name: assemble.assemble(name, observed[name], expert, own, cost)
             for name, expert in experts.by_name.items()
         }
         first = next(iter(mdps.values()))

@@ -9,14 +9,14 @@ from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 
-from pycal.data.frozen import FrozenDict
-from pycal.data.labels import as_index, positions
-from pycal.data.layout import Layout
-from pycal.data.mdp import Evidence
-from pycal.data.notes import some
-from pycal.data.prediction import predict
+from pycal._utils.frozen import FrozenDict
+from pycal._utils.labels import as_index, positions
 from pycal.data.solution import Bound
 from pycal.errors import InputError, unknown
+from pycal.estimation.notes import some
+from pycal.logs.prediction import predict
+from pycal.logs.state_encoding import Layout
+from pycal.mdp.mdp import Evidence
 
 Status = Literal["optimal", "feasible", "infeasible", "unknown"]
 
@@ -120,7 +120,7 @@ class Result:
         cross policy free to move and any integers fixed. Where the result is no local optimum of
         the model, there are none, and a warning says so.
         """
-        from pycal.solving.round_trip import load_into
+        from pycal.engine.load_solution import load_into
 
         load_into(self, model)
 
@@ -147,7 +147,7 @@ class Result:
 
     def save(self, folder: str | PathLike) -> None:
         """Write the result to a folder, whole or not at all. Other files there are left alone."""
-        from pycal.files.results import write_result
+        from pycal.files.result_folder import write_result
 
         write_result(self, folder)
 

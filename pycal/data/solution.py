@@ -4,9 +4,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pycal.data.dynamics import shares
-from pycal.data.frozen import assign, frozen_array
+from pycal._utils.frozen import assign, frozen_array
 from pycal.errors import InputError
+from pycal.mdp.dynamics import shares
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,8 +1,7 @@
 """Scores, projections and descent: functions on arrays, with no model and no solver."""
 
 from pycal.evaluation.episodes import simulate
-from pycal.evaluation.planning import optimal_policy
-from pycal.evaluation.scores import Evaluation, evaluate
-from pycal.evaluation.visits import paper_bounds, tight_bounds
+from pycal.evaluation.scores import Evaluation, evaluate, optimal_policy
+from pycal.mdp.visit_bounds import paper_bounds, tight_bounds
 
 __all__ = ["Evaluation", "evaluate", "optimal_policy", "paper_bounds", "simulate", "tight_bounds"]

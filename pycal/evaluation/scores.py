@@ -9,12 +9,12 @@ import pandas as pd
 import scipy.sparse as sp
 from scipy.sparse.csgraph import dijkstra
 
+from pycal._utils.labels import aligned, as_index, positions
 from pycal.data import Dynamics, Problem, Result
-from pycal.data.derive import blaming
-from pycal.data.dynamics import checked_policy
-from pycal.data.labels import aligned, as_index, positions
 from pycal.errors import InputError, count, unknown
+from pycal.estimation.observe import blaming
 from pycal.evaluation.transfer import fit_policy
+from pycal.mdp.dynamics import checked_policy
 
 CROSS_POLICY = "cross policy"
 MAX_CAP = 100_000
@@ -174,3 +174,16 @@ def _journey(dynamics: Dynamics, policy: np.ndarray, goals: list, cap: int) -> t
         arrived += float(arrives @ mass)
         mass = moves @ mass
     return steps, min(arrived, 1)
+
+
+def optimal_policy(dynamics: Dynamics, cost: Any) -> tuple[np.ndarray, np.ndarray]:
+    """A deterministic optimal policy and its action values Q, by policy iteration.
+
+    Args:
+        dynamics: One of `problem.mdps`.
+        cost: A table or array `[state, action]`.
+
+    Returns:
+        Two arrays `[state, action]`. Q is infinite for an unavailable action.
+    """
+    return dynamics.plan(dynamics.read_table(cost, "cost"))

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pycal._utils.frozen import frozen_array
+from pycal._utils.labels import checked_labels, positions
 from pycal.data import Mdp
-from pycal.data.dynamics import ROUNDING, checked_policy, shares
-from pycal.data.frozen import frozen_array
-from pycal.data.labels import checked_labels, positions
-from pycal.data.layout import Layout
 from pycal.errors import InputError
+from pycal.logs.state_encoding import Layout
+from pycal.mdp.dynamics import ROUNDING, checked_policy, shares
 
 
 def fit_policy(

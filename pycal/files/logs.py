@@ -13,15 +13,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pycal._utils.frozen import FrozenDict
+from pycal._utils.labels import in_numeric_order, positions
 from pycal.data import Environment, Problem
-from pycal.data.demonstrations import Demonstrations, in_order
-from pycal.data.frozen import FrozenDict
-from pycal.data.labels import in_numeric_order, plain, positions
-from pycal.data.layout import Bins, Layout, cells_of, keys_of
-from pycal.data.table import MISSING, Coded, Table
-from pycal.data.timeline import Timeline, in_strides, timeline
 from pycal.errors import InputError, RowError, unknown
-from pycal.files.tables import Wanted, read_table
+from pycal.files.spreadsheets import Wanted, read_table
+from pycal.logs.columns import plain
+from pycal.logs.demonstrations import Demonstrations, in_order
+from pycal.logs.state_encoding import Bins, Layout, cells_of, keys_of
+from pycal.logs.table import MISSING, Coded, Table
+from pycal.logs.timeline import Timeline, in_strides, timeline
 
 ONLY_ENVIRONMENT = "all"
 ROLES = ("environment", "episode", "step", "state", "action", "next_state", "terminated")

@@ -9,8 +9,8 @@ from typing import Any
 
 from pycal.errors import InputError
 from pycal.files.logs import from_logs
-from pycal.files.read import read_problem
-from pycal.files.tables import SUFFIXES
+from pycal.files.problem_read import read_problem
+from pycal.files.spreadsheets import SUFFIXES
 
 
 def is_log(path: str | PathLike) -> bool:

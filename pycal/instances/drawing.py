@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from pycal.data import Problem
-from pycal.data.derive import check_size
 from pycal.errors import count
+from pycal.estimation.observe import check_size
 from pycal.evaluation.episodes import simulate
 
 

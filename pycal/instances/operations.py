@@ -7,8 +7,8 @@ import scipy.sparse as sp
 from scipy.special import gammaln, pdtrc, xlogy
 
 from pycal.data import Environment, Problem
-from pycal.data.derive import check_size
 from pycal.errors import InputError, count
+from pycal.estimation.observe import check_size
 from pycal.instances.drawing import demonstrated, stream
 
 

@@ -7,10 +7,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from pycal.data import Environment, Problem
-from pycal.data.derive import check_size
-from pycal.data.dynamics import shares
 from pycal.errors import count
+from pycal.estimation.observe import check_size
 from pycal.instances.drawing import demonstrated, stream
+from pycal.mdp.dynamics import shares
 
 
 def random_sparse(

@@ -1,5 +1,8 @@
 """The methods, one family a file. Each is an object that carries its settings."""
 
+from pycal.engine.extensions import Additions
+from pycal.engine.job import Job
+from pycal.engine.method import METHODS, Method
 from pycal.methods.auto import Auto
 from pycal.methods.consensus.method import Consensus
 from pycal.methods.first_order import FirstOrder
@@ -7,11 +10,10 @@ from pycal.methods.global_ import Global
 from pycal.methods.inner import Inner
 from pycal.methods.local import Local
 from pycal.methods.relaxation import McCormick, Relaxation
-from pycal.solving.job import Job
-from pycal.solving.method import METHODS, Method
 
 __all__ = [
     "METHODS",
+    "Additions",
     "Auto",
     "Consensus",
     "FirstOrder",

@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 
 from pycal.data import Candidate
+from pycal.engine.job import Job
+from pycal.engine.method import METHODS
+from pycal.methods.bounds import branch_and_cut, relaxations
+from pycal.methods.bounds.lagrangian import SOURCE
 from pycal.methods.first_order import bound_briefly, descend_from_starts
+from pycal.methods.heuristics import nlp, policy_gradient, tie_breaking
+from pycal.methods.heuristics.diving import IntegerSearch
+from pycal.methods.tuning import is_large, lifted_size
 from pycal.solvers import Highs, Ipopt, Scip, Solver
-from pycal.solving.job import Job
-from pycal.solving.method import METHODS
-from pycal.steps import bounds, centre, descent, policies, search
-from pycal.steps.ascent import SOURCE
-from pycal.steps.integers import IntegerSearch
-from pycal.steps.sizes import is_large, lifted_size
 
 MOST_LIFTED = 25_000
 """Up to so many transitions × actions, over all environments, the lifted bound takes seconds."""
@@ -34,27 +35,27 @@ class Auto:
     def run(self, job: Job) -> str | None:
         in_a_hurry = job.budget.seconds < _SECONDS_FOR_SOLVERS
         ended, reason = find_policies(job, job.solver, bound_early=in_a_hurry)
-        centred = centre.recentre(job)
+        centred = tie_breaking.choose_cross_policy(job)
         lifted = lifted_size(job) <= MOST_LIFTED and not (is_large(job) and ended.accepted)
-        if not lifted and all(bound.source != SOURCE for bound in job.ledger.bounds()):
+        if not lifted and all(bound.source != SOURCE for bound in job.incumbent.bounds()):
             bound_briefly(job, ended)
         if not job.done and lifted:
-            search.branch_and_cut(job, brief=True)
+            branch_and_cut.branch_and_cut(job, brief=True)
         elif not job.done and not is_large(job):
-            bounds.bound_by_mccormick(job)
+            relaxations.bound_by_mccormick(job)
         if job.additions.integers and not is_large(job):
             solver = job.solver if job.solver and "integer" in job.solver.kinds else Highs()
-            bounds.bound_by_milp(job, solver, seconds=_SECONDS_FOR_MILP)
+            relaxations.bound_by_milp(job, solver, seconds=_SECONDS_FOR_MILP)
         if job.best is None and not job.done:
             any_point = Scip({"limits/solutions": 1})
-            reason = policies.solve_exact(job, any_point, None, _SECONDS_TO_SEARCH).reason
-        centre.recentre(job, unless=centred)
+            reason = nlp.solve_exact(job, any_point, None, _SECONDS_TO_SEARCH).reason
+        tie_breaking.choose_cross_policy(job, unless=centred)
         return reason if job.best is None or reason == ended.reason else None
 
 
 def find_policies(
     job: Job, solver: Solver | None, bound_early: bool = False
-) -> tuple[descent.Ended, str | None]:
+) -> tuple[policy_gradient.Ended, str | None]:
     """The part of `auto` that finds policies: how descent ended, and why the last step stopped.
 
     Descent comes first, so that at any time limit the policies are as good as `first-order`'s.
@@ -69,8 +70,8 @@ def find_policies(
     if wanted and (additions.keep_objective or job.linear_rows is not None):
         ended = descend_from_starts(job)
     else:
-        ended = descent.Ended(policies.offer_starts(job))
-        bounds.prove_floor(job)
+        ended = policy_gradient.Ended(nlp.offer_starts(job))
+        relaxations.prove_trivial_bound(job)
     if job.done or (is_large(job) and ended.accepted and solver is None):
         return ended, ended.reason
     if bound_early:
@@ -81,17 +82,17 @@ def find_policies(
 def _use_solvers(job: Job, solver: Solver | None, start: Candidate) -> str | None:
     if not job.done and not job.instance.resumes:
         if job.instance.start is not None:
-            policies.solve_at_centre(job, job.instance.start)
-        apart = bounds.solve_apart(job)
+            nlp.solve_for_cross_policy(job, job.instance.start)
+        apart = relaxations.solve_decoupled(job)
         start = job.best or apart or start
     if job.done:
         return None
     if job.program.integer.any() and (solver is None or not job.program.kinds <= solver.kinds):
         IntegerSearch(job, start).run(solver if solver and "nonlinear" in solver.kinds else Ipopt())
         return None
-    before, outcome = job.best, policies.solve_locally(job, solver, start)
+    before, outcome = job.best, nlp.solve_locally(job, solver, start)
     if job.best is before and before is not None and not job.instance.resumes:
-        policies.polish(job)  # Ipopt's barrier forgets its start, and it found a worse optimum
+        nlp.polish(job)  # Ipopt's barrier forgets its start, and it found a worse optimum
     if job.best is not None and not job.done:
-        policies.solve_at_centre(job, job.best)
+        nlp.solve_for_cross_policy(job, job.best)
     return outcome.reason

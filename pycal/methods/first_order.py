@@ -3,10 +3,11 @@
 import time
 from dataclasses import dataclass
 
+from pycal.engine.job import Job
+from pycal.engine.method import METHODS
 from pycal.errors import InputError, number
-from pycal.solving.job import Job
-from pycal.solving.method import METHODS
-from pycal.steps import ascent, bounds, centre, descent, policies
+from pycal.methods.bounds import lagrangian, relaxations
+from pycal.methods.heuristics import nlp, policy_gradient, tie_breaking
 
 _LEAST_SECONDS_TO_BOUND = 1
 
@@ -20,7 +21,7 @@ class FirstOrder:
         tolerance: It stops once progress and the error of smoothing are this small, relatively.
     """
 
-    tolerance: float = descent.TOLERANCE
+    tolerance: float = policy_gradient.TOLERANCE
 
     name = "first-order"
 
@@ -40,22 +41,24 @@ class FirstOrder:
             )
         self.check_solver(job.solver)
         ended = descend_from_starts(job, self.tolerance)
-        centre.recentre(job)
+        tie_breaking.choose_cross_policy(job)
         bound_briefly(job, ended)
         return ended.reason
 
 
-def descend_from_starts(job: Job, tolerance: float = descent.TOLERANCE) -> descent.Ended:
+def descend_from_starts(
+    job: Job, tolerance: float = policy_gradient.TOLERANCE
+) -> policy_gradient.Ended:
     """The cheapest route to good policies."""
-    bounds.prove_floor(job)
-    inherited, start = job.best, policies.offer_starts(job)
+    relaxations.prove_trivial_bound(job)
+    inherited, start = job.best, nlp.offer_starts(job)
     near = job.instance.resumes or start is inherited
-    return descent.improve_by_descent(job, start, tolerance, near)
+    return policy_gradient.improve_by_policy_gradient(job, start, tolerance, near)
 
 
-def bound_briefly(job: Job, ended: descent.Ended) -> None:
+def bound_briefly(job: Job, ended: policy_gradient.Ended) -> None:
     """The pooled bound, in about the time that the policies took. In a tenth of it, it is 0."""
     taken = time.monotonic() - job.watch.started
     if job.budget.seconds > taken / 10:
         seconds = max(taken, _LEAST_SECONDS_TO_BOUND)
-        ascent.bound_by_ascent(job, job.best or ended.policies, ended.prices, seconds)
+        lagrangian.bound_by_ascent(job, job.best or ended.policies, ended.prices, seconds)

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from pycal.engine.job import Job
+from pycal.engine.method import METHODS
 from pycal.solvers import Highs
-from pycal.solving.job import Job
-from pycal.solving.method import METHODS
 
 
 @METHODS.register

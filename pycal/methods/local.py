@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from pycal.solving.job import Job
-from pycal.solving.method import METHODS
-from pycal.steps import bounds, centre, policies
+from pycal.engine.job import Job
+from pycal.engine.method import METHODS
+from pycal.methods.bounds import relaxations
+from pycal.methods.heuristics import nlp, tie_breaking
 
 
 @METHODS.register
@@ -15,8 +16,8 @@ class Local:
     name = "local"
 
     def run(self, job: Job) -> str | None:
-        outcome = policies.solve_locally(job, job.solver, policies.offer_starts(job))
+        outcome = nlp.solve_locally(job, job.solver, nlp.offer_starts(job))
         if job.best is None and not job.done:
-            bounds.bound_by_mccormick(job)
-        centre.recentre(job)
+            relaxations.bound_by_mccormick(job)
+        tie_breaking.choose_cross_policy(job)
         return outcome.reason

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from pycal.blocks.centrality import Coupling
-from pycal.blocks.parts import parts_of
+from pycal.blocks.metadata import find_metadata
+from pycal.engine.job import Job
+from pycal.engine.method import METHODS
 from pycal.errors import InputError, one_of
+from pycal.methods.heuristics import nlp
 from pycal.solvers import Highs
-from pycal.solving.job import Job
-from pycal.solving.method import METHODS
-from pycal.steps import policies
 from pycal.transformations.base import Relaxed
 
 _CENTRES = ("mean", "cross")
@@ -63,7 +63,7 @@ class Relaxation:
 def _relax_and_project(job: Job, choice: str, transformation: str, **options: Any) -> str | None:
     job.watch.activity = "relaxation"
     model = job.transformed(transformation, **options)
-    if len(parts_of(model, Relaxed)) < len(parts_of(model, Coupling)):
+    if len(find_metadata(model, Relaxed)) < len(find_metadata(model, Coupling)):
         raise InputError(f"{transformation} is no relaxation, so its value would be no bound")
     program = job.compile(model)
     outcome = job.solve(program, job.solver or Highs(), job.proving(transformation))
@@ -71,6 +71,6 @@ def _relax_and_project(job: Job, choice: str, transformation: str, **options: An
     if outcome.point is not None:
         relaxed = job.recover(program, outcome.point)
         candidate = relaxed.around_mean(job.instance.stack.weights) if choice == "mean" else relaxed
-        if policies.offer_or_repair(job, candidate) is None and choice == "mean":
-            policies.solve_at_centre(job, relaxed)
+        if nlp.offer_or_repair(job, candidate) is None and choice == "mean":
+            nlp.solve_for_cross_policy(job, relaxed)
     return outcome.reason

@@ -5,10 +5,10 @@ that it returns is unnormalised, as everywhere in pycal.
 """
 
 from pycal.simulation.features import Aggregation, Mixture, MixturePolicy, PairFeatures, per_state
-from pycal.simulation.learn import Learned, learn
-from pycal.simulation.regret import Regret, regret, rollouts
+from pycal.simulation.learning import Learned, learn
 from pycal.simulation.saddle import SaddlePoint, SaddleProblem
 from pycal.simulation.schedules import Adaptive, Paper, theorem_sizes
+from pycal.simulation.scores import Regret, regret, rollouts
 from pycal.simulation.task import Simulator, Task
 
 __all__ = [

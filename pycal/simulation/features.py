@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from pycal.data.dynamics import shares
-from pycal.data.frozen import frozen_matrix
+from pycal._utils.frozen import frozen_matrix
 from pycal.errors import InputError, count
 from pycal.evaluation.episodes import RowSampler
+from pycal.mdp.dynamics import shares
 from pycal.simulation.table import TableSimulator
 from pycal.simulation.task import Policy, Task, checked_batch
 

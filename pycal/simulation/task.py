@@ -6,8 +6,8 @@ from typing import Any, Protocol
 import numpy as np
 import scipy.sparse as sp
 
+from pycal._utils.frozen import frozen_array
 from pycal.data import Environment, Problem
-from pycal.data.frozen import frozen_array
 from pycal.errors import InputError, number
 from pycal.simulation.table import TableSimulator
 

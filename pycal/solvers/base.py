@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from pycal._utils.registry import Registry
 from pycal.errors import InputError
-from pycal.registry import Registry
-from pycal.solvers.checking import run_and_check
-from pycal.solvers.outcome import Budget, Outcome
-from pycal.solvers.program import Program
-from pycal.solvers.scaling import Units
+from pycal.solvers.certify.checking import run_and_check
+from pycal.standard_form.outcome import Budget, Outcome
+from pycal.standard_form.program import Program
+from pycal.standard_form.scaling import Units
 
 
 class Solver(ABC):

@@ -13,14 +13,14 @@ from pyomo.contrib.solver.common.base import SolverBase
 from pyomo.contrib.solver.common.util import NoSolutionError
 from pyomo.opt.base.solvers import OptSolver, UnknownSolver
 
+from pycal._utils.processes import cores
+from pycal._utils.registry import named_settings
 from pycal.blocks.algebra import present_values
-from pycal.data.background import cores
 from pycal.errors import InputError, literal, unknown
-from pycal.registry import named_settings
 from pycal.solvers.base import SOLVERS, Solver
-from pycal.solvers.outcome import Budget, Outcome
-from pycal.solvers.program import Program
-from pycal.solvers.restating import restate
+from pycal.standard_form.outcome import Budget, Outcome
+from pycal.standard_form.program import Program
+from pycal.standard_form.to_pyomo import restate
 
 _MIXED_INTEGER = frozenset({"linear", "integer"})
 _CONTINUOUS = frozenset({"linear", "conic", "nonlinear"})

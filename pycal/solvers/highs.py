@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from pycal.solvers.base import SOLVERS, Solver
-from pycal.solvers.outcome import Budget, Outcome
-from pycal.solvers.program import Program
-from pycal.solvers.warm_lp import WarmLp, quiet_highs
+from pycal.solvers.highs_lp import HighsLp, quiet_highs
+from pycal.standard_form.outcome import Budget, Outcome
+from pycal.standard_form.program import Program
 
 _INTERIOR_POINT_FROM = 20_000  # nonzeros; simplex is slow on the lifted LP of stochastic experts
 _INTEGER_ROUNDS = 20
@@ -33,13 +33,13 @@ class Highs(Solver):
 
     def run(self, program: Program, budget: Budget) -> Outcome:
         if program.integer.any():
-            return _run_with_integers(WarmLp(program, budget, self.options))
+            return _run_with_integers(HighsLp(program, budget, self.options))
         large = program.matrix.nnz > _INTERIOR_POINT_FROM
         options = ({"solver": "ipx"} if large else {}) | self.options
-        return WarmLp(program, budget, options).run_with_cones()
+        return HighsLp(program, budget, options).run_with_cones()
 
 
-def _run_with_integers(lp: WarmLp) -> Outcome:
+def _run_with_integers(lp: HighsLp) -> Outcome:
     """With cones, each MILP chooses the integers, and LPs with those fixed add the tangents."""
     program, box = lp.program, lp.box.copy()
     if not len(program.cones.row):

@@ -9,8 +9,8 @@ import scipy.sparse as sp
 from pycal.errors import InputError, literal
 from pycal.solvers.base import SOLVERS, Solver
 from pycal.solvers.expressions import translate
-from pycal.solvers.outcome import Budget, Outcome
-from pycal.solvers.program import Program
+from pycal.standard_form.outcome import Budget, Outcome
+from pycal.standard_form.program import Program
 
 _DEFAULTS = {"print_level": 0, "sb": "yes", "honor_original_bounds": "yes", "constr_viol_tol": 1e-7}
 _CONE_SHIFT = 2e-8  # Ipopt lets a cone's factor go 1e-8 below its bound of 0

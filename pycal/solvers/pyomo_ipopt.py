@@ -15,10 +15,10 @@ from pyomo.common.collections import ComponentMap
 from pyomo.contrib.solver.common import base, results, solution_loader, util
 from pyomo.contrib.solver.common.factory import SolverFactory
 
-from pycal.solvers.compiler import compile_model
 from pycal.solvers.ipopt import Ipopt, call_ipopt
-from pycal.solvers.outcome import Budget, Outcome
-from pycal.solvers.program import Program
+from pycal.standard_form.compiler import compile_model
+from pycal.standard_form.outcome import Budget, Outcome
+from pycal.standard_form.program import Program
 
 _Condition = results.TerminationCondition
 _CONDITIONS = {

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from pycal.clock import check_clock
+from pycal._utils.deadline import check_deadline
 from pycal.errors import InputError
 from pycal.solvers.base import SOLVERS, Solver
 from pycal.solvers.expressions import translate
-from pycal.solvers.outcome import Budget, Outcome
-from pycal.solvers.program import Program
+from pycal.standard_form.outcome import Budget, Outcome
+from pycal.standard_form.program import Program
 
 _STOPPED = {
     "gaplimit": "optimal",
@@ -115,7 +115,7 @@ def _state(pyscipopt: Any, scip: Any, program: Program) -> list[Any]:
 
     sides = program.row_lower.clip(-infinity), program.row_upper.clip(max=infinity)
     for row, lower, upper in list(zip(rows, *sides, strict=True))[1:]:
-        check_clock()
+        check_deadline()
         scip.addCons(pyscipopt.ExprCons(row, lower, upper))
     objective = rows[0] + program.offset
     if program.nonlinear[0]:

@@ -3,8 +3,8 @@
 import pyomo.environ as pyo
 
 from pycal.solvers.base import Solver
-from pycal.solvers.compiler import compile_model
-from pycal.solvers.outcome import Budget
+from pycal.standard_form.compiler import compile_model
+from pycal.standard_form.outcome import Budget
 
 
 def try_out(solver: Solver) -> None:

@@ -7,11 +7,11 @@ import numpy as np
 import pyomo.environ as pyo
 
 from pycal.blocks.centrality import Coupling
+from pycal.blocks.metadata import Metadata, find_metadata, refuse_edits
 from pycal.blocks.model import problem_of
-from pycal.blocks.parts import Part, parts_of, refuse_edits
 from pycal.data import Candidate
-from pycal.data.dynamics import shares
 from pycal.errors import InputError, unknown
+from pycal.mdp.dynamics import shares
 
 Reader = Callable[[Iterable[Any]], np.ndarray]
 """Gives the values of variables at one point; NaN for those that have none."""
@@ -19,7 +19,7 @@ Reader = Callable[[Iterable[Any]], np.ndarray]
 _SOLVER_NOISE = 1e-10  # a state with fewer visits at a solver's point is not visited
 
 
-class Replacement(Part):
+class Replacement(Metadata):
     """A block that a transformation has put in the place of the exact centrality."""
 
 
@@ -66,7 +66,7 @@ def refuse_options(others: dict[str, Any], *valid: str) -> None:
 
 def require_exact(model: Any) -> None:
     """Refuse a model that is already transformed, or whose built-in rows were edited."""
-    if parts_of(model, Replacement):
+    if find_metadata(model, Replacement):
         raise InputError(
             "the model is already transformed, and the exact model is needed here; transform "
             "a copy with create_using, or solve this one with a Pyomo solver"
@@ -81,7 +81,7 @@ def replace_products(model: Any) -> list[Coupling]:
     with the variables `relaxation.product[s, a]`; the relaxation adds its rows there.
     """
     require_exact(model)
-    couplings = parts_of(model, Coupling)
+    couplings = find_metadata(model, Coupling)
     for coupling in couplings:
         block = coupling.block.relaxation = pyo.Block()
         block.product = pyo.Var(coupling.environment.pairs, within=pyo.NonNegativeReals)

@@ -11,11 +11,11 @@ from pyomo.core.expr import identify_variables
 from pycal.blocks.algebra import family, label_set, without_gc
 from pycal.blocks.centrality import Coupling, share_bounds
 from pycal.blocks.deployed import Deployment
+from pycal.blocks.metadata import find_metadata
 from pycal.blocks.model import problem_of
-from pycal.blocks.parts import parts_of
 from pycal.data import Candidate
-from pycal.data.dynamics import UNVISITED, shares
 from pycal.errors import InputError
+from pycal.mdp.dynamics import UNVISITED, shares
 from pycal.transformations import base
 
 
@@ -34,10 +34,10 @@ class InnerApproximation(base.Reformulation):
     def _apply_to(self, model: Any, **others: Any) -> None:
         base.refuse_options(others)
         base.require_exact(model)
-        couplings = parts_of(model, Coupling)
+        couplings = find_metadata(model, Coupling)
         if not couplings or not all(coupling.radius for coupling in couplings):
             raise InputError("pycal.inner only approximates the built-in centrality constraint")
-        if parts_of(model, Deployment):
+        if find_metadata(model, Deployment):
             raise InputError("pycal.inner has no cross policy, so it cannot honour model.deployed")
         if model.component("inner") is not None:
             raise InputError("pycal.inner adds a block called inner; rename the model's own")

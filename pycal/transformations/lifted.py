@@ -16,18 +16,18 @@ import pyomo.environ as pyo
 from pycal.blocks import add_policy
 from pycal.blocks.algebra import family, label_set, without_gc
 from pycal.blocks.centrality import Coupling
+from pycal.blocks.metadata import Metadata, find_metadata
 from pycal.blocks.mismatch import Mismatch
-from pycal.blocks.parts import Part, parts_of
 from pycal.data import Candidate, Mdp
-from pycal.data.dynamics import Pair
-from pycal.evaluation.visits import tight_bounds
+from pycal.mdp.dynamics import Pair
+from pycal.mdp.visit_bounds import tight_bounds
 from pycal.transformations import base
-from pycal.transformations.factors import Factors
+from pycal.transformations.lifted_factors import Factors
 from pycal.transformations.mccormick import add_envelope
 
 
 @dataclass(eq=False)
-class Lifting(Part):
+class Lifting(Metadata):
     """A `relaxation` block that `pycal.lifted` filled, and the terms that its rows are made of.
 
     Attributes:
@@ -82,7 +82,7 @@ class LiftedRelaxation(base.Reformulation):
     @without_gc
     def _apply_to(self, model: Any, lean: bool = False, **others: Any) -> None:
         base.refuse_options(others, "lean")
-        mismatches = {id(each.environment): each.block for each in parts_of(model, Mismatch)}
+        mismatches = {id(each.environment): each.block for each in find_metadata(model, Mismatch)}
         for coupling in base.replace_products(model):
             mdp, mismatch = coupling.environment.mdp, mismatches.get(id(coupling.environment))
             shortfalls = () if mismatch is None else mdp.cost.shortfalls(mismatch, mdp)
@@ -101,7 +101,9 @@ class LiftedRelaxation(base.Reformulation):
     def recover(self, model: Any, read: base.Reader) -> Candidate:
         """The explicit policies, which unlike μ / y already fit the cross policy."""
         candidate = super().recover(model, read)
-        explicit = {id(each.coupling.environment): each.block for each in parts_of(model, Lifting)}
+        explicit = {
+            id(each.coupling.environment): each.block for each in find_metadata(model, Lifting)
+        }
         policies = candidate.policies.copy()
         for i, block in enumerate(model.environment.values()):
             if id(block) in explicit:

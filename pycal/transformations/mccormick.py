@@ -9,7 +9,7 @@ import pyomo.environ as pyo
 from pycal.blocks.algebra import family, without_gc
 from pycal.blocks.centrality import Coupling, share_bounds
 from pycal.errors import unknown
-from pycal.evaluation.visits import paper_bounds, tight_bounds
+from pycal.mdp.visit_bounds import paper_bounds, tight_bounds
 from pycal.transformations.base import Reformulation, refuse_options, replace_products
 
 

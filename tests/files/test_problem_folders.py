@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 
 import pycal
-from pycal.files import read_source, tables
+from pycal.files import read_source, spreadsheets
 from tests.problems import ROOT, SEEDS, random_problem, script, shared
 
 TRANSITIONS = """environment,state,action,next_state,probability,terminated
@@ -156,7 +156,7 @@ def test_bad_files_are_named(tmp_path, changes, message):
 
 
 def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_BYTES", 100)
+    monkeypatch.setattr(spreadsheets, "MAX_BYTES", 100)
     with pytest.raises(pycal.InputError, match=r"transitions\.csv: it is past the limit"):
         pycal.read_problem(write(tmp_path))
 

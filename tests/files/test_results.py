@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings, strategies
 
 import pycal
-from pycal.files import results
+from pycal.files import result_folder
 from tests.files.test_problem_folders import write
 from tests.problems import opposites
 
@@ -51,7 +51,7 @@ def test_a_failed_save_leaves_the_earlier_result(tmp_path, monkeypatch):
     def fail(*_):
         raise OSError("disk full")
 
-    monkeypatch.setattr(results, "write_csv", fail)
+    monkeypatch.setattr(result_folder, "write_csv", fail)
     with pytest.raises(pycal.InputError, match="disk full"):
         pycal.solve(opposites(0.3), "mccormick").save(tmp_path)
     assert contents(tmp_path) == before

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings, strategies
 
 import pycal
-from pycal.steps import sizes
+from pycal.methods import tuning
 from tests import oracle
 from tests.problems import EPSILONS, SEEDS, machines, random_problem
 
@@ -76,7 +76,7 @@ def extended(problem, extension):
 def test_a_large_model_needs_no_ipopt(monkeypatch, extension):
     model = extended(machines(), extension)
     local = pycal.solve(model, "local")
-    monkeypatch.setattr(sizes, "MOST_PAIRS", 10)
+    monkeypatch.setattr(tuning, "MOST_PAIRS", 10)
     result = pycal.solve(model)
     oracle.check_promises(result, machines(), objective=False)
     assert "pycal.ipopt" not in result.solvers

@@ -61,8 +61,8 @@ def test_a_binary_cross_policy(seed, epsilon):
 
 @pytest.mark.parametrize("linked", [False, True])
 def test_the_search_finds_the_best_threshold_without_the_milp(monkeypatch, linked):
-    monkeypatch.setattr(auto.bounds, "bound_by_milp", lambda *_, **__: None)
-    monkeypatch.setattr(auto.search, "branch_and_cut", lambda *_, **__: None)
+    monkeypatch.setattr(auto.relaxations, "bound_by_milp", lambda *_, **__: None)
+    monkeypatch.setattr(auto.branch_and_cut, "branch_and_cut", lambda *_, **__: None)
     result = pycal.solve(threshold_model(machines(), linked))
     assert result.objective == pytest.approx(best_threshold(machines()), abs=1e-6)
 
@@ -75,7 +75,7 @@ def test_the_bus_records_get_their_best_threshold(monkeypatch):
 
 @pytest.mark.parametrize("solver", ["highs", "scip", pytest.param("cbc", marks=needs("cbc"))])
 def test_a_milp_solver_proves_it(monkeypatch, solver):
-    monkeypatch.setattr(auto.search, "branch_and_cut", lambda *_, **__: None)
+    monkeypatch.setattr(auto.branch_and_cut, "branch_and_cut", lambda *_, **__: None)
     result = pycal.solve(threshold_model(machines()), "global", solver)
     assert result.status == "optimal"
     assert result.objective == pytest.approx(best_threshold(machines()), abs=1e-6)

@@ -8,9 +8,8 @@ import pytest
 from hypothesis import assume, given, settings
 
 import pycal
-from pycal.methods import Global, McCormick
-from pycal.solving import instance
-from pycal.steps import sizes
+from pycal.engine import instance
+from pycal.methods import Global, McCormick, tuning
 from tests import oracle
 from tests.problems import EPSILONS, SEEDS, machines, opposites, random_problem, small_windy
 
@@ -66,7 +65,7 @@ def test_the_search_alone_finds_and_proves_what_scip_does(seed, epsilon):
     assume(abs(scip.objective) > 1e-4)  # at 0 the gap is absolute, and only polishing closes it
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("pycal.methods.global_.find_policies", lambda job, solver: (None, None))
-        patch.setattr("pycal.steps.search.polish", lambda job: None)
+        patch.setattr("pycal.methods.bounds.branch_and_cut.polish", lambda job: None)
         patch.setattr("pycal.methods.global_._TINY", 0)
         ours = pycal.solve(problem, "global", time_limit=20, gap=0.05)
     assert ours.status == "optimal"
@@ -100,7 +99,7 @@ def test_global_proves_a_small_gridworld_and_keeps_its_history():
 
 
 def test_the_search_goes_on_when_nodes_no_longer_fit_in_memory(monkeypatch):
-    monkeypatch.setattr("pycal.search.tree._WARM_BYTES", 0)
+    monkeypatch.setattr("pycal.algorithms.branch_and_cut.tree._WARM_BYTES", 0)
     monkeypatch.setattr("pycal.methods.global_._TINY", 0)
     cold = pycal.solve(machines(), "global", gap=0.05)
     assert cold.status == "optimal"
@@ -208,7 +207,7 @@ def test_the_centre_is_as_good_as_any_on_a_grid_that_fits(seed):
 
 
 def test_auto_leaves_large_problems_to_descent_without_a_model(monkeypatch):
-    monkeypatch.setattr(sizes, "MOST_PAIRS", 10)
+    monkeypatch.setattr(tuning, "MOST_PAIRS", 10)
     model = pycal.build_model(machines())
     assert not pycal.solve(model).solvers
     model.rule = pyo.Constraint(expr=model.cross_policy["wear1", "replace"] ** 2 >= 0.9)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 
 import pycal
-from pycal.solving.instance import Instance
+from pycal.engine.instance import Instance
 from tests import oracle
 from tests.problems import EPSILONS, SEEDS, machines, opposites, random_problem
 

@@ -7,7 +7,7 @@ import pytest
 
 import pycal
 from pycal.cli import main
-from pycal.studies import comparison
+from pycal.studies.benchmark import comparison
 from tests.problems import ROOT, machines, opposites
 
 

@@ -9,8 +9,8 @@ import pytest
 from matplotlib.figure import Figure
 
 from pycal import plots
-from pycal.studies.latex import as_latex
-from pycal.studies.measures import measures, summarise
+from pycal.studies.benchmark.latex import as_latex
+from pycal.studies.benchmark.measures import measures, summarise
 
 NONE = np.nan
 

@@ -4,7 +4,7 @@ import pytest
 import scipy.stats
 
 import pycal
-from pycal.studies import folds
+from pycal.studies.validation import folds
 from tests.problems import machines, opposites
 
 

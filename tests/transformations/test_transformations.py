@@ -6,7 +6,7 @@ from pyomo.core.expr import identify_variables
 
 import pycal
 from pycal.blocks.algebra import set_values
-from pycal.evaluation.projection import Leeway, within
+from pycal.mdp.projection import Leeway, within
 from pycal.solvers import Highs, compile_model
 from pycal.transformations import transformation
 from tests import oracle

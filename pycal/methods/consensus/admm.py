@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from pycal.data import Bound, Solution
-from pycal.data.dynamics import shares
-from pycal.evaluation.projection import Leeway, fitting_centres, project
+from pycal.engine.incumbent import Incumbent
+from pycal.engine.monitor import Monitor
+from pycal.mdp.dynamics import shares
+from pycal.mdp.projection import Leeway, admissible_cross_policies, project
 from pycal.methods.consensus.site import Agreement
-from pycal.solving.ledger import Ledger
-from pycal.solving.watch import Watch
 
 Ask = Callable[[str, Callable[[int], tuple]], list[Any]]
 """Calls one method of every `Site`, with the arguments for each site's number."""
@@ -23,9 +23,14 @@ _IMBALANCE, _ADAPT, _PENALTIES = 5, 1.5, (1e-3, 1e5)
 
 
 def negotiate(
-    ask: Ask, ledger: Ledger, watch: Watch, uniform: np.ndarray, agreement: Agreement, rounds: int
+    ask: Ask,
+    incumbent: Incumbent,
+    watch: Monitor,
+    uniform: np.ndarray,
+    agreement: Agreement,
+    rounds: int,
 ) -> str:
-    """Run ADMM, and give the ledger the best policies and bounds met on the way. Say why it ended.
+    """Run ADMM, record the best policies and bounds met on the way, and say why it ended.
 
     States differ in weight by orders of magnitude, so each has its own penalty. It rises where the
     copies stay apart, and falls where they agree but the centre keeps moving.
@@ -42,18 +47,18 @@ def negotiate(
 
     def settle() -> None:
         policies, scores = zip(*ask("respond", lambda _: (centre, budget.seconds)), strict=True)
-        ledger.keep(Solution(np.array(policies), centre, objective=sum(scores)))
+        incumbent.keep(Solution(np.array(policies), centre, objective=sum(scores)))
 
     def prove() -> None:
         """Weak duality holds for any prices that sum to 0 over the sites, converged or not."""
         bounds = ask("bound", lambda i: (prices[i] - prices.mean(axis=0), budget.seconds))
         if None not in bounds:
-            ledger.prove(Bound(sum(bounds), "the sites' prices", agreement.epsilon))
+            incumbent.prove(Bound(sum(bounds), "the sites' prices", agreement.epsilon))
 
     settle()
     prove()
     for number in range(1, rounds + 1):
-        if ledger.settled or budget.spent:
+        if incumbent.settled or budget.spent:
             break
         watch.activity = f"round {number}"
         copies, previous = propose(), centre
@@ -76,21 +81,23 @@ def negotiate(
 
 
 def choose_centre(
-    ask: Ask, ledger: Ledger, available: np.ndarray, epsilon: float, weights: list[float]
+    ask: Ask, incumbent: Incumbent, available: np.ndarray, epsilon: float, weights: list[float]
 ) -> float:
     """Take the agreed centre or, if better, the nearest fit to the mean; return its score.
 
     A search among all centres that fit would need each site's gradients, which reveal more.
     """
-    best = ledger.best
+    best = incumbent.best
     assert best is not None
     visited = (best.policies != best.centre).any(axis=2)  # elsewhere a policy may be a mere copy
-    box = fitting_centres(best.policies, np.ones_like(visited), Leeway(epsilon, epsilon), available)
+    box = admissible_cross_policies(
+        best.policies, np.ones_like(visited), Leeway(epsilon, epsilon), available
+    )
     total = np.tensordot(weights, best.policies * visited[..., None], 1)
     mean = project(shares(total, best.centre), *box)
     agreed = sum(ask("score", lambda _: (best.centre,)))
     fitted = sum(ask("score", lambda _: (mean,)))
     if fitted < agreed:
         policies = ask("follow", lambda i: (best.policies[i], mean))
-        ledger.exchange(Solution(np.array(policies), mean, objective=best.objective))
+        incumbent.exchange(Solution(np.array(policies), mean, objective=best.objective))
     return min(agreed, fitted)

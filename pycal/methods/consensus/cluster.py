@@ -10,7 +10,7 @@ from functools import partial
 from operator import methodcaller
 from typing import Any
 
-from pycal.clock import check_clock
+from pycal._utils.deadline import check_deadline
 from pycal.data import Problem
 from pycal.errors import InputError, import_extra
 from pycal.methods.consensus.site import Agreement, Site
@@ -58,7 +58,7 @@ class Sites:
         answers: dict[int, Any] = {}
         deaths, waiting_since = [0] * len(self._names), time.monotonic()
         while pending := [i for i in range(len(self._names)) if i not in answers]:
-            check_clock()
+            check_deadline()
             if not self._connected():
                 raise SchedulerLost
             if starting := [i for i in pending if i not in futures]:

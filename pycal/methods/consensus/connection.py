@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from pycal.clock import check_clock
+from pycal._utils.deadline import check_deadline
 from pycal.errors import InputError, import_extra
 
 _SECONDS_TO_START = 120
@@ -53,7 +53,7 @@ def connect(scheduler: Any, workers: int) -> Iterator[Any]:
             while len(client.nthreads()) < workers:
                 if time.monotonic() > started + _SECONDS_TO_START:
                     raise ConnectionError("the local workers did not start")
-                check_clock()
+                check_deadline()
                 time.sleep(0.02)
             yield client
 

@@ -10,23 +10,23 @@ from typing import Any
 
 import numpy as np
 
+from pycal._utils.labels import positions
 from pycal.data import Result
-from pycal.data.labels import positions
 from pycal.data.result import RESOLUTION
+from pycal.engine.incumbent import Incumbent
+from pycal.engine.job import Job, required_epsilon
+from pycal.engine.method import METHODS, Method, describe, find_method
+from pycal.engine.monitor import Monitor
+from pycal.engine.scale import objective_unit
+from pycal.engine.solve import conclude
 from pycal.errors import InputError, count, number, one_of
 from pycal.methods.consensus.admm import choose_centre, negotiate
 from pycal.methods.consensus.cluster import SchedulerLost, Sites
 from pycal.methods.consensus.connection import connect
 from pycal.methods.consensus.site import Agreement, Card
+from pycal.methods.heuristics.nlp import offer_experts
+from pycal.methods.heuristics.tie_breaking import choose_cross_policy
 from pycal.solvers import Highs, Ipopt
-from pycal.solving.job import Job, required_epsilon
-from pycal.solving.ledger import Ledger
-from pycal.solving.method import METHODS, Method, describe, find_method
-from pycal.solving.scale import objective_unit
-from pycal.solving.solve import conclude
-from pycal.solving.watch import Watch
-from pycal.steps.centre import recentre
-from pycal.steps.policies import offer_experts
 
 
 @METHODS.register
@@ -65,12 +65,14 @@ class Consensus:
         workers = min(len(sources), os.cpu_count() or 1)
         unit = max(map(objective_unit, sources.values()))
         with self._sites(job.solver, sources, workers, job.watch) as sites:
-            self._negotiate(job.ledger, job.watch, sites, problem.first, job.epsilon, unit)
-        recentre(job)
+            self._negotiate(job.incumbent, job.watch, sites, problem.first, job.epsilon, unit)
+        choose_cross_policy(job)
         return None
 
     @contextmanager
-    def _sites(self, solver: Any, sources: Mapping, workers: int, watch: Watch) -> Iterator[Sites]:
+    def _sites(
+        self, solver: Any, sources: Mapping, workers: int, watch: Monitor
+    ) -> Iterator[Sites]:
         """If the scheduler dies, the block ends, and the watch says so."""
         if solver is not None and getattr(solver, "name", solver) not in ("ipopt", Ipopt.name):
             raise InputError(f"consensus always uses {Ipopt.name}; leave the solver out")
@@ -85,7 +87,13 @@ class Consensus:
                 watch.stopped = "scheduler lost"
 
     def _negotiate(
-        self, ledger: Ledger, watch: Watch, sites: Sites, first: Any, epsilon: float, unit: float
+        self,
+        incumbent: Incumbent,
+        watch: Monitor,
+        sites: Sites,
+        first: Any,
+        epsilon: float,
+        unit: float,
     ) -> None:
         relaxed = self.formulation == "mccormick"
         sites.agreement = Agreement(first.states, first.actions, relaxed, epsilon, unit)
@@ -93,7 +101,7 @@ class Consensus:
         watch.solvers["distributed"] = version("distributed")
         with watch.solving():
             arguments = first.uniform, sites.agreement, self.rounds
-            watch.stopped = negotiate(sites.ask, ledger, watch, *arguments)
+            watch.stopped = negotiate(sites.ask, incumbent, watch, *arguments)
 
 
 def solve_sites(
@@ -116,7 +124,11 @@ def solve_sites(
         folders: Paths as the workers see them. Each holds one environment.
         method: `Consensus`, with any settings.
     """
-    method, watch, ledger = find_method(method), Watch(time_limit, gap), Ledger(gap, RESOLUTION)
+    method, watch, incumbent = (
+        find_method(method),
+        Monitor(time_limit, gap),
+        Incumbent(gap, RESOLUTION),
+    )
     paths = [] if isinstance(folders, str | PathLike) else [str(each) for each in folders]
     if not isinstance(method, Consensus) or not paths:
         raise InputError("sites need a list of folders, and the method consensus")
@@ -128,23 +140,23 @@ def solve_sites(
     sources, score = dict(zip(paths, paths, strict=True)), None
     labels: tuple = (), (), ()
     with (
-        watch.running(ledger, progress),
+        watch.running(incumbent, progress),
         method._sites(solver, sources, len(paths), watch) as sites,
     ):
         cards = sites.ask("card", lambda _: ())
         first = _agreed(dict(zip(paths, cards, strict=True)), with_epsilon=epsilon is None)
         labels = [card.name for card in cards], first.states, first.actions
         epsilon = required_epsilon(first.epsilon if epsilon is None else epsilon)
-        ledger.resolution = min(card.resolution for card in cards)
-        method._negotiate(ledger, watch, sites, first, epsilon, max(card.unit for card in cards))
+        incumbent.resolution = min(card.resolution for card in cards)
+        method._negotiate(incumbent, watch, sites, first, epsilon, max(card.unit for card in cards))
         weights = [card.weight for card in cards]
-        score = choose_centre(sites.ask, ledger, first.uniform > 0, epsilon, weights)
-    if ledger.best is None and watch.stopped == "interrupted":
+        score = choose_centre(sites.ask, incumbent, first.uniform > 0, epsilon, weights)
+    if incumbent.best is None and watch.stopped == "interrupted":
         raise KeyboardInterrupt
     if epsilon is None:
         raise ConnectionError(f"the sites were not reached: {watch.stopped}")
     fields = {"method": describe(method), "epsilon": epsilon, "cross_objective": score}
-    return conclude(ledger, watch, labels, fields)
+    return conclude(incumbent, watch, labels, fields)
 
 
 def _agreed(cards: Mapping[str, Card], with_epsilon: bool) -> Card:

@@ -9,20 +9,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pycal._utils.labels import Labels, positions
 from pycal.data import Candidate, Problem
-from pycal.data.dynamics import UNVISITED, shares
-from pycal.data.labels import Labels, positions
+from pycal.engine.instance import Instance
+from pycal.engine.job import Job
+from pycal.engine.monitor import Monitor
+from pycal.engine.scale import Scale, objective_unit
 from pycal.errors import InputError
-from pycal.files.listing import FILES, find_files
-from pycal.files.read import read_problem
+from pycal.files.problem_listing import FILES, find_files
+from pycal.files.problem_read import read_problem
+from pycal.mdp.dynamics import UNVISITED, shares
+from pycal.methods.bounds.relaxations import solve_decoupled
+from pycal.methods.heuristics.nlp import solve_for_cross_policy
 from pycal.solvers import Budget, Highs, Ipopt, Program
-from pycal.solvers.program import Products
-from pycal.solving.instance import Instance
-from pycal.solving.job import Job
-from pycal.solving.scale import Scale, objective_unit
-from pycal.solving.watch import Watch
-from pycal.steps.bounds import solve_apart
-from pycal.steps.policies import solve_at_centre
+from pycal.standard_form.program import Products
 
 
 class Card(NamedTuple):
@@ -82,7 +82,7 @@ class Site:
 
     def opening(self, seconds: float) -> np.ndarray:
         """The best policy for this environment alone, with empty rows where it never goes."""
-        alone = solve_apart(self._job_for(seconds))
+        alone = solve_decoupled(self._job_for(seconds))
         return self._shared(alone.policies[0] if alone else shares(self.mdp.expert, 0.0, UNVISITED))
 
     def propose(self, target: np.ndarray, penalty: np.ndarray, seconds: float) -> np.ndarray:
@@ -109,7 +109,7 @@ class Site:
         job.offer(expert)
         if self._latest is not None:
             job.offer(replace(job.recover(self._program, self._latest), centre=centre))
-        solve_at_centre(job, expert)
+        solve_for_cross_policy(job, expert)
         assert job.best is not None
         return self._shared(job.best.policies[0]), job.best.objective
 
@@ -140,7 +140,7 @@ class Site:
         return self.job.compile(self.job.model, first=self.job.model.cross_policy.values())
 
     def _job_for(self, seconds: float) -> Job:
-        return Job(self.job.instance, self.job.epsilon, watch=Watch(seconds))
+        return Job(self.job.instance, self.job.epsilon, watch=Monitor(seconds))
 
     def _own(self, table: np.ndarray) -> np.ndarray:
         return table[self._cells][self.mdp.available]

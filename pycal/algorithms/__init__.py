@@ -1,0 +1,1 @@
+"""pycal's own optimisation algorithms. They work on arrays, and none knows a `Job`."""

@@ -1,0 +1,1 @@
+"""Projected policy gradient, with an augmented Lagrangian for linear constraints."""

@@ -1,0 +1,51 @@
+"""Model files for other solvers."""
+
+import re
+from itertools import count
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from pyomo.opt import ProblemFormat
+
+from pycal.engine.instance import Instance
+from pycal.engine.job import Job
+from pycal.errors import InputError, unknown
+from pycal.files.atomic import replacing
+from pycal.standard_form.compiler import compile_model
+
+_FORMATS = {".lp": ProblemFormat.cpxlp, ".mps": ProblemFormat.mps, ".nl": ProblemFormat.nl}
+
+
+def export(
+    source: Any, path: str | PathLike, epsilon: float | None = None, transform: str | None = None
+) -> None:
+    """Write a problem or a model as `.lp`, `.mps` or `.nl`, after a transformation if one is named.
+
+    Names in the first two show the labels, reduced to letters and digits and numbered, so that no
+    label can collide with another or be read as the format's syntax.
+    """
+    path = Path(path)
+    suffix = path.suffix.lower()
+    if suffix not in _FORMATS:
+        raise unknown("file type", path.suffix, _FORMATS)
+    job = Job(Instance(source), epsilon)
+    model = job.model if transform is None else job.transformed(transform)
+    if compile_model(model).general and suffix != ".nl":
+        raise InputError(f"{suffix} files hold linear and quadratic terms only; write an .nl file")
+    serial, names = count(1), {}
+
+    def label(component: Any) -> str:
+        if id(component) not in names:
+            words = re.sub(r"[^A-Za-z0-9]+", "_", component.name).strip("_")
+            names[id(component)] = f"x{next(serial)}_{words[:200]}"
+        return names[id(component)]
+
+    options: dict[str, Any] = {} if suffix == ".nl" else {"labeler": label}
+    if suffix == ".mps":
+        options["skip_objective_sense"] = True  # minimising is the default, and GLPK rejects it
+    with replacing(path.parent, [path.name]) as scratch:
+        file = scratch / path.name
+        model.write(str(file), format=_FORMATS[suffix], io_options=options)
+        if suffix == ".lp":  # SCIP reads no square with spaces in it
+            file.write_text(file.read_text().replace(" ^ 2", "^2"))

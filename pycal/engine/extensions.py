@@ -1,0 +1,239 @@
+"""What a user's model adds to its problem. Methods choose their route by this."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import pyomo.environ as pyo
+from pyomo.common.errors import PyomoException
+from pyomo.contrib.fbbt.fbbt import compute_bounds_on_expr
+from pyomo.core.expr import identify_mutable_parameters, identify_variables
+from pyomo.repn import generate_standard_repn
+
+from pycal.blocks.centrality import Coupling
+from pycal.blocks.deployed import Deployment
+from pycal.blocks.metadata import Metadata, find_metadata
+from pycal.blocks.mismatch import Mismatch
+from pycal.blocks.model import problem_of
+from pycal.blocks.occupation import Occupation, Policy
+from pycal.errors import InputError
+from pycal.standard_form.compiler import the_objective
+
+
+@dataclass(frozen=True, eq=False)
+class Additions:
+    """All the ways in which a model differs from `build_model(problem)`. It is falsy if none.
+
+    Attributes:
+        bounds: Built-in variables that were fixed or given other bounds, and the user's variables
+            whose bounds leave them no value.
+        integers: The variables that are not continuous.
+        linear_rows: The user's linear constraints, unless they are idle.
+        nonlinear_rows: The user's other constraints.
+        changed: Environments whose mismatch or centrality was swapped, or deactivated in any part.
+        objective: `"mismatch"` for a weighted sum of the mismatches; else `"linear"` or
+            `"nonlinear"`.
+        weights: Those of that sum, if they are not the problem's. They are no addition, as they
+            make another plain problem.
+        uses_epsilon: Whether any of these mention ε. If so, a larger ε may allow less.
+        idle_rows: Constraints that their variables' bounds imply. They add nothing.
+        idle_blocks: The parts of `deployed` that nothing uses.
+    """
+
+    bounds: tuple[Any, ...] = ()
+    integers: tuple[Any, ...] = ()
+    linear_rows: tuple[Any, ...] = ()
+    nonlinear_rows: tuple[Any, ...] = ()
+    changed: tuple[Any, ...] = ()
+    objective: Literal["mismatch", "linear", "nonlinear"] = "mismatch"
+    weights: tuple[float, ...] = ()
+    uses_epsilon: bool = False
+    idle_rows: tuple[Any, ...] = ()
+    idle_blocks: tuple[Any, ...] = ()
+
+    @property
+    def need_no_products(self) -> bool:
+        """Whether the built-in centrality is whole, and nothing else uses its products."""
+        return not (self.changed or self.nonlinear_rows or self.objective == "nonlinear")
+
+    @property
+    def keep_objective(self) -> bool:
+        """Whether the objective is a weighted sum of the mismatches, with no block changed."""
+        return self.objective == "mismatch" and not self.changed
+
+    def example(self) -> str | None:
+        """One addition, in words for a message."""
+        kinds = {
+            "the constraint {}": (*self.linear_rows, *self.nonlinear_rows),
+            "the integer variable {}": self.integers,
+            "the bounds of {}": self.bounds,
+            "the changes to {}": self.changed,
+        }
+        found = (words.format(members[0].name) for words, members in kinds.items() if members)
+        return next(found, None if self.objective == "mismatch" else "the model's objective")
+
+    def __bool__(self) -> bool:
+        return self.example() is not None
+
+
+def read_extensions(model: Any, variables: list[Any]) -> Additions:
+    """Compare a model with its problem. Whatever is not known to be built in is an addition."""
+    objective, (parts, changed) = the_objective(model).expr, _built_in_parts(model)
+    deployed = [each.block for each in find_metadata(model, Deployment)]
+    ours = [*parts, *(part for block in deployed for part in _deployed_parts(block))]
+    built_in = {id(row) for part in ours for row, _ in (*part.rows, *part.optional_rows)}
+    original = {id(variable): bounds for part in ours for variable, bounds in part.variables}
+    every = model.component_data_objects(pyo.Constraint, active=True)
+    own = [row for row in every if id(row) not in built_in]
+
+    def mention_epsilon(*expressions: Any) -> bool:
+        return any(p is model.epsilon for e in expressions for p in identify_mutable_parameters(e))
+
+    def is_restricted(variable: Any) -> bool:
+        if mention_epsilon(variable.lower, variable.upper):
+            return True
+        if id(variable) in original:
+            return variable.fixed or variable.bounds != original[id(variable)]
+        return math.isnan(idle_value(variable))
+
+    limits = [limit for each in variables for limit in (each.lower, each.upper)]
+    expressions = objective, *(row.expr for row in own), *limits
+    _refuse_missing_values(model, variables, expressions)
+    uses_epsilon = mention_epsilon(*expressions)
+    weights = None if mention_epsilon(objective) else _weights_in(objective, parts)
+    stated = list(problem_of(model).weights.values())
+    same = weights is None or np.allclose(weights, stated, rtol=1e-13, atol=0)
+    declared = {id(row) for part in find_metadata(model, Metadata) for row, _ in part.rows}
+    idle = {id(r): r for r in own if not uses_epsilon and id(r) not in declared and _is_idle(r)}
+    additions = Additions(
+        bounds=tuple(filter(is_restricted, variables)),
+        integers=tuple(each for each in variables if not each.is_continuous()),
+        linear_rows=tuple(row for row in own if id(row) not in idle and is_linear(row.body)),
+        nonlinear_rows=tuple(row for row in own if not is_linear(row.body)),
+        changed=tuple(changed),
+        objective="mismatch" if weights else "linear" if is_linear(objective) else "nonlinear",
+        weights=() if same else weights or (),
+        uses_epsilon=uses_epsilon,
+        idle_rows=tuple(idle.values()),
+    )
+    return replace(additions, idle_blocks=tuple(_unused(deployed, additions, the_objective(model))))
+
+
+def idle_value(variable: Any) -> float:
+    """The value nearest to 0 that a variable may take, or NaN if there is none."""
+    lower, upper = variable.bounds
+    lower, upper = -math.inf if lower is None else lower, math.inf if upper is None else upper
+    if variable.is_integer():
+        lower, upper = np.ceil(lower), np.floor(upper)
+    value = variable.value if variable.fixed else min(max(0.0, lower), upper)
+    allowed = lower <= value <= upper and (value == round(value) or not variable.is_integer())
+    return float(value) if allowed else math.nan
+
+
+def is_linear(expression: Any) -> bool:
+    """Whether an expression is linear in the variables that are not fixed."""
+    return generate_standard_repn(expression, compute_values=False, quadratic=False).is_linear()
+
+
+def range_of(expression: Any) -> tuple[float, float]:
+    """The least and the most that its variables' bounds allow, by interval arithmetic."""
+    try:
+        least, most = compute_bounds_on_expr(expression)
+    except (ArithmeticError, ValueError, PyomoException):  # the compiler will say what is wrong
+        least = most = None
+    return -math.inf if least is None else least, math.inf if most is None else most
+
+
+def _is_idle(row: Any) -> bool:
+    if not is_linear(row.body):
+        return False
+    least, most = range_of(row.body)
+    return (row.lb is None or row.lb <= least) and (row.ub is None or most <= row.ub)
+
+
+def _built_in_parts(model: Any) -> tuple[list[Metadata], list[Any]]:
+    """The parts that `build_model` makes by default, and the environments that lack some."""
+    parts: list[Metadata] = [
+        p for p in find_metadata(model, Policy) if p.variable is model.cross_policy
+    ]
+    blocks, changed = dict(model.environment.items()), []
+    for name, mdp in problem_of(model).mdps.items():
+        own = find_metadata(blocks[name], Occupation)[:1] if name in blocks else []
+        if not own or own[0].block is not blocks[name] or blocks[name].mdp is not mdp:
+            raise InputError(f"{name} is deactivated or replaced; build the model without it")
+        block = blocks[name]
+        mismatch = [part for part in find_metadata(block, Mismatch) if part.environment is block][
+            :1
+        ]
+        coupling = [
+            part for part in find_metadata(block, Coupling) if _is_default(part, model, block)
+        ]
+        parts += [*own, *mismatch, *coupling[:1]]
+        if not mismatch or not coupling or not np.all(coupling[0].active_rows()):
+            changed.append(block)
+    return parts, changed
+
+
+def _deployed_parts(block: Any) -> list[Metadata]:
+    """Those that `add_deployed` made in this block."""
+    mismatch = [part for part in find_metadata(block, Mismatch) if part.block is block.mismatch]
+    coupling = [part for part in find_metadata(block, Coupling) if part.block is block.centrality]
+    if not coupling or not np.all(coupling[0].active_rows()):
+        raise InputError(f"{block.name}.centrality defines that measure, so it must stay active")
+    return [find_metadata(block, Occupation)[0], *mismatch, *coupling]
+
+
+def _unused(deployed: list[Any], additions: Additions, objective: Any) -> list[Any]:
+    """Those of these blocks, and of their mismatches, that hold nothing that the model uses."""
+    rows = (*additions.linear_rows, *additions.nonlinear_rows, objective) if deployed else ()
+    variables = (each for row in rows for each in identify_variables(row.expr))
+    used = set()
+    for member in (*rows, *variables, *additions.bounds, *additions.integers):
+        while (member := member.parent_block()) is not None:
+            used.add(id(member))
+    return [each for block in deployed for each in (block, block.mismatch) if id(each) not in used]
+
+
+def _is_default(coupling: Coupling, model: Any, environment: Any) -> bool:
+    ours = coupling.environment is environment and coupling.cross_policy is model.cross_policy
+    return ours and all(each is model.epsilon for each in coupling.radius or [None])
+
+
+def _refuse_missing_values(model: Any, variables: list[Any], expressions: Iterable[Any]) -> None:
+    parameters = [each for found in map(identify_mutable_parameters, expressions) for each in found]
+    for each in (*parameters, *(variable for variable in variables if variable.fixed)):
+        if each is not model.epsilon and pyo.value(each, exception=False) is None:
+            raise InputError(f"{each.name} has no value; give it one before solving")
+
+
+def _weights_in(objective: Any, parts: list[Metadata]) -> tuple[float, ...] | None:
+    """The positive weights with which an objective is the sum of all mismatches, if it is.
+
+    They are told by the coefficients, as a model may restate the objective.
+    """
+    mismatches = [part for part in parts if isinstance(part, Mismatch)]
+    whole = len(mismatches) == sum(isinstance(part, Occupation) for part in parts)
+    if not (whole and is_linear(objective) and all(is_linear(part.cost) for part in mismatches)):
+        return None
+    left, weights, rounding = _coefficients(objective), [], defaultdict[int | None, float](float)
+    for part in mismatches:
+        usual, weight = _coefficients(part.cost), part.environment.mdp.weight
+        if lead := max(usual.keys() - {None}, key=lambda key: abs(usual[key]), default=None):
+            weight = left.get(lead, 0.0) / usual[lead]
+        size = abs(weight) * max(map(abs, usual.values()))
+        for key, coefficient in usual.items():
+            left[key] = left.get(key, 0.0) - weight * coefficient
+            rounding[key] += 1e-14 * size
+        weights.append(float(weight))
+    exact = all(abs(rest) <= rounding[key] for key, rest in left.items())
+    return tuple(weights) if exact and min(weights) > 0 else None
+
+
+def _coefficients(expression: Any) -> dict[int | None, float]:
+    """By each variable's `id`, and the constant by `None`."""
+    parts = generate_standard_repn(expression, quadratic=False)
+    by_variable = zip(map(id, parts.linear_vars), parts.linear_coefs, strict=True)
+    return dict([(None, parts.constant), *by_variable])

@@ -1,0 +1,207 @@
+"""What is to be solved, at any ε."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import compress, repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyomo.environ as pyo
+
+from pycal.blocks import build_model
+from pycal.blocks.algebra import present_values, without_gc
+from pycal.blocks.centrality import Coupling
+from pycal.blocks.deployed import Deployment
+from pycal.blocks.metadata import find_metadata
+from pycal.blocks.mismatch import Mismatch
+from pycal.blocks.model import Assembly, problem_of
+from pycal.data import Candidate, Problem
+from pycal.engine.extensions import Additions, idle_value, read_extensions
+from pycal.engine.values import Values, held_measures, held_start
+from pycal.errors import InputError
+from pycal.mdp.stacked import StackedMdp
+from pycal.standard_form.compiler import the_objective
+from pycal.transformations.base import require_exact
+
+
+class _Measured(NamedTuple):
+    """A block that holds a measure, and the blocks that compare it with the expert's."""
+
+    block: Any
+    mismatches: list[Any]
+
+
+def _measured(block: Any) -> _Measured:
+    found = find_metadata(block, Mismatch)
+    return _Measured(block, [each.block for each in found if each.environment is block])
+
+
+class Instance:
+    """A problem, and what the user's model adds to it. The user's own model is never changed.
+
+    Attributes:
+        problem: The data. If a model's objective weighs the mismatches, these are its weights.
+        additions: For a `Problem`, or an untouched model, there are none.
+        stated_epsilon: The ε of the problem or model, if it has one.
+        start: What the values on the user's model suggest, if it has any.
+        resumes: Whether those are the true measures of some policies, as after `load_into`.
+        memory: What steps keep from one ε to the next, to save time. If an extended model
+            `resumes`, it lasts from one solve to the next.
+    """
+
+    @without_gc
+    def __init__(self, source: Any) -> None:
+        self.problem, self.additions = problem_of(source), Additions()
+        self.stated_epsilon, self._stated_weights = self.problem.epsilon, self.problem.weights
+        self._deployed: list[_Measured] = []
+        self.start: Candidate | None = None
+        self.resumes = False
+        self.memory: dict[str, Any] = {}
+        self._source: Any = None if isinstance(source, Problem) else source
+        if self._source is not None:
+            require_exact(source)
+            if the_objective(source).sense != pyo.minimize:
+                raise InputError("pycal minimises; minimise the negative of your objective")
+            self.stated_epsilon = pyo.value(source.epsilon, exception=False)
+            self.additions = read_extensions(self._model, self.variables)
+            added = [*self.additions.linear_rows, *self.additions.nonlinear_rows]
+            find_metadata(self._model, Assembly)[0].added_rows = added
+            self._deployed = [
+                _measured(each.block) for each in find_metadata(self._model, Deployment)
+            ]
+            for each in (*self.additions.idle_rows, *self.additions.idle_blocks):
+                each.deactivate()
+            self.start = held_start(self._model)
+            if weights := self.additions.weights:
+                by_name = dict(zip(self.problem.mdps, weights, strict=True))
+                self.problem = self.problem.replace(weights=by_name)
+            if self.start is not None:
+                true = self.stack.occupations(self.start.filled())
+                self.resumes = np.abs(held_measures(source) - true).sum() <= 1e-6 * true.sum()
+            if self.resumes and self.additions:
+                self.memory = memory_of(source)
+
+    @cached_property
+    def stack(self) -> StackedMdp:
+        """All environments as one system of equations."""
+        return StackedMdp(list(self.problem.mdps.values()))
+
+    @property
+    def held(self) -> np.ndarray:
+        """The values that the user gave to `variables`; NaN for none."""
+        return present_values(self._source.component_data_objects(pyo.Var))
+
+    @cached_property
+    def _model(self) -> Any:
+        return _tracked(build_model(self.problem) if self._source is None else self._source.clone())
+
+    def copy_at(self, epsilon: float) -> Any:
+        """Another copy of the exact model. Building is quicker than cloning, and can be stopped."""
+        if self._source is None:
+            return _tracked(build_model(self.problem.replace(epsilon=epsilon)))
+        return self.model_at(epsilon).clone()
+
+    def model_at(self, epsilon: float) -> Any:
+        """The private copy of the exact model. Nothing but its ε ever changes."""
+        self._model.epsilon.set_value(epsilon)
+        return self._model
+
+    @property
+    def variables(self) -> list[Any]:
+        """Those of the private copy, in the order of `Candidate.values`."""
+        return find_metadata(self._model, Assembly)[0].tracked
+
+    @property
+    def added_rows(self) -> list[Any]:
+        """The user's constraints in the private copy, but for idle ones."""
+        return find_metadata(self._model, Assembly)[0].added_rows
+
+    @cached_property
+    def couplings(self) -> list[Coupling]:
+        """Those of the private copy."""
+        return find_metadata(self._model, Coupling)
+
+    def determined(
+        self, centre: np.ndarray, measures: np.ndarray | None = None
+    ) -> tuple[list, np.ndarray]:
+        """The variables that a cross policy and any measures determine, and their values."""
+        model, available = self._model, self.problem.available
+        known = list(zip(model.cross_policy.values(), centre[available], strict=True))
+        blocks = [(each, each.block.mdp.occupation(centre)) for each in self._deployed]
+        if measures is not None:
+            blocks += zip(map(_measured, model.environment.values()), measures, strict=True)
+        for (block, mismatches), measure in blocks:
+            visits = measure.sum(axis=1)[available.any(axis=1)]
+            known += zip(block.occupation.values(), measure[available], strict=True)
+            known += zip(block.visits.values(), visits, strict=True)
+            residual = block.mdp.residual(measure) / block.mdp.unit
+            for mismatch in mismatches:
+                known += block.mdp.cost.assign(mismatch, residual)
+        return [variable for variable, _ in known], np.array([value for _, value in known], float)
+
+    def cross_objective(self, centre: np.ndarray) -> float:
+        """The cross policy's mismatch everywhere, by the weights that the problem itself states."""
+        mismatches = self.stack.mismatches(self.stack.residual(self.stack.occupations(centre)))
+        return float(mismatches @ list(self._stated_weights.values()))
+
+    def values(self, candidate: Candidate) -> np.ndarray:
+        """A value for each of `variables`: what the policies determine, or else the guess."""
+        measures = self.stack.occupations(candidate.filled())
+        variables, values = self.determined(candidate.centre, measures)
+        known = dict(zip(map(id, variables), values, strict=True))
+        guesses = repeat(np.nan) if candidate.values is None else candidate.values
+        return np.array(list(map(known.get, map(id, self.variables), guesses)))
+
+    def all_values(self, candidate: Candidate) -> np.ndarray:
+        """Likewise, with the value nearest to 0 for a variable that is in no row."""
+        values = self.values(candidate)
+        values[np.isnan(values)] = list(map(idle_value, compress(self.variables, np.isnan(values))))
+        return values
+
+    def description(self) -> Iterator[Any]:
+        """Plain values that say all that the model adds, at any ε. It is for noticing a change."""
+        additions = self.additions
+        if not additions and not additions.weights:
+            return
+        model = self.model_at(0)
+        yield str(the_objective(model).expr)
+        yield [str(row.expr) for row in (*additions.linear_rows, *additions.nonlinear_rows)]
+        yield [row.name for row in model.component_data_objects(pyo.Constraint, active=True)]
+        for each in self.variables:
+            yield (
+                each.name,
+                str(each.lower),
+                str(each.upper),
+                each.is_integer(),
+                each.fixed and str(each.value),
+            )
+        for parameter in model.component_objects(pyo.Param):
+            if parameter.mutable:
+                yield [str(pyo.value(each, exception=False)) for each in parameter.sparse_values()]
+
+    def solved(self, solution: Candidate, epsilon: float) -> Values | None:
+        """What `Result.value` reads, if the user gave a model."""
+        if self._source is None:
+            return None
+        self.model_at(epsilon)
+        return Values(self._source, self.all_values(solution), epsilon)
+
+
+def _tracked(model: Any) -> Any:
+    find_metadata(model, Assembly)[0].tracked = list(model.component_data_objects(pyo.Var))
+    return model
+
+
+class _Memory(dict):
+    """A clone or a pickle of the model starts with none."""
+
+    def __reduce_ex__(self, protocol: Any) -> tuple:
+        return _Memory, ()
+
+
+pyo.Block.register_private_data_initializer(_Memory, __name__)
+
+
+def memory_of(model: Any) -> dict[str, Any]:
+    """A step must check that what it finds here still fits the model."""
+    return model.private_data()

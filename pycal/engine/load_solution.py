@@ -1,0 +1,90 @@
+"""From a result back into a Pyomo model: `Result.load_into`."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+
+from pycal._utils.labels import positions
+from pycal.blocks.algebra import set_values
+from pycal.blocks.model import problem_of
+from pycal.data import Candidate, Problem, Result, Solution
+from pycal.engine.instance import Instance
+from pycal.engine.job import Job
+from pycal.engine.scale import objective_unit
+from pycal.errors import InputError
+from pycal.solvers import Ipopt
+from pycal.standard_form.substitution import substitute
+
+# Multipliers belong to a result if their own point has about its objective, and if the user's rows
+# that have one are tight in the result. Both are shares of what its mismatch costs.
+_SAME_OBJECTIVE, _SLACK = 1e-2, 1e-3
+
+
+def load_into(result: Result, model: Any) -> None:
+    """Give a model the result's ε and values, and fill any `dual` suffix that imports."""
+    if isinstance(model, Problem):
+        raise InputError("load_into needs a model from build_model; got a Problem")
+    policies = _policies_for(problem_of(model), result)
+    variables = list(model.component_data_objects(pyo.Var))
+    values = result._values.of(variables) if result._values else np.full(len(variables), np.nan)
+    suffix = model.component("dual")
+    wants_duals = isinstance(suffix, pyo.Suffix) and suffix.import_enabled()
+    if wants_duals or np.isnan(values).any():
+        job, candidate = Job(Instance(model), result.epsilon), replace(policies, values=values)
+        solution = job.verifier.verify(candidate)
+        if solution is None:
+            warnings.warn(
+                "the result breaks this model: it is only a start, with no duals", stacklevel=3
+            )
+        if np.isnan(values).any():
+            held = replace(candidate, values=np.where(np.isnan(values), job.instance.held, values))
+            values = job.instance.all_values(solution or held)
+        if wants_duals:
+            suffix.clear()
+            suffix.update({} if solution is None else _duals(job, solution, model))
+    model.epsilon.set_value(result.epsilon)
+    set_values(variables, values)
+
+
+def _policies_for(problem: Problem, result: Result) -> Candidate:
+    """The result's policies, in the order of a problem's labels."""
+    if result.cross_policy is None:
+        raise InputError(f"the result has no policies: its status is {result.status}")
+    places, tables = positions(tuple(result.policies), problem.mdps), [*result.policies.values()]
+    if (places < 0).any() or result.cross_policy.shape != problem.available.shape:
+        raise InputError("the model has other environments, states or actions than the result")
+    policies = [problem.first.read_table(tables[place], "the result") for place in places]
+    return Candidate(
+        np.array(policies), problem.first.read_table(result.cross_policy, "the result")
+    )
+
+
+def _duals(job: Job, solution: Solution, model: Any) -> dict[Any, float]:
+    """The multipliers of the exact model at a local optimum, with its integers fixed."""
+    instance, program = job.instance, job.program
+    program = program.starting_at(instance.variables, instance.values(solution))
+    integers = [program.variables[column] for column in np.flatnonzero(program.integer)]
+    program = substitute(program, integers, program.values()[program.integer].round())
+    outcome = job.solve(program, Ipopt.warm() if program.nonlinear.any() else None)
+    if outcome.objective is None or not outcome.stopped.endswith("optimal"):
+        return _none(f"the solver that finds them ended with: {outcome.stopped}")
+    duals = np.zeros(len(program.rows)) if outcome.duals is None else outcome.duals
+    sides = np.where(duals > 0, program.row_lower, program.row_upper)
+    slack = np.nan_to_num(np.abs(program.activity(program.values()) - sides), posinf=0)
+    added = np.isin(list(map(id, program.rows)), list(map(id, instance.added_rows)))
+    steps = abs(instance.stack.score(solution.policies)) / objective_unit(job.problem)
+    size = job.verifier.scale.objective * max(steps, 1)
+    moved = abs(outcome.objective - solution.objective) > _SAME_OBJECTIVE * size
+    if moved or np.abs(duals * slack)[added].sum() > _SLACK * size:
+        return _none(f"the result is no local optimum of this model, as {outcome.objective:.6g} is")
+    found = program.duals_by_row(duals)
+    rows = (each.component_data_objects(pyo.Constraint) for each in (model, job.model))
+    return {row: found.get(id(copy), 0.0) for row, copy in zip(*rows, strict=True) if row.active}
+
+
+def _none(cause: str) -> dict[Any, float]:
+    warnings.warn(f"no duals were loaded: {cause}", stacklevel=5)
+    return {}

@@ -1,0 +1,109 @@
+"""The clock of one solve, Ctrl-C, and the progress line."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from pycal._utils.deadline import until
+from pycal._utils.progress import progress_bar
+from pycal.engine.incumbent import Incumbent
+from pycal.errors import count, number
+from pycal.solvers import Budget, Solver
+
+_OVERTIME = 0.5  # seconds past the time limit or Ctrl-C, after which a step is abandoned
+
+
+class Monitor:
+    """How much time there is, and what it was spent on.
+
+    Attributes:
+        budget: When to stop.
+        activity: What the progress line says is going on.
+        stopped: Why the solve stopped.
+        solver_seconds: The time inside `solving`.
+        solvers: The version of each solver that was used.
+        size: That of the largest program that a solver was given.
+    """
+
+    def __init__(self, time_limit: float | None = None, gap: float = 1e-4, seed: int = 0) -> None:
+        seconds = math.inf if time_limit in (None, math.inf) else number("time_limit", time_limit)
+        self.started = self.ended = time.monotonic()
+        self.budget = Budget(
+            self.started + seconds, number("gap", gap), seed=count("seed", seed, 0)
+        )
+        self.activity, self.stopped = "starting", "finished"
+        self.solver_seconds = 0.0
+        self.solvers: dict[str, str] = {}
+        self.size: dict[str, int] = {}
+
+    @contextmanager
+    def solving(self, solver: Solver | None = None, program: Any = None) -> Iterator[None]:
+        """Count the time inside as spent in a solver: this one on this program, or one of ours."""
+        started, before = time.monotonic(), self.solver_seconds
+        if solver is not None and solver.name not in self.solvers:
+            self.solvers[solver.name] = solver.version()
+        if program is not None:
+            self.size = max(self.size, program.size, key=lambda size: size.get("nonzeros", 0))
+        try:
+            yield
+        finally:
+            self.solver_seconds = before + time.monotonic() - started
+
+    @contextmanager
+    def running(self, incumbent: Incumbent, progress: bool) -> Iterator[None]:
+        """Time a solve. Ctrl-C spends its budget, and a second Ctrl-C ends it at once."""
+        interrupt, deadline = self.budget.interrupt, self.budget.deadline
+
+        def on_interrupt(*_: Any) -> None:
+            nonlocal deadline
+            if interrupt.is_set():
+                raise KeyboardInterrupt
+            interrupt.set()
+            deadline = min(deadline, time.monotonic())
+
+        ours = threading.current_thread() is threading.main_thread()
+        ours &= signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        if ours:
+            signal.signal(signal.SIGINT, on_interrupt)
+        try:
+            with (
+                threadpool_limits(1, "blas"),  # threads only slow these small products down
+                self._showing(incumbent) if progress else nullcontext(),
+                until(lambda: time.monotonic() > deadline + _OVERTIME),
+            ):
+                yield
+        except KeyboardInterrupt:
+            interrupt.set()
+        finally:
+            self.ended = time.monotonic()
+            self.stopped = self.budget.spent or self.stopped
+            if ours:
+                signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    @contextmanager
+    def _showing(self, incumbent: Incumbent) -> Iterator[None]:
+        finished = threading.Event()
+
+        def show() -> None:
+            while not finished.wait(0.25):
+                objective, bound = incumbent.objective, incumbent.lower_bound
+                figures = {"objective {:.6g}": objective, "bound {:.6g}": bound}
+                figures["gap {:.2%}"] = incumbent.open_gap
+                known = [form.format(value) for form, value in figures.items() if value is not None]
+                bar.set_description_str(", ".join([self.activity, *known]), refresh=False)
+                bar.update()
+
+        with progress_bar(True, "", bar_format="{elapsed} {desc}") as bar:
+            display = threading.Thread(target=show, daemon=True)
+            display.start()
+            try:
+                yield
+            finally:
+                finished.set()
+                display.join()

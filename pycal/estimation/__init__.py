@@ -1,0 +1,1 @@
+"""Transitions and experts, estimated from episodes."""

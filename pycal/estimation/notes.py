@@ -1,0 +1,54 @@
+"""What a summary says, in plain words, about how logs were read."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from pycal.logs.demonstrations import Demonstrations
+from pycal.mdp.dynamics import Dynamics
+
+_MOST_NOTES = 3  # of each kind
+
+
+def some(labels: Sequence[Any]) -> str:
+    """The first few labels, and how many more there are."""
+    more = f" and {len(labels) - 3} more" if len(labels) > 3 else ""
+    return "; ".join(map(str, labels[:3])) + more
+
+
+def on_dead_ends(stops: Counter, episodes: int) -> Iterator[str]:
+    """Suggest as an end a state with no way onward, in which many episodes stop."""
+    for state, count in stops.most_common(_MOST_NOTES):
+        if count >= max(3, episodes / 50):
+            yield (
+                f"{count:,} of {episodes:,} episodes stop in the state {state!r}, which has no way "
+                f"onward, so the steps into it are left out. If it ends an episode, say so with "
+                f"ends=[{state!r}] or --end, or mark those steps terminated."
+            )
+
+
+def on_unseen_actions(dynamics: Dynamics) -> Iterator[str]:
+    """Where an action is unavailable only because no log shows it."""
+    unseen = ~dynamics.available & dynamics.available.any(axis=1, keepdims=True)
+    actions = [a for a in np.argsort(-unseen.sum(axis=0), kind="stable") if unseen[:, a].any()]
+    for action in actions[:_MOST_NOTES]:
+        states = [dynamics.states[s] for s in np.flatnonzero(unseen[:, action])]
+        yield (
+            f"The action {dynamics.actions[action]!r} is unavailable in {len(states):,} of "
+            f"{len(dynamics.states):,} states, only because no log shows it there: {some(states)}."
+        )
+    if others := [dynamics.actions[action] for action in actions[_MOST_NOTES:]]:
+        yield f"So are other actions, in fewer states: {some(others)}."
+
+
+def on_skipped_rows(all_logs: Sequence[Demonstrations]) -> Iterator[str]:
+    """How many rows held no decision."""
+    if skipped := sum(logs.skipped for logs in all_logs):
+        yield (
+            f"{skipped:,} of {skipped + sum(map(len, all_logs)):,} rows lack a state or an action, "
+            "and count as no decision. If such rows record an end, name it with ends= or --end."
+        )
+    if lost := sum(logs.lost_endings for logs in all_logs):
+        yield f"{lost:,} episodes end just after a gap, so they count as cut off there."

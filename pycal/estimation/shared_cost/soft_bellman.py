@@ -1,0 +1,120 @@
+"""How experts who plan for a cost, lean by habit and sometimes slip, choose.
+
+Q = −cost + γ P V      V(s) = log mean exp Q(s,·)      π = (1 − λ) softmax(Q − habit) + λ uniform
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from pycal.mdp.dynamics import Dynamics
+from pycal.mdp.linear_system import Flow, FlowSystem
+
+_SETTLED, _MOST_ROUNDS = 1e-7, 50
+
+
+class Plan(NamedTuple):
+    """The soft-optimal V and Q, the policy that they give, and its factorised system."""
+
+    values: np.ndarray
+    action_values: np.ndarray
+    policy: np.ndarray
+    flow: Flow
+
+
+class Planner:
+    """Several environments as one system. Arrays are `[environment, state, action]`."""
+
+    def __init__(self, environments: Sequence[Dynamics]) -> None:
+        first = environments[0]
+        self.shape, self.uniform = (len(environments), *first.shape), first.uniform
+        transitions = sp.block_diag([each.transitions for each in environments], format="csr")
+        self.system = FlowSystem([each.transitions for each in environments], first.discount)
+        self.onward = sp.csr_array(first.discount * transitions)
+        self._backward = sp.csr_array(self.onward.T)
+
+    def softmax(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The distribution over the available actions, and the logarithm of the mean of exp."""
+        scores = np.where(self.uniform > 0, scores, -1e300)
+        top = scores.max(axis=-1, keepdims=True)
+        weights = self.uniform * np.exp(scores - top)
+        total = weights.sum(axis=-1, keepdims=True)
+        level = np.where(total > 0, top + np.log(np.maximum(total, 1e-300)), 0)
+        return weights / np.maximum(total, 1e-300), level[..., 0]
+
+    def plan(self, costs: np.ndarray, near: Plan | None = None) -> Plan:
+        """Soft policy iteration, which is Newton's method on V."""
+        values = np.zeros(self.system.size) if near is None else near.values
+        flow = None if near is None else near.flow
+        for _ in range(_MOST_ROUNDS):
+            action_values = (self.onward @ values).reshape(self.shape) - costs.reshape(self.shape)
+            policy, level = self.softmax(action_values)
+            error = level.ravel() - values
+            if flow is not None and np.abs(error).max() <= _SETTLED + 1e-13 * np.abs(values).max():
+                break
+            flow = self.system.under(policy)
+            values = values + flow.values(error)
+        assert flow is not None
+        return Plan(values, action_values, policy, flow)
+
+    def change(self, plan: Plan, costs: np.ndarray) -> np.ndarray:
+        """How much Q falls for small changes of the costs, which have one more axis."""
+        costs = costs.reshape(*self.shape, -1)
+        by_state = np.einsum("isa,isab->isb", plan.policy, costs).reshape(self.system.size, -1)
+        return costs + (self.onward @ plan.flow.values(by_state)).reshape(costs.shape)
+
+    def change_transposed(self, plan: Plan, weights: np.ndarray) -> np.ndarray:
+        """The transpose of `change`."""
+        arriving = self._backward @ weights.reshape(-1, weights.shape[-1])
+        visits = plan.flow.spread(arriving).reshape(*self.shape[:2], 1, -1)
+        return weights + plan.policy[..., None] * visits
+
+
+class Decisions:
+    """Logged counts as independent measurements with unit variance, of the logits near a fit.
+
+    A state with n actions that was visited gives n − 1 of them. With p the probabilities, the
+    standardised errors of its counts are orthogonal to √p, and a reflection drops that direction.
+
+    Attributes:
+        environment: That of each measurement.
+        errors: The measurements of the counts themselves.
+    """
+
+    def __init__(
+        self, counts: np.ndarray, aimed: np.ndarray, slips: float, uniform: np.ndarray
+    ) -> None:
+        self._shape, self._seen = counts.shape, counts.any(axis=2)
+        self._aimed, counts = aimed[self._seen], counts[self._seen]
+        uniform = np.broadcast_to(uniform, self._shape)[self._seen]
+        chances, visits = (1 - slips) * self._aimed + slips * uniform, counts.sum(axis=1)[:, None]
+        root = np.sqrt(np.where(uniform > 0, chances, 1))
+        self._gain = np.sqrt(visits) * (1 - slips) * self._aimed / root
+        self._pivot = np.arange(len(counts)), uniform.argmax(axis=1)
+        self._mirror = root / (1 + root[self._pivot][:, None])
+        self._kept = uniform > 0
+        self._kept[self._pivot] = False
+        self.environment = np.nonzero(self._seen)[0][np.nonzero(self._kept)[0]]
+        errors = (counts - visits * chances) / (np.sqrt(visits) * root)
+        self.errors = self._reflected(errors[..., None])
+
+    def measure(self, logits: np.ndarray) -> np.ndarray:
+        """The measurements `[measurement, vector]` of small changes of the logits."""
+        logits = logits[self._seen]
+        centred = logits - np.einsum("va,vab->vb", self._aimed, logits)[:, None]
+        return self._reflected(self._gain[..., None] * centred)
+
+    def measure_transposed(self, measurements: np.ndarray) -> np.ndarray:
+        """The transpose of `measure`."""
+        rows = np.zeros((*self._kept.shape, measurements.shape[1]))
+        rows[self._kept] = measurements
+        rows[self._pivot] = -np.einsum("va,vab->vb", self._mirror, rows)
+        rows *= self._gain[..., None]
+        logits = np.zeros((*self._shape, measurements.shape[1]))
+        logits[self._seen] = rows - self._aimed[..., None] * rows.sum(axis=1, keepdims=True)
+        return logits
+
+    def _reflected(self, rows: np.ndarray) -> np.ndarray:
+        return (rows - self._mirror[..., None] * rows[self._pivot][:, None])[self._kept]

@@ -1,0 +1,123 @@
+"""Writing a problem folder."""
+
+import json
+from collections import defaultdict
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from pycal._utils.labels import merged_spellings, positions
+from pycal.data import Environment, Mdp, Problem
+from pycal.errors import InputError
+from pycal.files.atomic import finish_saving, replacing
+from pycal.files.problem_listing import FILES
+from pycal.files.problem_read import FORMAT_VERSION
+from pycal.files.spreadsheets import write_csv
+from pycal.logs.state_encoding import layout_to_json
+from pycal.logs.table import Coded
+
+
+def write_problem(problem: Problem, folder: str | PathLike) -> None:
+    """Write a folder that `read_problem` reads back as the same problem, with labels as text.
+
+    Demonstrations stay demonstrations, and what was estimated from them is left out. A folder
+    that already holds a problem's files is refused.
+    """
+    folder = Path(folder)
+    if not isinstance(problem, Problem):
+        raise InputError("only a Problem can be written to a folder; export a Pyomo model instead")
+    finish_saving(folder, FILES)
+    for path in folder.glob("*"):
+        if path.name.lower().startswith(FILES):
+            raise InputError(f"{path} exists; choose another folder, or remove it first")
+    environments = problem.environments
+    with_initial = any(each.initial is not None for each in environments.values())
+    tables = defaultdict(list)
+    for name, mdp in problem.mdps.items():
+        for role, rows in _tables(environments[name], mdp, with_initial).items():
+            rows.insert(0, "environment", str(name))
+            tables[role].append(rows)
+    keys = ("discount", "epsilon", "cost_class", "estimator")
+    settings = {"format_version": FORMAT_VERSION} | {key: getattr(problem, key) for key in keys}
+    settings["predicted"] = [str(n) for n, each in environments.items() if each.predicted] or None
+    roles = [problem.mdps, problem.states, problem.actions]
+    roles += [e.demonstrations.episode.used() for e in environments.values() if e.demonstrations]
+    if problem.as_written or any(merged_spellings(map(str, labels)) for labels in roles):
+        settings["as_written"] = True
+    lines = [f"{key} = {_toml(each)}\n" for key, each in settings.items() if each is not None]
+    if set(problem.weights.values()) != {1}:
+        weights = (f"{_toml(str(name))} = {each!r}" for name, each in problem.weights.items())
+        lines.append(f"weights = {{{', '.join(weights)}}}\n")
+    with replacing(folder, FILES) as scratch:
+        for role, parts in tables.items():
+            write_csv(pd.concat(parts), scratch / f"{role}.csv")
+        if problem.layout is not None:
+            text = json.dumps(layout_to_json(problem.layout), ensure_ascii=False)
+            (scratch / "layout.json").write_text(text, encoding="utf-8")
+        (scratch / "problem.toml").write_text("".join(lines), encoding="utf-8")
+
+
+def _toml(value: Any) -> str:
+    """A number, text or a list as JSON spells it, which is TOML but for one character."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _tables(environment: Environment, mdp: Mdp, with_initial: bool) -> dict[str, pd.DataFrame]:
+    states, actions = _text(mdp.states), _text(mdp.actions)
+
+    def by_pair(pairs: np.ndarray, **columns: np.ndarray) -> pd.DataFrame:
+        state, action = np.divmod(pairs, len(actions))
+        return pd.DataFrame({"state": states[state], "action": actions[action], **columns})
+
+    tables = {}
+    if environment.transitions is not None:
+        moves = sp.hstack([mdp.transitions, mdp.endings.probability], format="csr").tocoo()
+        # Labels are read in order of first appearance. Rows of probability 0 keep the place of
+        # actions that the first state lacks, and of states that have none.
+        absent = ~mdp.available
+        absent[1:] &= absent[1:].all(axis=1, keepdims=True)
+        holders = np.flatnonzero(absent)
+        pairs, after = np.append(moves.row, holders), np.append(moves.col, holders // len(actions))
+        tables["transitions"] = by_pair(
+            pairs,
+            next_state=_text((*mdp.states, *mdp.endings.labels))[after],
+            probability=np.append(moves.data, 0.0 * holders),
+            terminated=after >= len(states),
+        ).iloc[np.argsort(pairs, kind="stable")]
+    if with_initial:
+        starts = np.flatnonzero(mdp.initial)
+        start = {"state": states[starts], "probability": mdp.initial[starts]}
+        tables["initial"] = pd.DataFrame(start)
+    if environment.expert is not None or environment.policy is not None:
+        seen = np.flatnonzero(mdp.expert)
+        tables["expert"] = by_pair(seen, occupation=mdp.expert.ravel()[seen])
+    elif logs := environment.demonstrations:
+        tables["demonstrations"] = logs.table().assign(
+            state=_spelt(logs.state, mdp.states),
+            action=_spelt(logs.action, mdp.actions),
+            next_state=_spelt(logs.next_state, mdp.states),
+        )
+    if mdp.feature_names is not None:
+        cells = mdp.features.tocoo()
+        unused = np.setdiff1d(np.arange(cells.shape[1]), cells.col)  # one 0 keeps such a feature
+        columns = np.append(cells.col, unused)
+        pairs = np.append(cells.row, np.full(len(unused), mdp.available.argmax()))
+        order = np.argsort(columns, kind="stable")
+        rows = by_pair(pairs[order], value=np.append(cells.data, 0.0 * unused)[order])
+        rows.insert(0, "feature", _text(mdp.feature_names)[columns[order]])
+        tables["features"] = rows
+    return tables
+
+
+def _spelt(column: Coded, labels: tuple) -> np.ndarray:
+    """A logged column with the problem's own labels, so that `True` is written as the action 1."""
+    found = zip(column.labels, positions(labels, column.labels), strict=True)
+    return column.each(_text(tuple(own if i < 0 else labels[i] for own, i in found)), None)
+
+
+def _text(labels: tuple) -> np.ndarray:
+    return np.array([str(label) for label in labels], dtype=object)

@@ -1,0 +1,197 @@
+"""Result folders."""
+
+import json
+import math
+import sys
+from collections.abc import Hashable
+from contextlib import suppress
+from dataclasses import asdict
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pycal._utils.frozen import FrozenDict
+from pycal._utils.labels import Labels
+from pycal.data import Bound, Evidence, Result
+from pycal.data.result import RESOLUTION, Milestone
+from pycal.errors import InputError, literal, number
+from pycal.files.atomic import check_own, current, replacing
+from pycal.files.spreadsheets import Wanted, read_table, write_csv
+from pycal.logs.state_encoding import layout_from_json, layout_to_json
+from pycal.logs.table import Table
+from pycal.mdp.dynamics import labelled
+
+FORMAT_VERSION = 2
+_NOT_IN_VERSION_1 = {
+    "bounds": [],
+    "labels": {},
+    "resolution": RESOLUTION,
+    "notes": [],
+    "layout": None,
+}
+REPORT_TITLE = "Policies learned from the logs"
+_POLICIES = ("policies.csv", "cross_policy.csv")
+_FILES = (*_POLICIES, "report.html", "summary.json")
+_REPORT = {"report.html": f".*<title>{REPORT_TITLE}<"}
+_FOUND = ("optimal", "feasible")
+_COLUMNS = ("state", "action", "probability")
+_SCALARS = (
+    *("objective", "lower_bound", "cross_objective", "status", "stopped", "method", "epsilon"),
+    *("seconds", "solver_seconds", "resolution"),
+)
+
+
+def check_result_folder(folder: str | PathLike, with_report: bool = False) -> None:
+    """Refuse a folder in which saving would fail, or replace anything but an earlier result."""
+    folder = Path(folder)
+    check_own(folder, _REPORT if with_report else {}, "a result")
+    taken = [name for name in (*_POLICIES, "summary.json") if (folder / name).exists()]
+    try:
+        summary = _read_summary(folder) if taken else {}
+    except InputError:
+        summary = {}
+    ours = {"status", "epsilon"} <= summary.keys()
+    for name in taken:
+        if not ours or (name != "summary.json" and summary.get("objective") is None):
+            raise InputError(f"{folder} holds a {name} that is not part of a result; use another")
+
+
+def holds_policies(folder: str | PathLike) -> bool:
+    """Whether a folder has the policies of an earlier result."""
+    return any(current(Path(folder), _FILES, name).exists() for name in _POLICIES)
+
+
+def write_result(result: Result, folder: str | PathLike, report: str | None = None) -> None:
+    """Write `policies.csv`, `cross_policy.csv`, `summary.json`, and any `report.html`."""
+    check_result_folder(folder, report is not None)
+    cross = result.cross_policy
+    if cross is None and holds_policies(folder):
+        raise InputError(f"this result has no policies, so it does not replace those in {folder}")
+    labels: dict[str, Any] = {"environment": [*result.policies, *result.evidence]}
+    if cross is not None:
+        labels |= {"state": cross.index.tolist(), "action": cross.columns.tolist()}
+    summary = {
+        "format_version": FORMAT_VERSION,
+        **{name: getattr(result, name) for name in _SCALARS},
+        "gap": result.gap,
+        "bounds": [  # JSON has no infinity
+            {name: None if value == math.inf else value for name, value in asdict(each).items()}
+            for each in result.bounds
+        ],
+        "solvers": dict(result.solvers),
+        "size": dict(result.size),
+        "evidence": {str(name): asdict(each) for name, each in result.evidence.items()},
+        "labels": {kind: _literals(each) for kind, each in labels.items()},
+        "notes": result.notes,
+        "layout": result.layout and layout_to_json(result.layout),
+        "history": [each._asdict() for each in result.milestones],
+    }
+    with replacing(Path(folder), _FILES) as scratch:
+        if cross is not None:
+            own = {str(name): _long(policy) for name, policy in result.policies.items()}
+            policies = pd.concat(own, names=["environment"]).reset_index(0)
+            write_csv(policies, scratch / "policies.csv")
+            write_csv(_long(cross), scratch / "cross_policy.csv")
+        text = json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False)
+        (scratch / "summary.json").write_text(text + "\n", encoding="utf-8")
+        if report is not None:
+            (scratch / "report.html").write_text(report, encoding="utf-8")
+    if report is None:
+        with suppress(InputError):  # an earlier result's report no longer tells the truth
+            check_own(Path(folder), _REPORT, "a result")
+            Path(folder, "report.html").unlink(missing_ok=True)
+
+
+def read_result(folder: str | PathLike) -> Result:
+    """Read a folder written by `Result.save`."""
+    folder = Path(folder)
+    summary = _read_summary(folder)
+
+    def typed(kind: str, labels: Any) -> tuple[Hashable, ...]:
+        if kind in summary.get("integer_labels", ()):  # format version 1
+            return tuple(map(int, labels))
+        literals = summary["labels"].get(kind, {})
+        return tuple(literal(literals[text]) if text in literals else text for text in labels)
+
+    def by_environment(values: dict[str, Any]) -> FrozenDict:
+        return FrozenDict(zip(typed("environment", values), values.values(), strict=True))
+
+    try:
+        for name in ("objective", "lower_bound", "cross_objective", "epsilon"):
+            if summary[name] is not None or (name == "objective" and summary["status"] in _FOUND):
+                number(name, summary[name], least=-sys.float_info.max)
+        policies, cross = {}, None
+        if summary["objective"] is not None:
+            centre = _read(folder, "cross_policy.csv", _COLUMNS)
+            states, actions = centre.labels("state"), centre.labels("action")
+            axes = typed("state", states), typed("action", actions)
+            cross = labelled(_wide(centre, states, actions), *axes)
+            own = _read(folder, "policies.csv", ("environment", *_COLUMNS))
+            for name, rows in own.by("environment"):
+                policies[name] = labelled(_wide(rows, states, actions), *axes)
+        evidence = {
+            name: Evidence(**each | {"dropped_states": tuple(each["dropped_states"])})
+            for name, each in summary["evidence"].items()
+        }
+        return Result(
+            by_environment(policies),
+            cross,
+            **{name: summary[name] for name in _SCALARS},
+            bounds=tuple(
+                Bound(**each | {name: math.inf for name in each if each[name] is None})
+                for each in summary["bounds"]
+            ),
+            solvers=FrozenDict(summary["solvers"]),
+            size=FrozenDict(summary["size"]),
+            milestones=tuple(Milestone(**each) for each in summary["history"]),
+            evidence=by_environment(evidence),
+            notes=tuple(summary["notes"]),
+            layout=summary["layout"] and layout_from_json(summary["layout"]),
+        )
+    except (KeyError, TypeError, ValueError) as error:
+        cause = f"summary.json has no {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"the result in {folder} is damaged: {cause}") from error
+
+
+def _read_summary(folder: Path) -> dict[str, Any]:
+    try:
+        summary = json.loads(
+            current(folder, _FILES, "summary.json").read_text(encoding="utf-8-sig")
+        )
+        version = int(summary["format_version"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{folder} is not a result: no readable summary.json ({error})") from error
+    if version > FORMAT_VERSION:
+        raise InputError(f"{folder} has format version {version}; upgrade pycal to read it")
+    return _NOT_IN_VERSION_1 | summary if version == 1 else summary
+
+
+def _literals(labels: list[Hashable]) -> dict[str, str]:
+    """For each label that is no text, how Python spells it, if it can be read back from that."""
+    others = (label for label in labels if not isinstance(label, str))
+    return {str(label): repr(label) for label in others if literal(repr(label)) == label}
+
+
+def _read(folder: Path, name: str, columns: tuple[str, ...]) -> Table:
+    table = read_table(current(folder, _FILES, name), Wanted.named(columns))
+    table.refuse_empty(*columns)
+    return table
+
+
+def _long(policy: pd.DataFrame) -> pd.DataFrame:
+    states, actions = (np.array([*map(str, axis)], dtype=object) for axis in policy.axes)
+    cells = states.repeat(len(actions)), np.tile(actions, len(states)), np.ravel(policy)
+    return pd.DataFrame(dict(zip(_COLUMNS, cells, strict=True)))
+
+
+def _wide(table: Table, states: Labels, actions: Labels) -> np.ndarray:
+    table.refuse_repeats("state", "action")
+    if len(table.rows) != len(states) * len(actions):
+        raise InputError(f"{table.name} lacks rows: a policy has one for each state and action")
+    policy = np.zeros((len(states), len(actions)))
+    cells = table.locate("state", states), table.locate("action", actions)
+    policy[cells] = table.numbers("probability")
+    return policy

@@ -1,0 +1,1 @@
+"""One Markov decision process, or a stack of them, on arrays."""

@@ -1,0 +1,70 @@
+"""All environments as one block-diagonal system, so that a loop over them is one NumPy call."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import scipy.sparse as sp
+
+from pycal.mdp.linear_system import Flow, FlowSystem
+from pycal.mdp.mdp import Mdp
+
+
+class StackedMdp:
+    """Policies and measures here are arrays `[environment, state, action]`."""
+
+    def __init__(self, mdps: Sequence[Mdp]) -> None:
+        first = mdps[0]
+        self.shape = (len(mdps), *first.shape)
+        self.available, self.discount, self.cost = first.available, first.discount, first.cost
+        self.weights = np.array([mdp.weight for mdp in mdps])
+        self.horizon = max(mdp.horizon for mdp in mdps)
+        self.transitions = sp.block_diag([mdp.transitions for mdp in mdps], format="csr")
+        self.system = FlowSystem([mdp.transitions for mdp in mdps], self.discount)
+        self.initial = np.concatenate([mdp.initial for mdp in mdps])
+        self.expert = np.array([mdp.expert for mdp in mdps])
+        self.features = sp.block_diag([mdp.features for mdp in mdps], format="csr")
+        self.target = np.concatenate([mdp.target for mdp in mdps])
+        self.can_fall_short = np.concatenate([mdp.can_fall_short for mdp in mdps])
+        ends = np.cumsum([0, *(len(mdp.target) for mdp in mdps)])
+        self.parts = [slice(*each) for each in pairwise(ends)]
+        self._totals = sp.csr_array(self.features.T)
+
+    def flow(self, policies: np.ndarray) -> tuple[Flow, np.ndarray]:
+        """The factorised system, and the occupation measures. One policy may stand for all."""
+        policies = np.broadcast_to(policies, self.shape)
+        flow = self.system.under(policies)
+        return flow, flow.visits(self.initial).reshape(*self.shape[:2], 1) * policies
+
+    def occupations(self, policies: np.ndarray) -> np.ndarray:
+        """The occupation measures."""
+        return self.flow(policies)[1]
+
+    def residual(self, measures: np.ndarray) -> np.ndarray:
+        """Ψᵀ(μ − E) of all environments, one after another."""
+        return self._totals @ measures.ravel() - self.target
+
+    def by_environment(self, terms: np.ndarray) -> np.ndarray:
+        """The sum over each environment's features."""
+        return np.add.reduceat(terms, [part.start for part in self.parts])
+
+    def mismatches(self, residual: np.ndarray) -> np.ndarray:
+        """That of each environment."""
+        return np.array([self.cost.worst_case(residual[part]) for part in self.parts])
+
+    def mismatch(self, residual: np.ndarray) -> float:
+        """Their weighted sum."""
+        return float(self.weights @ self.mismatches(residual))
+
+    def score(self, policies: np.ndarray) -> float:
+        """The same, from policies."""
+        return self.mismatch(self.residual(self.occupations(policies)))
+
+    def project_weights(self, weights: np.ndarray) -> np.ndarray:
+        """The nearest weights that are in the cost class for each environment."""
+        return np.concatenate([self.cost.project(weights[part]) for part in self.parts])
+
+    def action_values(self, flow: Flow, policies: np.ndarray, cost: np.ndarray) -> np.ndarray:
+        """Q for a cost. The gradient of its total in π(s,a) is y(s) Q(s,a)."""
+        values = flow.values(np.einsum("...a,...a->...", cost, policies).ravel())
+        return cost + self.discount * (self.transitions @ values).reshape(self.shape)

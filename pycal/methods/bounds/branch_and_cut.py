@@ -1,0 +1,100 @@
+"""Bounds and policies from the branch-and-cut of `pycal.search`."""
+
+import math
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from pycal.algorithms.branch_and_cut.products import Terms, is_bounded_integer
+from pycal.algorithms.branch_and_cut.tree import Search
+from pycal.blocks.metadata import find_metadata
+from pycal.blocks.model import Assembly
+from pycal.engine.extensions import is_linear
+from pycal.engine.job import Job
+from pycal.methods.heuristics.nlp import polish, solve_for_cross_policy
+from pycal.solvers import Highs, Program
+from pycal.standard_form.compiler import the_objective
+
+_LIFTED = "pycal.lifted"
+
+# The simplex iterations a row that the root's cuts may take, in a brief search and in a full one.
+_BRIEF_EFFORT, _FULL_EFFORT = 0.4, 2  # tuned for the time and the bounds of benchmarks/quality.py
+_TINY_TERMS, _TINY_NODES = 700, 25  # up to 700 products, even a brief search visits 25 nodes
+_OFFER_EVERY, _OFFER_EVERY_IF_EXTENDED = 5, 50  # nodes; an extended model is slow to verify
+
+
+def search_is_exact(job: Job) -> bool:
+    """Whether the model is linear or conic, but for built-in centrality and bounded integers."""
+    bounded = all(each.fixed or is_bounded_integer(each) for each in job.additions.integers)
+    if not bounded or job.additions.objective == "nonlinear":
+        return False
+    couplings, program = job.instance.couplings, job.program
+    built_in = {id(row) for coupling in couplings for row, _ in coupling.optional_rows}
+    nonconvex = {id(program.rows[row]) for row in np.flatnonzero(program.nonconvex)}
+    all_built_in = bool(couplings) and all(coupling.radius for coupling in couplings)
+    return all_built_in and nonconvex <= built_in
+
+
+def branch_and_cut(job: Job, brief: bool = False) -> None:
+    """Search the lifted model; if `brief`, only its root, or a few nodes of a tiny one."""
+    job.watch.activity = activity = "lifted bound" if brief else "branch-and-cut"
+    search, nodes = _search_for(job, activity), count()
+    if search is None:
+        return
+
+    def visit(point: np.ndarray) -> None:
+        """A node's policies fit its centre, so try them now and then, and when they are exact."""
+        cutoff, number = job.incumbent.cutoff(), next(nodes)
+        exact = search.terms.errors(point)[0].sum() <= 1e-4
+        if exact or number % (_OFFER_EVERY_IF_EXTENDED if job.additions else _OFFER_EVERY) == 0:
+            candidate = job.recover(search.program, point)
+            job.offer(candidate)
+            if job.additions:
+                solve_for_cross_policy(job, candidate)
+            if job.best is not None and job.best.objective < cutoff:
+                polish(job)
+            job.watch.activity = activity
+
+    few = _TINY_NODES if len(search.terms.multiplier) <= _TINY_TERMS else 0
+    with job.watch.solving(Highs(), search.program):
+        search.tighten_root(job.incumbent.cutoff(), _BRIEF_EFFORT if brief else _FULL_EFFORT)
+        search.run(job.incumbent.cutoff, visit, few if brief else math.inf)
+
+
+def _search_for(job: Job, source: str) -> Search | None:
+    """There is none for a model without centrality, or with an objective that stays nonlinear."""
+    memory, additions = job.instance.memory, job.additions
+    kept = memory.pop(_LIFTED, None)
+    if kept and (changes := _changes(job, *kept)):
+        search = kept[0]
+        search.reopen(*changes, job.proving(source))
+    else:
+        model = job.transformed(_LIFTED, lean=additions.need_no_products)
+        if not job.instance.couplings or not is_linear(the_objective(model).expr):
+            return None
+        search = Search(Terms(model, job.compile), job.proving(source))
+    memory[_LIFTED] = search, job.program if additions else None
+    return search
+
+
+def _changes(job: Job, search: Search, before: Any) -> tuple[np.ndarray, np.ndarray] | None:
+    """The rows of an earlier search that need other bounds, and those, if nothing else differs."""
+    if not job.additions:  # only the sides of |π − π_c| ≤ ε change with ε
+        rows = np.flatnonzero(search.terms.near)
+        return rows, np.outer([-job.epsilon, job.epsilon], np.ones(len(rows)))
+    now, added, rows = job.program, _added_rows(job.program), _added_rows(search.program)
+    simple = job.additions.need_no_products and not job.additions.bounds
+    in_place = np.array_equal(added, _added_rows(before)) and -1 not in np.append(added, rows)
+    ours, theirs = (p.columns(find_metadata(p.model, Assembly)[0].tracked) for p in (now, before))
+    in_place = in_place and np.array_equal(ours, theirs)
+    if simple and in_place and now.differs_only_in_sides(before, added):
+        return rows, np.array([now.row_lower[added], now.row_upper[added]])
+    return None
+
+
+def _added_rows(program: Program) -> np.ndarray:
+    """Where each of the user's constraints stands in a program, or -1."""
+    place = {id(row): number for number, row in enumerate(program.rows)}
+    added = find_metadata(program.model, Assembly)[0].added_rows
+    return np.array([place.get(id(row), -1) for row in added], dtype=int)

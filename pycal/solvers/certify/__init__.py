@@ -1,0 +1,1 @@
+"""Independent checks of the bounds and verdicts that solvers claim."""

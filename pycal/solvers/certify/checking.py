@@ -1,0 +1,84 @@
+"""From what a solver claims to what we report. All of it works on scaled programs."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from pycal.solvers.certify.branching import branch_and_bound
+from pycal.solvers.certify.safe_bounds import Certificates
+from pycal.standard_form.outcome import Budget, Outcome
+from pycal.standard_form.program import Program
+
+# The limits of a well-scaled program. Within them, benchmarks/campaign.py finds no false claim.
+_LARGEST_NUMBER, _LARGEST_BOUND = 1e4, 1001
+_TOLERANCE = 1e-6  # that of the solvers, which is taken off a bound that rests on their word
+_NODES_TO_CHECK, _NODES_TO_PROVE = 100, 5000
+
+
+def is_well_scaled(program: Program) -> bool:
+    """Whether a solver's tolerances are small beside what they multiply."""
+    coefficients = np.abs(np.append(program.matrix.data, program.products.weight))
+    bounds = np.abs(np.append(program.lower, program.upper))
+    sides = np.abs(np.append(program.row_lower, program.row_upper))
+    by_column = abs(program.matrix[1:]).max(axis=0).data if len(program.rows) > 1 else sides[:0]
+    return bool(
+        bounds[np.isfinite(bounds)].max(initial=0) <= _LARGEST_BOUND
+        and np.append(coefficients, sides[np.isfinite(sides)]).max(initial=0) <= _LARGEST_NUMBER
+        and by_column[by_column > 0].min(initial=1) >= 1 / _LARGEST_NUMBER
+    )
+
+
+def run_and_check(run: Callable[[Budget], Outcome], program: Program, budget: Budget) -> Outcome:
+    """Run a solver whose bounds are only its word, and keep what stands.
+
+    An LP's duals prove their own bound. A convex program, with integers or without, is searched
+    again by `branch_and_bound`. Only where that cannot finish, and the program is well scaled,
+    does the solver's bound stand. Its "infeasible" stands only for a nonconvex program.
+    """
+    trusted, convex = is_well_scaled(program), not program.nonconvex.any()
+    searched = convex and budget.needs_proof and bool(program.integer.any())
+
+    def on_bound(bound: float) -> None:
+        if trusted and not convex:
+            budget.on_bound(bound - _TOLERANCE)
+
+    seconds = budget.seconds * ((0.9 if trusted else 0.5) if searched else 1)
+    own = replace(budget, on_bound=on_bound, cutoff=budget.cutoff + 2 * _TOLERANCE)
+    outcome = run(own.at_most(seconds))
+    point, infeasible = outcome.point, outcome.stopped == "infeasible"
+    if not infeasible and (bound := _by_duality(program, outcome)) is not None:
+        return replace(outcome, bound=bound)
+
+    claim = math.inf if infeasible else -math.inf if outcome.bound is None else outcome.bound
+    taken = replace(outcome, bound=claim - _TOLERANCE if math.isfinite(claim) else None)
+    unproved = Outcome("infeasible, unproved" if infeasible else outcome.stopped, point)
+    if not convex:
+        return taken if trusted else unproved
+    found = point is not None and program.objective_at(point) is not None
+    if found and not budget.needs_proof:
+        return unproved
+    cut_short = outcome.stopped.endswith(("limit", "interrupted")) or outcome.stopped == "unbounded"
+    failed = infeasible or (point is None and not cut_short)
+    if not program.integer.any() and not failed and outcome.bound is None:
+        return taken
+
+    brief = not budget.needs_proof or (trusted and not failed)
+    ours = branch_and_bound(program, budget, point, _NODES_TO_CHECK if brief else _NODES_TO_PROVE)
+    if ours.stopped in ("optimal", "infeasible") or failed:
+        return ours
+    refuted = ours.objective is not None and ours.objective < claim - _TOLERANCE
+    bounds = [ours.bound, taken.bound if trusted and not refuted else None]
+    stopped = outcome.stopped if trusted or outcome.reason else ours.stopped
+    best = max((bound for bound in bounds if bound is not None), default=None)
+    return Outcome(stopped, point if ours.point is None else ours.point, None, best)
+
+
+def _by_duality(program: Program, outcome: Outcome) -> float | None:
+    point, duals = outcome.point, outcome.duals
+    if program.kinds != {"linear"} or point is None or duals is None:
+        return None
+    rows, box = program.linear_rows, np.array([program.lower, program.upper])
+    bound = Certificates(program.cost, rows, box).bound(rows, box, duals, program.cost @ point)
+    return None if bound is None else bound + program.offset

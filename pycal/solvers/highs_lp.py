@@ -1,0 +1,209 @@
+"""An LP that stays loaded in HiGHS, to be changed and solved again."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from pycal._utils.frozen import rounded
+from pycal.errors import InputError
+from pycal.solvers.certify.safe_bounds import Certificates
+from pycal.solvers.cones import tangents, violated_tangents
+from pycal.standard_form.outcome import Budget, Outcome
+from pycal.standard_form.program import Program, Rows
+
+_DEFAULTS = {
+    "small_matrix_value": 1e-12,  # smaller coefficients are dropped; this is the least allowed
+    "primal_feasibility_tolerance": 1e-9,
+    "dual_feasibility_tolerance": 1e-9,
+    "mip_feasibility_tolerance": 1e-8,
+}
+# Each of the two algorithms now and then fails on an LP that the other solves, and presolve calls
+# some feasible LPs infeasible. Looser tolerances make no bound false, only weaker.
+_RETRIES: tuple[dict[str, Any], ...] = (
+    {"solver": "simplex", "presolve": "off"},
+    {"solver": "ipx", "presolve": "off", "ipm_iteration_limit": 200},
+    {"solver": "simplex", "primal_feasibility_tolerance": 1e-6, "dual_feasibility_tolerance": 1e-6},
+)
+_CONE_ROUNDS = 200
+_FAILED = "numerical failure"
+_STOPPED = {
+    "kOptimal": "optimal",
+    "kInfeasible": "infeasible",
+    "kUnbounded": "unbounded",
+    "kTimeLimit": "time limit",
+    "kInterrupt": "interrupted",
+    **dict.fromkeys(("kSolveError", "kUnknown", "kNotset", "kUnboundedOrInfeasible"), _FAILED),
+}
+
+
+def quiet_highs() -> Any:
+    import highspy
+
+    class Quiet(highspy.Highs):
+        def enableCallbacks(self) -> None:  # the constructor calls this, and 1.16.0 then prints
+            self.setOptionValue("output_flag", False)
+            super().enableCallbacks()
+
+    return Quiet()
+
+
+class HighsLp:
+    """The linear rows of a scaled program in one HiGHS instance, with its integers relaxed.
+
+    With `rounding`, HiGHS gets twelve digits of each number. Programs that differ only by the
+    rounding of their scaling then take the same path, and so get the same cuts.
+
+    Attributes:
+        box: The bounds `[lower or upper, column]`.
+        rows: The rows, with their true coefficients. HiGHS drops the smallest.
+    """
+
+    def __init__(
+        self, program: Program, budget: Budget, options: dict[str, Any], rounding: bool = False
+    ) -> None:
+        self._given = rounded if rounding else np.asarray
+        self.program, self.budget, self.highs = program, budget, quiet_highs()
+        self.box, self.gap = np.array([program.lower, program.upper]), budget.gap / 10
+        self.set(**_DEFAULTS | {"mip_rel_gap": self.gap, "random_seed": budget.seed} | options)
+        self.cost = program.cost
+        self.highs.addVars(len(self.cost), *self.box)
+        self.highs.changeObjectiveOffset(program.offset)
+        self.rows = Rows(sp.csr_array((0, len(self.cost))), np.zeros(0), np.zeros(0))
+        self.add(program.linear_rows)
+        for slope in (-1, -0.1, 0.1, 1) if len(program.cones.row) else ():
+            self.add(tangents(program.cones, slope + 0.0 * program.cones.row, len(self.cost)))
+        self.set_cost(self.cost)
+        # Python only notices Ctrl-C while it runs, so HiGHS must call back.
+        highs = self.highs
+        for hook in (highs.cbSimplexInterrupt, highs.cbIpmInterrupt, highs.cbMipInterrupt):
+            hook.subscribe(lambda event: event.interrupt(self.budget.interrupt.is_set()))
+
+    def set(self, **options: Any) -> None:
+        """Change options."""
+        for name, value in options.items():
+            if self.highs.setOptionValue(name, value).name == "kError":
+                raise InputError(f"HiGHS does not accept the option {name} = {value!r}")
+
+    def set_cost(self, cost: np.ndarray) -> None:
+        """Change the objective."""
+        box = np.array([self.program.lower, self.program.upper])
+        self.cost, self._certificates = cost, Certificates(cost, self.rows, box)
+        self.highs.changeColsCost(len(cost), np.arange(len(cost)), self._given(cost))
+
+    def add(self, rows: Rows) -> None:
+        """Append rows."""
+        matrix, lower, upper = rows
+        sides, entries = map(self._given, (lower, upper)), self._given(matrix.data)
+        pattern = matrix.nnz, matrix.indptr[:-1], matrix.indices
+        status = self.highs.addRows(len(lower), *sides, *pattern, entries)
+        if status.name == "kError":
+            raise InputError("HiGHS refuses the model: a row's coefficients are too far apart")
+        old = self.rows.matrix  # a search does this thousands of times, and sp.vstack is slow
+        ends = np.append(old.indptr, old.nnz + matrix.indptr[1:])
+        layout = np.append(old.data, matrix.data), np.append(old.indices, matrix.indices), ends
+        joined = sp.csr_array(layout, shape=(len(ends) - 1, matrix.shape[1]))
+        self.rows = Rows(
+            joined, np.append(self.rows.lower, lower), np.append(self.rows.upper, upper)
+        )
+
+    def set_bounds(self, box: np.ndarray) -> None:
+        """Change the bounds `[lower or upper, column]` of the first columns."""
+        count = box.shape[1]
+        self.box[:, :count] = box
+        self.highs.changeColsBounds(count, np.arange(count), *box)
+
+    def set_sides(self, which: np.ndarray, sides: np.ndarray) -> None:
+        """Change the bounds `[lower or upper, row]` of some rows, in place."""
+        self.rows.lower[which], self.rows.upper[which] = sides
+        self.highs.changeRowsBounds(len(which), which, *self._given(sides))
+        self.set_cost(self.cost)  # the certificates have ranges that the old bounds implied
+
+    def truncate(self, rows: Rows) -> None:
+        """Go back to what `self.rows` once was."""
+        later = np.arange(len(rows.lower), self.highs.getNumRow())
+        self.highs.deleteRows(len(later), later)
+        self.rows = rows
+
+    def drop_slack_rows(self, first: int) -> np.ndarray:
+        """Take the rows from `first` on that are basic out of HiGHS, and mark them.
+
+        `self.rows` still has them, so `truncate` must come before the next solve.
+        """
+        basic = -1 - self.highs.getBasicVariables()[1]  # HiGHS lists row i as −1 − i
+        slack = np.sort(basic[basic >= first])
+        self.highs.deleteRows(len(slack), slack)
+        return np.isin(np.arange(first, len(self.rows.lower)), slack)
+
+    def run(self) -> Outcome:
+        """Solve the LP as it stands. Its bound is what the duals prove on the true coefficients."""
+        stopped = self._attempt()
+        for options in _RETRIES:
+            if stopped != _FAILED:
+                break
+            before = {name: self.highs.getOptionValue(name)[1] for name in options}
+            self.highs.clearSolver()
+            self.set(**options)
+            stopped = self._attempt()
+            self.set(**before)
+        solution = self.highs.getSolution()
+        if stopped in ("infeasible", "unbounded") or not solution.value_valid:
+            return Outcome(stopped)
+        point, duals = np.array(solution.col_value), np.array(solution.row_dual)
+        if not solution.dual_valid or not np.isfinite(point).all():
+            return Outcome(stopped, point)
+        bound = self._certificates.bound(self.rows, self.box, duals, self.cost @ point)
+        bound = None if bound is None else bound + self.program.offset
+        return Outcome(stopped, point, None, bound, duals)
+
+    def run_as_milp(self) -> Outcome:
+        """Solve with the program's integers. The bound and the verdict are only HiGHS's word."""
+        highs, columns = self.highs, np.flatnonzero(self.program.integer)
+        highs.changeColsIntegrality(len(columns), columns, np.ones(len(columns), np.uint8))
+        self.set(time_limit=self.budget.seconds)  # here it counts from the start of each run
+        given = columns[~np.isnan(self.program.start[columns])]
+        if len(given):  # HiGHS solves for the other variables
+            highs.setSolution(len(given), given.astype(np.int32), self.program.start[given].round())
+        highs.run()
+        solution, bound = highs.getSolution(), highs.getInfo().mip_dual_bound
+        point = np.array(solution.col_value) if solution.value_valid else None
+        stopped = self._status()
+        highs.changeColsIntegrality(len(columns), columns, np.zeros(len(columns), np.uint8))
+        searched = stopped == "optimal" or stopped.endswith(("limit", "interrupted", "reached"))
+        return Outcome(stopped, point, None, bound if searched and np.isfinite(bound) else None)
+
+    def _attempt(self) -> str:
+        """Why HiGHS stopped. It has been wrong about infeasibility, so that needs a Farkas ray."""
+        if self.budget.spent:
+            self.highs.clearSolver()
+            return self.budget.spent
+        self.set(time_limit=self.highs.getRunTime() + self.budget.seconds)  # it is cumulative
+        self.highs.run()
+        if (stopped := self._status()) != "infeasible":
+            return stopped
+        _, found, ray = self.highs.getDualRay()
+        proved = found and self._certificates.infeasible(self.rows, self.box, np.array(ray))
+        return stopped if proved else _FAILED
+
+    def _status(self) -> str:
+        status = self.highs.getModelStatus()
+        return _STOPPED.get(status.name) or self.highs.modelStatusToString(status).lower()
+
+    def run_with_cones(self) -> Outcome:
+        """Solve with the program's cones too, by adding tangents until none is violated."""
+        outcome = self.run()
+        self.set(solver="choose")  # the simplex method, from the basis
+        for _ in range(_CONE_ROUNDS):
+            if outcome.stopped != "optimal" or outcome.point is None:
+                return outcome
+            if outcome.bound is not None:
+                self.budget.on_bound(outcome.bound)
+            cuts = violated_tangents(self.program.cones, outcome.point)
+            if not len(cuts.lower):
+                return outcome
+            self.add(cuts)
+            earlier, outcome = outcome, self.run()
+            if outcome.stopped not in ("optimal", "infeasible"):
+                return Outcome(outcome.stopped, earlier.point, None, earlier.bound)
+        stopped = "iteration limit" if outcome.stopped == "optimal" else outcome.stopped
+        return Outcome(stopped, outcome.point, None, outcome.bound)

@@ -1,1 +1,0 @@
-"""What every method works with: the instance, verification, the ledger and the watch."""

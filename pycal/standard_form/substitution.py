@@ -1,0 +1,71 @@
+"""What is left of a program once some of its variables have values."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from pyomo.core.expr import identify_variables, replace_expressions
+
+from pycal.standard_form.compiler import limits
+from pycal.standard_form.program import FEASIBLE, Products, Program
+
+
+def substitute(program: Program, variables: Sequence[Any], values: np.ndarray) -> Program:
+    """The program in its other variables. Rows that have none left are checked and dropped.
+
+    A value that its variable may not take is a contradiction. Rows keep their tolerances.
+    """
+    columns = program.columns(variables)
+    known = np.isin(np.arange(len(program.variables)), columns)
+    point = program.values()
+    point[columns[columns >= 0]] = values[columns >= 0]
+    numbers = dict(zip(map(id, variables), values.tolist(), strict=True))
+
+    # A product with one known factor becomes linear.
+    row, left, right, weight = program.products
+    left, right = np.where(known[left], [left, right], [right, left])
+    linear = known[left]
+    cells = (weight * point[left])[linear], (row[linear], right[linear])
+    matrix = program.matrix + sp.csr_array(cells, program.matrix.shape)
+    place = np.cumsum(~known) - 1
+    products = Products(*(part[~linear] for part in (row, place[left], place[right], weight)))
+    general = {
+        row: replace_expressions(expression, numbers)
+        for row, expression in program.general.items()
+        if any(id(each) not in numbers for each in identify_variables(expression, False))
+    }
+    settled = {row: each for row, each in program.general.items() if row not in general}
+    no_products = Products(*(part[:0] for part in products))
+    constants = replace(program, matrix=matrix, products=no_products, general=settled)
+    shift = constants.activity(known * point)
+
+    rest = replace(
+        program,
+        variables=[each for each, gone in zip(program.variables, known, strict=True) if not gone],
+        **{name: getattr(program, name)[~known] for name in _BY_COLUMN},
+        row_lower=program.row_lower - shift,
+        row_upper=program.row_upper - shift,
+        matrix=sp.csr_array(matrix[:, ~known]),
+        products=products,
+        general=general,
+        offset=float(shift[0]),
+        known={**program.known, **numbers},
+    )
+    keep = (np.diff(rest.matrix.indptr) > 0) | rest.nonlinear
+    fails = (
+        program.contradiction or program.broken_rows(point)[~keep].any() or np.isnan(shift).any()
+    )
+    keep[0] = True
+    return replace(
+        rest.with_rows(keep), contradiction=bool(fails) or not _allowed(variables, values)
+    )
+
+
+_BY_COLUMN = ("lower", "upper", "integer", "start", "units")
+
+
+def _allowed(variables: Sequence[Any], values: np.ndarray) -> bool:
+    nearest = np.where([each.is_integer() for each in variables], values.round(), values)
+    return bool((np.abs(values - nearest.clip(*limits(variables))) <= FEASIBLE).all())

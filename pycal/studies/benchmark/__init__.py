@@ -1,0 +1,1 @@
+"""Solver studies: `pycal.compare`."""

@@ -1,0 +1,59 @@
+"""The page that `pycal.compare` writes."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import compress
+
+import pandas as pd
+
+from pycal import plots
+from pycal.data import Result
+from pycal.studies.benchmark.measures import CASE, GOOD, SHIFT
+from pycal.studies.benchmark.record import COSTS, SCORES, TITLE
+from pycal.studies.html import Section, render
+
+
+def page(
+    runs: pd.DataFrame, summary: pd.DataFrame, results: Sequence[Result | None], setting: str
+) -> str:
+    """From the runs with their `measures`, and each one's result where it has one."""
+    key = [*CASE, "arm", *["repeat"] * bool(runs["repeat"].any())]
+    failed, profiles, curves = runs["message"] != "", {}, {}
+    if runs["good_seconds"].notna().any():
+        profiles["Time to a good objective"] = partial(plots.profiles, runs, "good_seconds")
+    if runs["proved"].any():
+        profiles["Time to a proof"] = partial(plots.profiles, runs, "proof_seconds", None)
+    if runs["lower_bound"].notna().any():
+        profiles["The bound"] = partial(plots.bounds, runs)
+    if (runs["good"] & runs["peak_mb"].notna()).any():
+        profiles["Memory for a good objective"] = partial(plots.profiles, runs, "peak_mb")
+    for (problem, epsilon), rows in runs[runs["gap"].notna()].groupby(CASE, sort=False):
+        firsts = rows.drop_duplicates("arm")["arm"]
+        shown = {arm: result for place, arm in firsts.items() if (result := results[place])}
+        curves[f"{problem}, ε = {epsilon:g}"] = partial(plots.gap, shown, order=summary.index)
+
+    arms = runs[["arm", "method", "solver"]].drop_duplicates()
+    sections = [
+        Section(
+            "Summary",
+            f"A run is solved if it comes within {GOOD:.0%} of the best objective that any run "
+            f"found. Seconds are a geometric mean, shifted by {SHIFT:g} s; a run without an answer "
+            "counts as the time limit. The gap and the integrals are means, and a missing gap "
+            f"counts as 1.\n\n{setting}",
+            summary.reset_index(),
+            details={"The arms": arms},
+        ),
+        Section(
+            "Profiles",
+            "A higher curve is better. An arm that never reaches a goal is not in that picture.",
+            pictures=profiles,
+        ),
+        Section("Gap over time", "For each arm's first run with a gap.", pictures=curves),
+        Section("Runs", "", runs[[*key, "status", "stopped", *SCORES, COSTS[0], COSTS[-1]]]),
+        Section(
+            "Runs without a result",
+            "These could not work, crashed or hung.",
+            runs.loc[failed, [*key, "status", "message"]],
+        ),
+    ]
+    return render(TITLE, list(compress(sections, (True, profiles, curves, True, failed.any()))))

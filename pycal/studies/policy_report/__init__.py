@@ -1,0 +1,1 @@
+"""The policy report: `pycal.report`."""

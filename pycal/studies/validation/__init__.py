@@ -1,0 +1,1 @@
+"""Judging policies on held-out logs: cross-validation and the bootstrap."""

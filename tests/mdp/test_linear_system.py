@@ -1,0 +1,62 @@
+"""The linear solves, on graphs that would fill an LU factor."""
+
+import gc
+import threading
+
+import numpy as np
+import pytest
+
+from pycal.mdp import linear_system
+from tests.problems import ROOT, machines, script
+
+
+@pytest.fixture(scope="module")
+def graphs():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(ROOT / "benchmarks")
+        return script("benchmarks/graphs.py")
+
+
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [("core_and_chain", {"size": 15_000}), ("cycle_with_jumps", {}), ("cube", {"side": 30})],
+)
+def test_such_graphs_are_solved_to_rounding_without_one(graphs, name, size):
+    mdp = graphs["build"](graphs[name], **size).first
+    policy = np.random.default_rng(0).dirichlet([1, 1], len(mdp.states))
+    assert mdp.flow.iterative
+    measure, values = mdp.occupation(policy), mdp.flow.under(policy).values(policy[:, 0])
+    arriving = mdp.initial + mdp.discount * mdp.transitions.T @ measure.ravel()
+    assert measure.sum(axis=1) == pytest.approx(arriving, rel=1e-9)
+    assert mdp.initial @ values == pytest.approx(measure[:, 0].sum(), rel=1e-9)
+
+
+def test_a_slow_random_walk_with_rare_jumps(graphs):
+    size, rng = 5000, np.random.default_rng(0)
+    after = (np.arange(size)[:, None, None] + np.array([[1, -1, 0]])) % size
+    after[:, :, 2] = rng.integers(size, size=(size, 1))
+    system = linear_system.FlowSystem([graphs["moves"](after, [0.5, 0.5 - 1e-7, 1e-7])], 1 - 1e-6)
+    assert system.iterative
+    assert system.under(np.ones(size)).values(np.ones(size)) == pytest.approx(1e6, rel=1e-6)
+
+
+def test_threads_change_no_result_and_end_with_their_factors(monkeypatch):
+    mdps = machines().mdps.values()
+    policies, before = (
+        np.array([mdp.expert_policy + mdp.uniform for mdp in mdps]),
+        set(threading.enumerate()),
+    )
+    policies /= policies.sum(axis=2, keepdims=True)
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setattr(linear_system, "_STATES_APART", 0)
+    monkeypatch.setattr(linear_system, "_STATES_FOR_THREADS", 0)
+    factors = linear_system.FlowSystem([mdp.transitions for mdp in mdps], 0.95).under(policies)
+    visits = factors.visits(np.concatenate([mdp.initial for mdp in mdps]))
+    alone = [mdp.occupation(policy).sum(axis=1) for mdp, policy in zip(mdps, policies, strict=True)]
+    assert visits == pytest.approx(np.concatenate(alone), abs=1e-12)
+    threads = set(threading.enumerate()) - before
+    del factors
+    gc.collect()
+    for thread in threads:
+        thread.join(30)
+    assert [thread.is_alive() for thread in threads] == [False] * 3
