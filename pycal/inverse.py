@@ -15,7 +15,7 @@ from pycal.blocks import algebra
 from pycal.data import Mdp, Problem
 from pycal.errors import InputError
 from pycal.evaluation.scores import optimal_policy
-from pycal.solvers import Budget, Outcome, compile_model
+from pycal.solvers import Budget, Outcome, StopReason, compile_model
 from pycal.solvers.highs_lp import HighsLp
 from pycal.standard_form.program import Rows
 
@@ -114,6 +114,6 @@ def _dual_problem(mdp: Mdp) -> HighsLp:
 
 
 def _point(outcome: Outcome) -> np.ndarray:
-    if outcome.stopped != "optimal" or outcome.point is None:
+    if outcome.stopped is not StopReason.OPTIMAL or outcome.point is None:
         raise RuntimeError(f"HiGHS did not solve the dual problem: {outcome.stopped}")
     return outcome.point

@@ -1,6 +1,5 @@
 """One solve, as a method sees it."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
@@ -161,7 +160,7 @@ class Job:
 
     def prove_from(self, outcome: Outcome, source: str | None = None) -> None:
         """Record what solving the exact model, or a relaxation of it, has proved."""
-        self.prove(math.inf if outcome.stopped == "infeasible" else outcome.bound, source)
+        self.prove(outcome.proved_bound, source)
 
     def proving(self, source: str) -> Budget:
         """The budget for a solver whose bounds hold for the exact problem, as they come."""

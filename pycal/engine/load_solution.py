@@ -69,7 +69,7 @@ def _duals(job: Job, solution: Solution, model: Any) -> dict[Any, float]:
     integers = [program.variables[column] for column in np.flatnonzero(program.integer)]
     program = substitute(program, integers, program.values()[program.integer].round())
     outcome = job.solve(program, Ipopt.warm() if program.nonlinear.any() else None)
-    if outcome.objective is None or not outcome.stopped.endswith("optimal"):
+    if outcome.objective is None or not outcome.stopped.converged:
         return _none(f"the solver that finds them ended with: {outcome.stopped}")
     duals = np.zeros(len(program.rows)) if outcome.duals is None else outcome.duals
     sides = np.where(duals > 0, program.row_lower, program.row_upper)

@@ -15,7 +15,7 @@ from pycal.engine.job import Job
 from pycal.engine.method import Method, describe, find_method
 from pycal.engine.monitor import Monitor
 from pycal.mdp.dynamics import labelled
-from pycal.solvers import Solver
+from pycal.solvers import Solver, StopReason
 
 
 def solve(
@@ -111,7 +111,7 @@ def conclude(incumbent: Incumbent, watch: Monitor, labels: tuple, fields: dict[s
             f"{incumbent.objective:.9g}, and is discarded. That is a defect in its source"
         )
         warnings.warn(message, RuntimeWarning, stacklevel=4)
-    if incumbent.settled and stopped != "interrupted":
+    if incumbent.settled and stopped != StopReason.INTERRUPTED:
         stopped = "gap closed" if best else "finished"
     tables = [] if best is None else [labelled(policy, *axes) for policy in best.policies]
     return Result(
@@ -122,7 +122,7 @@ def conclude(incumbent: Incumbent, watch: Monitor, labels: tuple, fields: dict[s
         bounds=tuple(incumbent.bounds()),
         resolution=incumbent.resolution,
         status=incumbent.status,
-        stopped=stopped,
+        stopped=str(stopped),
         seconds=watch.ended - watch.started,
         solver_seconds=watch.solver_seconds,
         solvers=FrozenDict(watch.solvers),

@@ -14,7 +14,7 @@ from pycal.engine.scale import Scale, measure_scale, objective_unit
 from pycal.errors import InputError
 from pycal.mdp.dynamics import UNVISITED
 from pycal.mdp.projection import Leeway, project, within
-from pycal.solvers import Program, compile_model
+from pycal.solvers import Program, StopReason, compile_model
 from pycal.standard_form.program import FEASIBLE
 from pycal.standard_form.substitution import substitute
 
@@ -104,7 +104,7 @@ class Verifier:
         points = [rest.values()]
         if rest.variables:
             outcome = self._solve(rest)
-            if outcome.stopped == "unbounded":
+            if outcome.stopped is StopReason.UNBOUNDED:
                 raise InputError("the model's objective is unbounded below")
             points = points if outcome.point is None else [outcome.point, *points]
         solutions = []

@@ -7,7 +7,7 @@ from pycal.solvers.ipopt import Ipopt
 from pycal.solvers.pyomo_ipopt import PyomoIpopt
 from pycal.solvers.scip import Scip
 from pycal.standard_form.compiler import compile_model
-from pycal.standard_form.outcome import Budget, Outcome
+from pycal.standard_form.outcome import Budget, Outcome, StopReason
 from pycal.standard_form.program import Program
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "PyomoIpopt",
     "Scip",
     "Solver",
+    "StopReason",
     "compile_model",
     "find_solver",
     "installed_solvers",

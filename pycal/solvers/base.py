@@ -8,7 +8,7 @@ import numpy as np
 from pycal._utils.registry import Registry
 from pycal.errors import InputError
 from pycal.solvers.certify.checking import run_and_check
-from pycal.standard_form.outcome import Budget, Outcome
+from pycal.standard_form.outcome import Budget, Outcome, StopReason
 from pycal.standard_form.program import Program
 from pycal.standard_form.scaling import Units
 
@@ -64,9 +64,9 @@ class Solver(ABC):
         self.check(program)
         budget = budget or Budget()
         if program.contradiction:
-            return Outcome("infeasible")
+            return Outcome(StopReason.INFEASIBLE)
         if not program.variables:
-            return Outcome("optimal", np.zeros(0), program.offset, program.offset)
+            return Outcome(StopReason.OPTIMAL, np.zeros(0), program.offset, program.offset)
         if budget.spent:
             return Outcome(budget.spent)
         units = Units.of(program)

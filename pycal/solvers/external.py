@@ -18,7 +18,7 @@ from pycal._utils.registry import named_settings
 from pycal.blocks.algebra import present_values
 from pycal.errors import InputError, literal, unknown
 from pycal.solvers.base import SOLVERS, Solver
-from pycal.standard_form.outcome import Budget, Outcome
+from pycal.standard_form.outcome import Budget, Outcome, StopReason
 from pycal.standard_form.program import Program
 from pycal.standard_form.to_pyomo import restate
 
@@ -28,10 +28,10 @@ _ANYTHING = _MIXED_INTEGER | _CONTINUOUS
 _OFTEN_ABSENT = ("bonmin", "couenne", "knitro")  # Pyomo knows these only where they are installed
 _SECONDS_PER_ENTRY = 1e-5  # for Pyomo to write a model and read the answer, on benchmarks/limits.py
 _STOPPED = {
-    "maxTimeLimit": "time limit",
-    "globallyOptimal": "optimal",
-    "locallyOptimal": "optimal",
-    "maxIterations": "iteration limit",
+    "maxTimeLimit": StopReason.TIME_LIMIT,
+    "globallyOptimal": StopReason.OPTIMAL,
+    "locallyOptimal": StopReason.OPTIMAL,
+    "maxIterations": StopReason.ITERATION_LIMIT,
 }
 
 
@@ -52,18 +52,20 @@ class Family(NamedTuple):
     kinds: frozenset[str] = _ANYTHING
     time_option: str | None = None
     gap_option: str | None = None
-    bound_when: tuple[str, ...] = ()
+    bound_when: tuple[StopReason, ...] = ()
     is_global: bool = False
     has_duals: bool = True
     seed_option: str | None = None
     threads_option: str | None = None
 
 
-_SEARCHED = ("optimal", "time limit")
+_SEARCHED = (StopReason.OPTIMAL, StopReason.TIME_LIMIT)
 _FAMILIES = {
     **dict.fromkeys(("baron", "couenne"), Family(is_global=True)),
     "cbc": Family(_MIXED_INTEGER, "sec", "ratio", _SEARCHED, seed_option="randomCbcSeed"),
-    "glpk": Family(_MIXED_INTEGER, "tmlim", "mipgap", ("optimal",)),  # else it is the incumbent
+    "glpk": Family(
+        _MIXED_INTEGER, "tmlim", "mipgap", (StopReason.OPTIMAL,)
+    ),  # else it is the incumbent
     "gurobi": Family(_ANYTHING, "TimeLimit", "MIPGap", _SEARCHED, True, True, "Seed", "Threads"),
     "highs": Family(_MIXED_INTEGER, None, "mip_rel_gap", _SEARCHED, seed_option="random_seed"),
     "ipopt": Family(_CONTINUOUS, "max_wall_time"),
@@ -101,24 +103,29 @@ class External(Solver):
                     answer.solver.status = pyo.SolverStatus.ok  # or Pyomo refuses an early stop
                     model.solutions.load_from(answer)
             except NoSolutionError:  # after numerical trouble Gurobi has an objective, but no point
-                return Outcome(budget.spent or "numerical failure")
+                return Outcome(budget.spent or StopReason.NUMERICAL_FAILURE)
             except Exception as error:  # each interface has errors of its own
                 if budget.spent:
                     return Outcome(budget.spent)
                 raise InputError(f"{self.name} could not solve the model: {error}") from error
 
         condition = str(answer.solver.termination_condition)
-        stopped = _STOPPED.get(condition, condition)
-        stopped = stopped if stopped in ("optimal", "infeasible") else budget.spent or stopped
+        stopped = StopReason(_STOPPED.get(condition, condition))
+        stopped = stopped if stopped.conclusive else budget.spent or stopped
         point = np.nan_to_num(present_values(model.x.values())) if found else None
         duals = None
         if len(model.dual):
             duals = np.array([0, *(model.dual.get(row) or 0 for row in model.row.values())], float)
         if not self.is_global and (program.nonlinear.any() or "integer" not in self.kinds):
-            local = stopped == "infeasible" or (stopped == "optimal" and not linear)
-            return Outcome(f"locally {stopped}" if local else stopped, point, duals=duals)
+            if stopped is StopReason.INFEASIBLE:
+                stopped = StopReason.LOCALLY_INFEASIBLE
+            elif stopped is StopReason.OPTIMAL and not linear:
+                stopped = StopReason.LOCALLY_OPTIMAL
+            return Outcome(stopped, point, duals=duals)
         bound = answer.problem.lower_bound
-        searched = stopped == "optimal" or bool(program.integer.any() or program.nonconvex.any())
+        searched = stopped is StopReason.OPTIMAL or bool(
+            program.integer.any() or program.nonconvex.any()
+        )
         true = stopped in self.family.bound_when and searched and isinstance(bound, int | float)
         proved = bound if true and math.isfinite(bound) else None
         return Outcome(stopped, point, None, proved, duals)

@@ -7,7 +7,7 @@ import numpy as np
 
 from pycal.solvers.base import SOLVERS, Solver
 from pycal.solvers.highs_lp import HighsLp, quiet_highs
-from pycal.standard_form.outcome import Budget, Outcome
+from pycal.standard_form.outcome import Budget, Outcome, StopReason
 from pycal.standard_form.program import Program
 
 _INTERIOR_POINT_FROM = 20_000  # nonzeros; simplex is slow on the lifted LP of stochastic experts
@@ -45,7 +45,7 @@ def _run_with_integers(lp: HighsLp) -> Outcome:
     if not len(program.cones.row):
         return lp.run_as_milp()
     lp.run_with_cones()
-    best, value, bound, stopped = None, np.inf, None, "iteration limit"
+    best, value, bound, stopped = None, np.inf, None, StopReason.ITERATION_LIMIT
     for _ in range(_INTEGER_ROUNDS):
         lp.set_bounds(box)
         outcome = lp.run_as_milp()
@@ -59,7 +59,7 @@ def _run_with_integers(lp: HighsLp) -> Outcome:
         closed = (
             best is not None and bound is not None and value - bound <= lp.gap * abs(value) + 1e-7
         )
-        if closed or outcome.stopped != "optimal":
+        if closed or outcome.stopped is not StopReason.OPTIMAL:
             stopped = outcome.stopped
             break
     return Outcome(stopped, best, None, bound)

@@ -9,7 +9,7 @@ from pycal._utils.frozen import rounded
 from pycal.errors import InputError
 from pycal.solvers.certify.safe_bounds import Certificates
 from pycal.solvers.cones import tangents, violated_tangents
-from pycal.standard_form.outcome import Budget, Outcome
+from pycal.standard_form.outcome import Budget, Outcome, StopReason
 from pycal.standard_form.program import Program, Rows
 
 _DEFAULTS = {
@@ -26,15 +26,18 @@ _RETRIES: tuple[dict[str, Any], ...] = (
     {"solver": "simplex", "primal_feasibility_tolerance": 1e-6, "dual_feasibility_tolerance": 1e-6},
 )
 _CONE_ROUNDS = 200
-_FAILED = "numerical failure"
 _STOPPED = {
-    "kOptimal": "optimal",
-    "kInfeasible": "infeasible",
-    "kUnbounded": "unbounded",
-    "kTimeLimit": "time limit",
-    "kInterrupt": "interrupted",
-    **dict.fromkeys(("kSolveError", "kUnknown", "kNotset", "kUnboundedOrInfeasible"), _FAILED),
+    "kOptimal": StopReason.OPTIMAL,
+    "kInfeasible": StopReason.INFEASIBLE,
+    "kUnbounded": StopReason.UNBOUNDED,
+    "kTimeLimit": StopReason.TIME_LIMIT,
+    "kInterrupt": StopReason.INTERRUPTED,
 }
+_FAILURES = ("kSolveError", "kUnknown", "kNotset", "kUnboundedOrInfeasible")
+_STOPPED |= dict.fromkeys(_FAILURES, StopReason.NUMERICAL_FAILURE)
+# After these statuses, the dual bound of a mixed-integer search is meaningful.
+_SEARCHED = {"kOptimal", "kTimeLimit", "kInterrupt", "kIterationLimit", "kSolutionLimit"}
+_SEARCHED |= {"kMemoryLimit", "kObjectiveBound", "kObjectiveTarget"}
 
 
 def quiet_highs() -> Any:
@@ -139,7 +142,7 @@ class HighsLp:
         """Solve the LP as it stands. Its bound is what the duals prove on the true coefficients."""
         stopped = self._attempt()
         for options in _RETRIES:
-            if stopped != _FAILED:
+            if stopped is not StopReason.NUMERICAL_FAILURE:
                 break
             before = {name: self.highs.getOptionValue(name)[1] for name in options}
             self.highs.clearSolver()
@@ -147,7 +150,7 @@ class HighsLp:
             stopped = self._attempt()
             self.set(**before)
         solution = self.highs.getSolution()
-        if stopped in ("infeasible", "unbounded") or not solution.value_valid:
+        if stopped in (StopReason.INFEASIBLE, StopReason.UNBOUNDED) or not solution.value_valid:
             return Outcome(stopped)
         point, duals = np.array(solution.col_value), np.array(solution.row_dual)
         if not solution.dual_valid or not np.isfinite(point).all():
@@ -168,33 +171,35 @@ class HighsLp:
         solution, bound = highs.getSolution(), highs.getInfo().mip_dual_bound
         point = np.array(solution.col_value) if solution.value_valid else None
         stopped = self._status()
+        searched = highs.getModelStatus().name in _SEARCHED
         highs.changeColsIntegrality(len(columns), columns, np.zeros(len(columns), np.uint8))
-        searched = stopped == "optimal" or stopped.endswith(("limit", "interrupted", "reached"))
         return Outcome(stopped, point, None, bound if searched and np.isfinite(bound) else None)
 
-    def _attempt(self) -> str:
+    def _attempt(self) -> StopReason:
         """Why HiGHS stopped. It has been wrong about infeasibility, so that needs a Farkas ray."""
         if self.budget.spent:
             self.highs.clearSolver()
             return self.budget.spent
         self.set(time_limit=self.highs.getRunTime() + self.budget.seconds)  # it is cumulative
         self.highs.run()
-        if (stopped := self._status()) != "infeasible":
+        if (stopped := self._status()) is not StopReason.INFEASIBLE:
             return stopped
         _, found, ray = self.highs.getDualRay()
         proved = found and self._certificates.infeasible(self.rows, self.box, np.array(ray))
-        return stopped if proved else _FAILED
+        return stopped if proved else StopReason.NUMERICAL_FAILURE
 
-    def _status(self) -> str:
+    def _status(self) -> StopReason:
         status = self.highs.getModelStatus()
-        return _STOPPED.get(status.name) or self.highs.modelStatusToString(status).lower()
+        return StopReason(
+            _STOPPED.get(status.name) or self.highs.modelStatusToString(status).lower()
+        )
 
     def run_with_cones(self) -> Outcome:
         """Solve with the program's cones too, by adding tangents until none is violated."""
         outcome = self.run()
         self.set(solver="choose")  # the simplex method, from the basis
         for _ in range(_CONE_ROUNDS):
-            if outcome.stopped != "optimal" or outcome.point is None:
+            if outcome.stopped is not StopReason.OPTIMAL or outcome.point is None:
                 return outcome
             if outcome.bound is not None:
                 self.budget.on_bound(outcome.bound)
@@ -203,7 +208,9 @@ class HighsLp:
                 return outcome
             self.add(cuts)
             earlier, outcome = outcome, self.run()
-            if outcome.stopped not in ("optimal", "infeasible"):
+            if not outcome.stopped.conclusive:
                 return Outcome(outcome.stopped, earlier.point, None, earlier.bound)
-        stopped = "iteration limit" if outcome.stopped == "optimal" else outcome.stopped
+        stopped = (
+            StopReason.ITERATION_LIMIT if outcome.stopped is StopReason.OPTIMAL else outcome.stopped
+        )
         return Outcome(stopped, outcome.point, None, outcome.bound)

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from pycal.errors import InputError, literal
 from pycal.solvers.base import SOLVERS, Solver
 from pycal.solvers.expressions import translate
-from pycal.standard_form.outcome import Budget, Outcome
+from pycal.standard_form.outcome import Budget, Outcome, StopReason
 from pycal.standard_form.program import Program
 
 _DEFAULTS = {"print_level": 0, "sb": "yes", "honor_original_bounds": "yes", "constr_viol_tol": 1e-7}
@@ -17,8 +17,8 @@ _CONE_SHIFT = 2e-8  # Ipopt lets a cone's factor go 1e-8 below its bound of 0
 _STEEPEST = 1e4  # Ipopt scales by the largest cost, so one above this hides the others
 _CONVERGED = ("Solve_Succeeded", "Solved_To_Acceptable_Level")
 _STOPPED = {
-    "Infeasible_Problem_Detected": "locally infeasible",
-    "Maximum_Iterations_Exceeded": "iteration limit",
+    "Infeasible_Problem_Detected": StopReason.LOCALLY_INFEASIBLE,
+    "Maximum_Iterations_Exceeded": StopReason.ITERATION_LIMIT,
 }
 
 
@@ -93,9 +93,9 @@ def call_ipopt(program: Program, budget: Budget, options: dict) -> tuple[Outcome
     status, point = solver.stats()["return_status"], found["x"].full().ravel()
     duals = np.append(0, -found["lam_g"].full())  # casadi's have the opposite sign
     duals[program.cones.row] /= point[program.cones.first] + _CONE_SHIFT
-    stopped = budget.spent or _STOPPED.get(status, status.replace("_", " ").lower())
+    stopped = budget.spent or _STOPPED.get(status, StopReason(status.replace("_", " ").lower()))
     if status in _CONVERGED:
-        stopped = "locally optimal" if program.nonlinear.any() else "optimal"
+        stopped = StopReason.LOCALLY_OPTIMAL if program.nonlinear.any() else StopReason.OPTIMAL
     return Outcome(stopped, point, duals=duals), -found["lam_x"].full().ravel()
 
 

@@ -17,20 +17,20 @@ from pyomo.contrib.solver.common.factory import SolverFactory
 
 from pycal.solvers.ipopt import Ipopt, call_ipopt
 from pycal.standard_form.compiler import compile_model
-from pycal.standard_form.outcome import Budget, Outcome
+from pycal.standard_form.outcome import Budget, Outcome, StopReason
 from pycal.standard_form.program import Program
 
 _Condition = results.TerminationCondition
-_CONDITIONS = {
-    "optimal": _Condition.convergenceCriteriaSatisfied,
-    "locally optimal": _Condition.convergenceCriteriaSatisfied,
-    "infeasible": _Condition.provenInfeasible,
-    "locally infeasible": _Condition.locallyInfeasible,
-    "diverging iterates": _Condition.unbounded,
-    "time limit": _Condition.maxTimeLimit,
+_CONDITIONS: dict[str, Any] = {
+    StopReason.OPTIMAL: _Condition.convergenceCriteriaSatisfied,
+    StopReason.LOCALLY_OPTIMAL: _Condition.convergenceCriteriaSatisfied,
+    StopReason.INFEASIBLE: _Condition.provenInfeasible,
+    StopReason.LOCALLY_INFEASIBLE: _Condition.locallyInfeasible,
+    StopReason.DIVERGING: _Condition.unbounded,
+    StopReason.TIME_LIMIT: _Condition.maxTimeLimit,
     "maximum cputime exceeded": _Condition.maxTimeLimit,
     "maximum walltime exceeded": _Condition.maxTimeLimit,
-    "iteration limit": _Condition.iterationLimit,
+    StopReason.ITERATION_LIMIT: _Condition.iterationLimit,
 }
 _FOR_AMPL = ("halt_on_ampl_error", "wantsol")  # options of the executable's own interface
 
@@ -103,19 +103,19 @@ class PyomoIpopt(base.SolverBase):
         program = compile_model(model, merge=False)
         Ipopt().check(program)
         budget = Budget().at_most(math.inf if config.time_limit is None else config.time_limit)
-        outcome, multipliers = Outcome("infeasible"), np.zeros(0)
+        outcome, multipliers = Outcome(StopReason.INFEASIBLE), np.zeros(0)
         if not program.contradiction and program.variables:
             outcome, multipliers = call_ipopt(program, budget, options)
         elif not program.contradiction:
-            outcome = Outcome("optimal", multipliers, duals=np.zeros(1))
-        if outcome.stopped == "diverging iterates":
+            outcome = Outcome(StopReason.OPTIMAL, multipliers, duals=np.zeros(1))
+        if outcome.stopped is StopReason.DIVERGING:
             outcome = Outcome(outcome.stopped)
 
         answer = results.Results()
         answer.solver_name, answer.solver_version = self.name, self.version()
         answer.termination_condition = _CONDITIONS.get(outcome.stopped, _Condition.error)
         answer.solution_loader = self.loader = _Loader(program, outcome, multipliers)
-        self.stopped, converged = outcome.stopped, outcome.stopped.endswith("optimal")
+        self.stopped, converged = outcome.stopped, outcome.stopped.converged
         if outcome.point is not None:
             answer.solution_status = results.SolutionStatus.unknown
             if converged or program.objective_at(outcome.point) is not None:
@@ -148,9 +148,9 @@ class _Legacy(base.LegacySolverWrapper, PyomoIpopt):
         answer = base.LegacySolverWrapper.solve(once, model, options=merged, **rest)
         summary, found = answer.solver, once.loader.multipliers()
         summary.message = f"Ipopt: {once.stopped}"
-        if once.stopped == "locally optimal":  # Pyomo would call it optimal
+        if once.stopped is StopReason.LOCALLY_OPTIMAL:  # Pyomo would call it optimal
             summary.termination_condition = pyo.TerminationCondition.locallyOptimal
-        elif once.stopped != "optimal" and once.stopped in _CONDITIONS:
+        elif once.stopped is not StopReason.OPTIMAL and once.stopped in _CONDITIONS:
             summary.status = pyo.SolverStatus.warning
         for solution in answer.solution:  # there is one only if it was not loaded
             for name, values in found.items():

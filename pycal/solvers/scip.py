@@ -10,13 +10,13 @@ from pycal._utils.deadline import check_deadline
 from pycal.errors import InputError
 from pycal.solvers.base import SOLVERS, Solver
 from pycal.solvers.expressions import translate
-from pycal.standard_form.outcome import Budget, Outcome
+from pycal.standard_form.outcome import Budget, Outcome, StopReason
 from pycal.standard_form.program import Program
 
 _STOPPED = {
-    "gaplimit": "optimal",
-    "timelimit": "time limit",
-    "userinterrupt": "interrupted",
+    "gaplimit": StopReason.OPTIMAL,
+    "timelimit": StopReason.TIME_LIMIT,
+    "userinterrupt": StopReason.INTERRUPTED,
     "inforunbd": "infeasible or unbounded",
 }
 
@@ -84,11 +84,11 @@ class Scip(Solver):
         try:
             scip.optimizeNogil()
         except Exception as error:  # PySCIPOpt has no class of its own for numerical failure
-            return Outcome(str(error), point())
-        stopped = _STOPPED.get(scip.getStatus(), scip.getStatus())
-        if stopped == "infeasible" and np.isfinite(budget.cutoff):
-            return Outcome("optimal", point(), None, budget.cutoff)
-        if stopped == "interrupted":  # SCIP takes Ctrl-C for itself while it runs
+            return Outcome(StopReason(str(error)), point())
+        stopped = StopReason(_STOPPED.get(scip.getStatus(), scip.getStatus()))
+        if stopped is StopReason.INFEASIBLE and np.isfinite(budget.cutoff):
+            return Outcome(StopReason.OPTIMAL, point(), None, budget.cutoff)
+        if stopped is StopReason.INTERRUPTED:  # SCIP takes Ctrl-C for itself while it runs
             budget.interrupt.set()
         return Outcome(stopped, point(), None, bound())
 

@@ -4,9 +4,68 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from threading import Event
 
 import numpy as np
+
+
+class StopReason(StrEnum):
+    """Why a solver stopped. Each reason is also a string, which is how results print it.
+
+    A solver may give a reason that is not listed, in its own words. `StopReason("out of memory")`
+    keeps those words, and is none of the members.
+
+    Attributes:
+        OPTIMAL: The solver reached a global optimum, within the gap of its budget.
+        LOCALLY_OPTIMAL: A local solver converged on a program that is not linear.
+        INFEASIBLE: The program has no feasible point.
+        LOCALLY_INFEASIBLE: A local solver found no feasible point, which proves nothing.
+        INFEASIBLE_UNPROVED: The solver claimed infeasibility, and the claim could not be checked.
+        UNBOUNDED: The objective is unbounded below.
+        DIVERGING: The iterates of a local solver grew without limit.
+        TIME_LIMIT: The deadline passed.
+        ITERATION_LIMIT: The solver reached its limit on iterations.
+        NODE_LIMIT: A branch-and-bound reached its limit on nodes.
+        INTERRUPTED: The user pressed Ctrl-C.
+        NUMERICAL_FAILURE: The solver gave up because of numerical trouble.
+    """
+
+    OPTIMAL = "optimal"
+    LOCALLY_OPTIMAL = "locally optimal"
+    INFEASIBLE = "infeasible"
+    LOCALLY_INFEASIBLE = "locally infeasible"
+    INFEASIBLE_UNPROVED = "infeasible, unproved"
+    UNBOUNDED = "unbounded"
+    DIVERGING = "diverging iterates"
+    TIME_LIMIT = "time limit"
+    ITERATION_LIMIT = "iteration limit"
+    NODE_LIMIT = "node limit"
+    INTERRUPTED = "interrupted"
+    NUMERICAL_FAILURE = "numerical failure"
+
+    __repr__ = str.__repr__
+
+    @classmethod
+    def _missing_(cls, value: object) -> "StopReason":
+        reason = str.__new__(cls, value)
+        reason._name_, reason._value_ = "OTHER", str(value)
+        return reason
+
+    @property
+    def converged(self) -> bool:
+        """Whether the solver reached an optimum, which may be only a local one."""
+        return self in (StopReason.OPTIMAL, StopReason.LOCALLY_OPTIMAL)
+
+    @property
+    def conclusive(self) -> bool:
+        """Whether the solver settled the program, as either optimal or infeasible."""
+        return self in (StopReason.OPTIMAL, StopReason.INFEASIBLE)
+
+    @property
+    def cut_short(self) -> bool:
+        """Whether Ctrl-C or a limit stopped the solver. It may name a limit of its own."""
+        return self is StopReason.INTERRUPTED or self.endswith("limit")
 
 
 @dataclass(frozen=True)
@@ -39,9 +98,11 @@ class Budget:
         return max(self.deadline - time.monotonic(), 0.0)
 
     @property
-    def spent(self) -> str | None:
+    def spent(self) -> StopReason | None:
         """`"interrupted"` or `"time limit"` once it is time to stop."""
-        return "interrupted" if self.interrupt.is_set() else None if self.seconds else "time limit"
+        if self.interrupt.is_set():
+            return StopReason.INTERRUPTED
+        return None if self.seconds else StopReason.TIME_LIMIT
 
     def at_most(self, seconds: float) -> "Budget":
         """This budget, ending within so many seconds."""
@@ -61,13 +122,21 @@ class Outcome:
         duals: For each row, the rate at which the optimum changes with its bound.
     """
 
-    stopped: str
+    stopped: StopReason
     point: np.ndarray | None = None
     objective: float | None = None
     bound: float | None = None
     duals: np.ndarray | None = None
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "stopped", StopReason(self.stopped))
+
+    @property
+    def proved_bound(self) -> float | None:
+        """The lower bound, which is infinite if the program is infeasible."""
+        return math.inf if self.stopped is StopReason.INFEASIBLE else self.bound
+
     @property
     def reason(self) -> str | None:
         """Why it stopped, unless it simply finished."""
-        return None if self.stopped == "optimal" else self.stopped
+        return None if self.stopped is StopReason.OPTIMAL else str(self.stopped)

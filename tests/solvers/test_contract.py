@@ -9,7 +9,16 @@ import pytest
 
 import pycal
 from pycal import blocks
-from pycal.solvers import Budget, Highs, Ipopt, Outcome, Scip, compile_model, find_solver
+from pycal.solvers import (
+    Budget,
+    Highs,
+    Ipopt,
+    Outcome,
+    Scip,
+    StopReason,
+    compile_model,
+    find_solver,
+)
 from tests.problems import needs, opposites, script, small_windy
 
 
@@ -220,3 +229,13 @@ def test_no_row_is_left_out_of_a_model_whose_centre_is_no_policy():
     model.objective = pyo.Objective(expr=-sum(model.centre.values()))
     pyo.SolverFactory("pycal.ipopt").solve(model)
     assert model.objective() == pytest.approx(-1, abs=1e-5)
+
+
+def test_a_reason_given_as_text_keeps_its_words():
+    assert Outcome("optimal").stopped is StopReason.OPTIMAL
+    assert (Outcome("optimal").stopped, Outcome("optimal").reason) == ("optimal", None)
+    own = Outcome("out of memory")
+    assert (own.reason, type(own.reason)) == ("out of memory", str)
+    assert (f"{own.stopped}", repr(own.stopped)) == ("out of memory", "'out of memory'")
+    assert not (own.stopped.converged or own.stopped.conclusive or own.stopped.cut_short)
+    assert Outcome("memory limit").stopped.cut_short

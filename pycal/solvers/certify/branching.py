@@ -8,7 +8,7 @@ from itertools import count
 import numpy as np
 
 from pycal.solvers.highs_lp import HighsLp
-from pycal.standard_form.outcome import Budget, Outcome
+from pycal.standard_form.outcome import Budget, Outcome, StopReason
 from pycal.standard_form.program import Program
 
 WHOLE = 1e-12
@@ -36,7 +36,7 @@ def branch_and_bound(
         margin = max(budget.gap / 10 * abs(value), _NEGLIGIBLE) if best is not None else 0
         return min(budget.cutoff, value - margin)
 
-    cutoff, closed, stopped = consider(start), math.inf, "optimal"
+    cutoff, closed, stopped = consider(start), math.inf, StopReason.OPTIMAL
     heap: list[tuple[float, int, tuple]] = [(-math.inf, 0, ())]  # with each node's branches
     for _ in range(most_nodes):
         if not heap or heap[0][0] >= cutoff or budget.spent:
@@ -47,7 +47,7 @@ def branch_and_bound(
             box[end, column] = limit
         lp.set_bounds(box)
         outcome = lp.run_with_cones()
-        proved = math.inf if outcome.stopped == "infeasible" else outcome.bound
+        proved = outcome.proved_bound
         bound, cutoff = bound if proved is None else max(bound, proved), consider(outcome.point)
         point = np.clip(0.5 if outcome.point is None else outcome.point, *box)
         fraction = np.abs(point - point.round()) * program.integer
@@ -61,8 +61,8 @@ def branch_and_bound(
 
     bound = min(closed, heap[0][0] if heap else math.inf)
     if bound == math.inf and best is None:
-        return Outcome("infeasible")
+        return Outcome(StopReason.INFEASIBLE)
     if heap and heap[0][0] < cutoff:
-        stopped = budget.spent or "node limit"
+        stopped = budget.spent or StopReason.NODE_LIMIT
     proved = min(bound, value) if bound > -math.inf else None
     return Outcome(stopped, best, None if best is None else value, proved)

@@ -8,7 +8,7 @@ import numpy as np
 
 from pycal.solvers.certify.branching import branch_and_bound
 from pycal.solvers.certify.safe_bounds import Certificates
-from pycal.standard_form.outcome import Budget, Outcome
+from pycal.standard_form.outcome import Budget, Outcome, StopReason
 from pycal.standard_form.program import Program
 
 # The limits of a well-scaled program. Within them, benchmarks/campaign.py finds no false claim.
@@ -47,26 +47,26 @@ def run_and_check(run: Callable[[Budget], Outcome], program: Program, budget: Bu
     seconds = budget.seconds * ((0.9 if trusted else 0.5) if searched else 1)
     own = replace(budget, on_bound=on_bound, cutoff=budget.cutoff + 2 * _TOLERANCE)
     outcome = run(own.at_most(seconds))
-    point, infeasible = outcome.point, outcome.stopped == "infeasible"
+    point, infeasible = outcome.point, outcome.stopped is StopReason.INFEASIBLE
     if not infeasible and (bound := _by_duality(program, outcome)) is not None:
         return replace(outcome, bound=bound)
 
-    claim = math.inf if infeasible else -math.inf if outcome.bound is None else outcome.bound
+    claim = -math.inf if outcome.proved_bound is None else outcome.proved_bound
     taken = replace(outcome, bound=claim - _TOLERANCE if math.isfinite(claim) else None)
-    unproved = Outcome("infeasible, unproved" if infeasible else outcome.stopped, point)
+    unproved = Outcome(StopReason.INFEASIBLE_UNPROVED if infeasible else outcome.stopped, point)
     if not convex:
         return taken if trusted else unproved
     found = point is not None and program.objective_at(point) is not None
     if found and not budget.needs_proof:
         return unproved
-    cut_short = outcome.stopped.endswith(("limit", "interrupted")) or outcome.stopped == "unbounded"
+    cut_short = outcome.stopped.cut_short or outcome.stopped is StopReason.UNBOUNDED
     failed = infeasible or (point is None and not cut_short)
     if not program.integer.any() and not failed and outcome.bound is None:
         return taken
 
     brief = not budget.needs_proof or (trusted and not failed)
     ours = branch_and_bound(program, budget, point, _NODES_TO_CHECK if brief else _NODES_TO_PROVE)
-    if ours.stopped in ("optimal", "infeasible") or failed:
+    if ours.stopped.conclusive or failed:
         return ours
     refuted = ours.objective is not None and ours.objective < claim - _TOLERANCE
     bounds = [ours.bound, taken.bound if trusted and not refuted else None]

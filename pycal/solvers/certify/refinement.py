@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pycal.standard_form.outcome import Outcome
+from pycal.standard_form.outcome import Outcome, StopReason
 from pycal.standard_form.program import Program
 
 _ROUNDING, _MAGNIFY = 1e-15, 1e6
@@ -23,6 +23,6 @@ def refined(program: Program, outcome: Outcome, solve: Callable[[Program], Outco
     sides |= {"lower": program.lower - point, "upper": program.upper - point}
     magnified: dict = {name: _MAGNIFY * each for name, each in sides.items()}
     correction = solve(replace(program, start=0 * point, **magnified))
-    if correction.stopped != "optimal" or correction.point is None:
+    if correction.stopped is not StopReason.OPTIMAL or correction.point is None:
         return outcome
     return replace(outcome, point=point + correction.point / _MAGNIFY)
