@@ -237,5 +237,5 @@ def test_a_reason_given_as_text_keeps_its_words():
     own = Outcome("out of memory")
     assert (own.reason, type(own.reason)) == ("out of memory", str)
     assert (f"{own.stopped}", repr(own.stopped)) == ("out of memory", "'out of memory'")
-    assert not (own.stopped.converged or own.stopped.conclusive or own.stopped.cut_short)
+    assert not any([own.stopped.converged, own.stopped.conclusive, own.stopped.cut_short])
     assert Outcome("memory limit").stopped.cut_short
