@@ -4,20 +4,26 @@ theme:
   highlightjs: false
 nav:
   - index.md
-  - tutorial.md
-  - logs.md
-  - experts.md
-  - model.md
-  - methods.md
-  - data.md
-  - extending.md
-  - studies.md
-  - simulators.md
-  - machines.md
-  - benchmarks.md
-  - papers.md
-  - api.md
-  - architecture.md
+  - Modelling:
+      - tutorial.md
+      - model.md
+      - extending.md
+      - methods.md
+      - studies.md
+  - Data:
+      - data.md
+      - tutorial-logs.md
+      - logs.md
+      - experts.md
+      - simulators.md
+      - machines.md
+  - Results:
+      - benchmarks.md
+      - papers.md
+  - Reference:
+      - architecture.md
+      - api.md
+      - formats.md
 validation:
   anchors: warn
 plugins:
@@ -26,7 +32,12 @@ plugins:
       handlers:
         python:
           options:
+            filters: ["!^_"]
             heading_level: 3
             members_order: source
+            merge_init_into_class: true
+            separate_signature: true
             show_root_heading: true
+            show_signature_annotations: true
             show_source: false
+            signature_crossrefs: true

@@ -1,4 +1,4 @@
-"""Awkward tiny models, to catch false verdicts: python campaign.py [SOLVES] [FIRST SEED].
+"""Numerically hard tiny models, to catch false claims: python campaign.py [SOLVES] [FIRST SEED].
 
 Each model is built around planted policies that satisfy it. Several methods solve it, and each
 answer is scored again here, densely and without pycal. A verdict is held against the best of those
@@ -41,7 +41,7 @@ class Trial:
     penalty: float = 1.0
     multiple: float = 1.0
     planted: tuple = ()
-    rule: object = field(default=lambda mismatches, measures, centre: sum(mismatches))
+    rule: object = field(default=lambda mismatches, measures, cross_policy: sum(mismatches))
 
     def measures(self, policies):
         found = []
@@ -56,11 +56,11 @@ class Trial:
         worst = WORST[self.problem.cost_class]
         return [m.weight * worst(m.features.T @ (own - m.expert).ravel()) for m, own in pairs]
 
-    def score(self, policies, centre, slack=0.0):
-        """The objective, infinite if a row is broken by more than `slack`."""
+    def score(self, policies, cross_policy, slack=0.0):
+        """The objective, infinite if a constraint is violated by more than `slack`."""
         measures = self.measures(policies)
         self.slack = slack
-        return self.multiple * self.rule(self.mismatches(measures), measures, centre)
+        return self.multiple * self.rule(self.mismatches(measures), measures, cross_policy)
 
     def noise(self):
         """Two objectives this close are equal: a millionth of the least feature, or rounding."""
@@ -112,20 +112,21 @@ def awkward_problem(rng, scale, unit=1.0):
 
 
 def plant(rng, problem, whole):
-    """Policies within ε of a centre, which is of zeros and ones if `whole`."""
+    """Draw a cross policy, which is binary if `whole`, and policies within ε of it."""
 
     def policy():
         weights = (rng.random(problem.available.shape) + 0.01) * problem.available
         return weights / weights.sum(axis=1, keepdims=True)
 
-    centre = policy()
+    cross_policy = policy()
     if whole:
-        centre = 1.0 * (centre == centre.max(axis=1, keepdims=True))
-    return [centre + problem.epsilon * (policy() - centre) for _ in problem.mdps], centre
+        cross_policy = 1.0 * (cross_policy == cross_policy.max(axis=1, keepdims=True))
+    policies = [cross_policy + problem.epsilon * (policy() - cross_policy) for _ in problem.mdps]
+    return policies, cross_policy
 
 
 def extend(trial, rng):
-    """Add rows that the planted policies satisfy, and set the rule that scores the result."""
+    """Add constraints that the planted policies satisfy, and set the rule that scores a result."""
     model, kind, problem = trial.model, trial.extension, trial.problem
     pair = problem.first.pairs[rng.integers(len(problem.first.pairs))]
     used, mass = model.environment[0].occupation[pair], problem.horizon
@@ -157,13 +158,13 @@ def extend(trial, rng):
         trial.rule = lambda scores, measures, _: np.inf if over(measures) else sum(scores)
     elif kind == "deployed":
 
-        def spent(centre):
-            return float(trial.measures([centre] * len(costs))[0][pair])
+        def spent(cross_policy):
+            return float(trial.measures([cross_policy] * len(costs))[0][pair])
 
         most = spent(trial.planted[1]) + 1e-9
         model.row = pyo.Constraint(expr=model.deployed[0].occupation[pair] <= most)
-        trial.rule = lambda scores, _, centre: (
-            np.inf if spent(centre) > most + trial.slack else sum(scores)
+        trial.rule = lambda scores, _, cross_policy: (
+            np.inf if spent(cross_policy) > most + trial.slack else sum(scores)
         )
     elif kind == "worst":
         model.worst = pyo.Var()
@@ -185,18 +186,22 @@ def extend(trial, rng):
     elif kind == "dear share":
         trial.penalty = 10.0 ** rng.choice([0, 3, 6, 9])
         model.objective.expr += price * trial.penalty * model.cross_policy[pair]
-        trial.rule = lambda scores, _, centre: sum(scores) + price * trial.penalty * centre[pair]
-    elif kind == "binary centre":
+        trial.rule = lambda scores, _, cross_policy: (
+            sum(scores) + price * trial.penalty * cross_policy[pair]
+        )
+    elif kind == "binary cross policy":
         model.cross_policy.domain = pyo.Binary
-        trial.rule = lambda scores, _, centre: (
-            sum(scores) if np.allclose(centre, centre.round(), rtol=0, atol=1e-6) else np.inf
+        trial.rule = lambda scores, _, cross_policy: (
+            sum(scores)
+            if np.allclose(cross_policy, cross_policy.round(), rtol=0, atol=1e-6)
+            else np.inf
         )
     model.objective.expr *= trial.multiple
 
 
 EXTENSIONS = (
     *("none", "none", "none", "idle binary", "idle slack", "soft budget", "switch", "tie-break"),
-    *("budget", "worst", "tail", "squares", "dear share", "binary centre", "deployed"),
+    *("budget", "worst", "tail", "squares", "dear share", "binary cross policy", "deployed"),
 )
 
 
@@ -214,14 +219,14 @@ def make_trial(seed, unit=1.0, multiple=None):
     )
     drawn = rng.choice([1, 1, 1, 1, 1e-8, 1e8])
     trial.multiple = float(multiple or drawn)
-    trial.planted = plant(rng, problem, whole=extension == "binary centre")
+    trial.planted = plant(rng, problem, whole=extension == "binary cross policy")
     extend(trial, rng)
     return trial
 
 
 def methods_for(trial):
-    """Pairs of a method and a solver."""
-    integer = trial.extension in ("idle binary", "switch", "binary centre")
+    """List the pairs of a method and a solver that can take the trial's model."""
+    integer = trial.extension in ("idle binary", "switch", "binary cross policy")
     plain = trial.extension == "none" and trial.multiple == 1
     local = [] if integer else ["local"]
     others = [name for name in OTHER_SOLVERS if trial.problem.cost_class != "ball" or name in CONIC]

@@ -44,14 +44,14 @@ SMALL_CASES = [
 
 
 def problem(name, epsilon):
-    """One of `PROBLEMS`, or else of the suites."""
+    """Return the problem of that name, from `PROBLEMS` or from one of the suites."""
     makers = ChainMap(PROBLEMS, *pycal.instances.suites.SUITES.values())
     return makers[name]().replace(epsilon=epsilon)
 
 
 @contextmanager
 def stored(name):
-    """A problem's folder, which an earlier commit can read too."""
+    """Write a problem to a temporary folder, in a form that an earlier commit can read too."""
     with tempfile.TemporaryDirectory() as folder:
         pycal.write_problem(problem(name, None), folder)
         settings = Path(folder, "problem.toml")
@@ -61,7 +61,7 @@ def stored(name):
 
 
 def load_solvers():
-    """So that no timing includes their import."""
+    """Import the solvers by using them once, so that no timing includes their import."""
     machines = pycal.files.read_source(ROOT / "models/machine_replacement.py")
     for method in ("local", "mccormick"):
         pycal.solve(machines, method, epsilon=0.3)
@@ -73,14 +73,14 @@ def timed(function, *arguments, **settings):
 
 
 def apart(function, *arguments):
-    """The function's value and the peak memory in MB, from a new process."""
+    """Call the function in a new process, and return its value and the peak memory in MB."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_with_peak, function, *arguments).result()
 
 
 @contextmanager
 def checkout(commit):
-    """A folder with the package as it was at a commit."""
+    """Unpack the package as it was at a commit into a temporary folder."""
     with tempfile.TemporaryDirectory() as folder:
         archive = subprocess.check_output(["git", "archive", commit, "pycal"], cwd=ROOT)
         subprocess.run(["tar", "x"], input=archive, cwd=folder, check=True)
@@ -88,7 +88,7 @@ def checkout(commit):
 
 
 def run_in(root, script, function, *arguments):
-    """As `apart`, for a function of one of these scripts, with the package that is in `root`."""
+    """Call a script's function as `apart` does, but with the package that is in `root`."""
     code = (
         f"import json, sys; sys.path[:0] = sys.argv[1:3]; import common, {script}; "
         f"print(json.dumps(common._with_peak({script}.{function}, *json.loads(sys.argv[3]))))"

@@ -13,7 +13,7 @@ import pycal
 
 
 def moves(successors, chances):
-    """From `[state, action, outcome]` of each."""
+    """Build a transition matrix from two arrays that are indexed `[state, action, outcome]`."""
     size, width, count = successors.shape
     cells = np.arange(size * width).repeat(count), successors.ravel()
     entries = np.broadcast_to(chances, successors.shape).ravel()

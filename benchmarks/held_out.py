@@ -1,4 +1,4 @@
-"""The default estimator beside cloning, on data that neither has seen: python held_out.py [PART].
+"""The default estimator beside behaviour cloning, on held-out data: python held_out.py [PART].
 
 PART is `trials` (experts that are known), `buses` (real records) or `time`; by default all three.
 """
@@ -16,7 +16,7 @@ import pandas as pd
 import pycal
 from pycal import Environment, Problem
 
-LEAST = 1e-4  # a held-out decision counts as at least so probable
+LEAST = 1e-4  # a held-out decision counts as having at least this probability
 
 
 @cache
@@ -105,7 +105,7 @@ def buses():
 
 
 def logged(problem, episodes=200, steps=100):
-    """With logs of its experts, and their policies."""
+    """Return the problem with each expert replaced by simulated logs of that expert."""
     policies = {name: truth().rows(mdp.expert, mdp.uniform) for name, mdp in problem.mdps.items()}
     environments = {}
     for name, mdp in problem.mdps.items():
@@ -116,7 +116,11 @@ def logged(problem, episodes=200, steps=100):
 
 def time():
     common.heading(
-        "Logs", "Time of the fit", "With `frequencies`", "Mismatch with the truth", "Likewise"
+        "Logs",
+        "Time of the fit",
+        "Time with `frequencies`",
+        "Mismatch of `shared-cost`",
+        "Mismatch of `frequencies`",
     )
     _, environments = trial_of("windy", "logit", 30, 0)
     cases = {"The largest trial": (Problem(dict(list(environments.items())[:8]), 0.95), None)}

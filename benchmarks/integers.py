@@ -1,4 +1,4 @@
-"""A cross policy of zeros and ones, beside enumeration: python integers.py [TINY PROBLEMS]."""
+"""A binary cross policy, checked against enumeration: python integers.py [TINY PROBLEMS]."""
 
 import sys
 

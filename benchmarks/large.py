@@ -1,6 +1,7 @@
-"""Large problems at ε = 0.2, beside an earlier commit: python large.py COMMIT [WORD].
+"""The default method on large problems at ε = 0.2: python large.py [WORD].
 
-Each solve has a process of its own. With a WORD, only the cases whose title has it are run.
+Each solve has a process of its own. Its baseline is the objective of its first feasible policies.
+With a WORD, only the cases whose title contains it are run.
 """
 
 import sys
@@ -29,42 +30,32 @@ def for_the_worst(problem):
     return model
 
 
-CASES = {  # the problem, its extension, and the time limits then and now
-    "windy-700": ("windy-700", None, None, None),
-    "windy-7000": ("windy-7000", None, None, None),
-    "windy-70-x64": ("windy-70-x64", None, None, None),
-    "windy-700, a budget": ("windy-700", with_budget, 300, 300),
-    "windy-700, the worst world": ("windy-700", for_the_worst, 300, 300),
-    "windy-7000, a budget": ("windy-7000", with_budget, 0, 300),  # Ipopt would take hours
-    "windy-100000, 240 s": ("windy-100000", None, 240, 240),
+CASES = {  # the problem, its extension, and the time limit
+    "windy-700": ("windy-700", None, None),
+    "windy-7000": ("windy-7000", None, None),
+    "windy-70-x64": ("windy-70-x64", None, None),
+    "windy-700, a budget": ("windy-700", with_budget, 300),
+    "windy-700, the worst world": ("windy-700", for_the_worst, 300),
+    "windy-7000, a budget": ("windy-7000", with_budget, 300),
+    "windy-100000, with a limit of 240 s": ("windy-100000", None, 240),
 }
 
 
-def solve(title, folder, time_limit):
-    problem, extension = pycal.read_problem(folder, 0.2), CASES[title][1]
+def solve(title, folder):
+    """Solve one case, and return the cells of its row."""
+    _, extension, time_limit = CASES[title]
+    problem = pycal.read_problem(folder, 0.2)
     result = pycal.solve(extension(problem) if extension else problem, time_limit=time_limit)
-    history = result.history[["seconds", "objective"]].dropna().to_numpy().tolist()
-    return result.objective, result.lower_bound, result.seconds, history
+    first = next(iter(result.history["objective"].dropna()), None)
+    return first, result.objective, result.lower_bound, f"{result.seconds:.1f} s"
 
 
-def compare(title, folder, roots):
-    """The last time is that to come within 1% of the first row's final objective."""
-    to_beat = None
-    for (label, root), limit in zip(roots.items(), CASES[title][2:], strict=True):
-        if limit != 0:
-            found, memory = common.run_in(root, "large", "solve", title, folder, limit)
-            *figures, seconds, history = found
-            to_beat = to_beat or figures[0]
-            after = [f"{at:.1f} s" for at, value in history if value <= 1.01 * to_beat] or [""]
-            common.row(title, label, *figures, f"{seconds:.1f} s", after[0], f"{memory:.0f} MB")
-
-
-def main(commit, word=""):
-    common.heading("Problem", "Code", "Objective", "Bound", "Time", "As good after", "Peak memory")
-    with common.checkout(commit) as earlier:
-        for title in (title for title in CASES if word in title):
-            with common.stored(CASES[title][0]) as folder:
-                compare(title, folder, {commit: earlier, "now": common.ROOT})
+def main(word=""):
+    common.heading("Problem", "First objective", "Objective", "Bound", "Time", "Peak memory")
+    for title in (title for title in CASES if word in title):
+        with common.stored(CASES[title][0]) as folder:
+            cells, memory = common.apart(solve, title, folder)
+        common.row(title, *cells, f"{memory:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -41,7 +41,14 @@ def measure(reader, path):
 
 
 def main():
-    common.heading("Rows", "`read_csv`", "`from_logs`", "Ratio", "Memory of `read_csv`", "Ours")
+    common.heading(
+        "Rows",
+        "`read_csv`",
+        "`from_logs`",
+        "Ratio",
+        "Memory of `read_csv`",
+        "Memory of `from_logs`",
+    )
     for rows in (10**6, 10**7):
         with tempfile.TemporaryDirectory() as folder:
             write(path := Path(folder, "log.csv"), rows)

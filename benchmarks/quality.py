@@ -8,12 +8,12 @@ import pycal
 def main():
     common.load_solvers()
     common.heading(
-        *("Problem", "ε", "Paper's objective", "Paper's bound"),
+        *("Problem", "ε", "`mccormick` objective", "`mccormick` bound"),
         *(
             "`auto` objective",
             "`auto` bound",
-            "Paper's cross policy",
-            "`auto` cross policy",
+            "`mccormick` cross objective",
+            "`auto` cross objective",
             "`auto` time",
         ),
     )

@@ -1,4 +1,4 @@
-"""A discount of 1: with no discount, an occupation is an expected number of visits."""
+"""Limit the expected number of treatments. At a discount of 1, occupations are such numbers."""
 
 from pathlib import Path
 

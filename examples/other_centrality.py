@@ -1,4 +1,4 @@
-"""Two other kinds of centrality: total variation, and an ε for each state."""
+"""Two other centrality constraints: a limit on total variation, and an ε for each state."""
 
 from pathlib import Path
 
@@ -26,7 +26,7 @@ def total_variation(block, environment, cross_policy, epsilon):
 
 
 def strict_when_empty(block, environment, cross_policy, epsilon):
-    """All stores act alike with an empty shelf."""
+    """Require all stores to act alike when the shelf is empty, and within ε otherwise."""
     radius = {state: 0 if state == "stock0" else epsilon for state in environment.states}
     add_centrality(block, environment, cross_policy, radius)
 

@@ -21,26 +21,26 @@ class Piecewise(pyo.Transformation):
     def _apply_to(self, model):
         pieces = range(PIECES)
         model.chosen = pyo.Var(model.pairs, pieces, within=pyo.Binary)
-        model.choice = rows = pyo.ConstraintList()
+        model.choice = constraints = pyo.ConstraintList()
         for pair in model.pairs:
-            rows.add(sum(model.chosen[pair, k] for k in pieces) == 1)
+            constraints.add(sum(model.chosen[pair, k] for k in pieces) == 1)
             start = sum(k * model.chosen[pair, k] for k in pieces)
-            rows.add((0, PIECES * model.cross_policy[pair] - start, 1))
+            constraints.add((0, PIECES * model.cross_policy[pair] - start, 1))
 
         for coupling in replace_products(model):
             block, mdp = coupling.block.relaxation, coupling.environment.mdp
             least, most = tight_bounds(mdp)
             add_envelope(coupling, (least, most))
             block.share = pyo.Var(model.pairs, pieces, within=pyo.NonNegativeReals)  # y · chosen
-            block.rows = rows = pyo.ConstraintList()
+            block.piecewise = constraints = pyo.ConstraintList()
             for pair, visits in zip(model.pairs, coupling.visits, strict=True):
                 limit = most[mdp.states.index(pair[0])]
                 for k in pieces:
-                    rows.add(block.share[pair, k] <= limit * model.chosen[pair, k])
-                rows.add(sum(block.share[pair, k] for k in pieces) == visits)
+                    constraints.add(block.share[pair, k] <= limit * model.chosen[pair, k])
+                constraints.add(sum(block.share[pair, k] for k in pieces) == visits)
                 start = sum(k * block.share[pair, k] for k in pieces)
-                rows.add(PIECES * block.product[pair] >= start)
-                rows.add(PIECES * block.product[pair] <= start + visits)
+                constraints.add(PIECES * block.product[pair] >= start)
+                constraints.add(PIECES * block.product[pair] <= start + visits)
 
 
 def main(out="out/piecewise", epsilons=(0.1, 0.3)):

@@ -1,4 +1,4 @@
-"""Pyomo's round trip: a loop over a mutable budget, and what one more unit of it is worth."""
+"""Loop over a mutable budget with warm starts, and read its shadow price from the duals."""
 
 from pathlib import Path
 

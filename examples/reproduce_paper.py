@@ -42,7 +42,7 @@ def sarsa(world, rng, episodes=20_000, rate=0.1, exploration=0.1):
 
 
 def demonstrated(worlds, name, policy, episodes):
-    """A world with sampled episodes. They rest at the goal long before they are cut off."""
+    """Return a world with sampled episodes, which reach the goal long before they are cut off."""
     logs = pycal.simulate(policy, worlds, name, episodes=episodes, steps=100, seed=int(name[-1]))
     mdp = worlds.mdps[name]
     return pycal.Environment(mdp.transitions, mdp.initial, demonstrations=logs)

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 DEPOTS = {"Harbour": (4500, 30), "Airport": (3000, 20), "Old town": (1500, 14), "Hills": (2200, 3)}
-"""The miles in a month, and the number of vans."""
+"""For each depot, the miles that a van drives in a month, and the number of vans."""
 
 BAND, BANDS, DISCOUNT, PRICE, RUNNING_COST = 5000, 60, 0.97, 9, 0.025
 

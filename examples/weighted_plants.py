@@ -1,4 +1,4 @@
-"""Weights: the coast has a hundred times the machines, so the cross policy leans its way."""
+"""Weight the environments: the coast has a hundred times as many machines, so it counts more."""
 
 from pathlib import Path
 

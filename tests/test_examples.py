@@ -50,8 +50,10 @@ def test_weighted_plants():
 
 
 def test_deployed_budget():
-    centre = example("deployed_budget").cross_policy.to_numpy()
-    assert oracle.occupation(machines().first, centre)[:, 1].sum() == pytest.approx(1, abs=1e-6)
+    cross_policy = example("deployed_budget").cross_policy.to_numpy()
+    assert oracle.occupation(machines().first, cross_policy)[:, 1].sum() == pytest.approx(
+        1, abs=1e-6
+    )
 
 
 def test_threshold_rule():
