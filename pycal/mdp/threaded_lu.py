@@ -1,4 +1,7 @@
-"""LU factors that are made in the background, so that several environments use several cores."""
+"""LU factors that are made in the background, so that several environments use several cores.
+
+`benchmarks/threads.py` measures what this gains.
+"""
 
 import weakref
 from concurrent.futures import Future
@@ -11,23 +14,25 @@ from pycal.mdp.krylov import factorise
 
 
 class BackgroundFactors:
-    """They have a thread of their own for as long as they live.
+    """The LU factors of a matrix, made in a thread that lasts for as long as this object.
 
-    SciPy frees factors only in the thread that made them (its issue 15921), so a pool will not do.
+    SciPy frees factors only in the thread that made them (SciPy issue 15921), so a thread pool
+    would leak them. The semaphore `turns` limits how many factorisations run at once.
     """
 
     def __init__(self, matrix: sp.csc_array, turns: Semaphore) -> None:
         self._made: Future[list] = Future()
         dropped = Event()
         weakref.finalize(self, dropped.set).atexit = False
-        Thread(target=_keep, args=(matrix, turns, self._made, dropped), daemon=True).start()
+        Thread(target=_hold, args=(matrix, turns, self._made, dropped), daemon=True).start()
 
-    def solve(self, side: np.ndarray, transposed: str) -> np.ndarray:
-        """As `SuperLU.solve`, once they are made."""
-        return self._made.result()[0].solve(side, transposed)
+    def solve(self, rhs: np.ndarray, transposed: str) -> np.ndarray:
+        """Wait until the factors are made, and then solve as `SuperLU.solve` does."""
+        return self._made.result()[0].solve(rhs, transposed)
 
 
-def _keep(matrix: sp.csc_array, turns: Semaphore, made: Future, dropped: Event) -> None:
+def _hold(matrix: sp.csc_array, turns: Semaphore, made: Future, dropped: Event) -> None:
+    """Make the factors, hand them over in `made`, and free them once `dropped` is set."""
     try:
         with turns:
             factors = [factorise(matrix)]
