@@ -1,4 +1,4 @@
-"""The one exception for bad input, and the checks that several layers share."""
+"""The exception for bad input, and the checks of arguments that several layers share."""
 
 import ast
 import importlib
@@ -12,8 +12,15 @@ from typing import Any
 class InputError(ValueError):
     """The input cannot be used. The message names the cause and, where it can, the remedy.
 
+    It is a `ValueError`. The command line prints its message without a traceback.
+
+    Args:
+        message: What is wrong, and what the user can do about it.
+        part: The name of the argument at fault, if there is one.
+
     Attributes:
-        part: The argument at fault, such as `"transitions"`, so that a reader can name the file.
+        part: The name of the argument at fault, such as `"transitions"`, or `None`. The reader of a
+            problem folder uses it to name the file that the argument came from.
     """
 
     def __init__(self, message: str, part: str | None = None) -> None:
@@ -22,10 +29,14 @@ class InputError(ValueError):
 
 
 class RowError(InputError):
-    """One about a logged decision. A reader that knows its line says that in place of `where`.
+    """An error in one logged decision.
+
+    A reader that knows the decision's line in a file reports that line in place of `where`.
 
     Attributes:
-        row: The decision's position in its source.
+        where: The episode and the step of the decision, in words.
+        cause: What is wrong with the decision.
+        row: The decision's position in the table that it came from.
     """
 
     def __init__(self, where: str, cause: str, row: int) -> None:
@@ -37,20 +48,20 @@ class RowError(InputError):
 
 
 def unknown(kind: str, name: Any, valid: Iterable[Any]) -> InputError:
-    """The error for a name that is not among the valid ones."""
+    """Return the error for a name that is not valid. It lists the first 20 valid names."""
     names = [str(each) for each in valid]
     listed = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
     return InputError(f"unknown {kind} {name!r}; choose from: {listed}")
 
 
 def one_of(kind: str, name: Any, valid: tuple[str, ...]) -> None:
-    """Refuse a name that is not among the valid ones."""
+    """Raise an `InputError` if `name` is not among the valid names."""
     if name not in valid:
         raise unknown(kind, name, valid)
 
 
 def number(name: str, value: Any, least: float = 0.0, below: float = math.inf) -> float:
-    """`value` as a float, if it is a number with `least <= value < below`."""
+    """Return `value` as a float. Refuse it unless it is a number with `least <= value < below`."""
     if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) < below:
         limit = "finite" if below == math.inf else f"below {below:g}"
         raise InputError(f"{name} must be a number, at least {least:g} and {limit}; got {value!r}")
@@ -58,14 +69,14 @@ def number(name: str, value: Any, least: float = 0.0, below: float = math.inf) -
 
 
 def count(name: str, value: Any, least: int = 1) -> int:
-    """`value` as an int, if it is a whole number of at least `least`."""
+    """Return `value` as an int. Refuse it unless it is a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}; got {value!r}")
     return int(value)
 
 
 def literal(value: Any) -> Any:
-    """A setting that came as text, as the number that it spells. Anything else stays as it is."""
+    """Read text that spells a Python literal, such as a number. Return anything else unchanged."""
     try:
         return ast.literal_eval(value)
     except (ValueError, SyntaxError):
@@ -73,7 +84,10 @@ def literal(value: Any) -> Any:
 
 
 def import_extra(name: str, extra: str | None = None) -> ModuleType:
-    """Import an optional dependency. The extra that installs it has its name by default."""
+    """Import an optional dependency, or raise an `InputError` that says how to install it.
+
+    `extra` names the extra of pycal that installs it. By default that is the module's name.
+    """
     extra = extra or name
     try:
         return importlib.import_module(name)

@@ -1,4 +1,4 @@
-"""A way out of the long loops that build models, which take no budget as an argument."""
+"""Deadlines for long loops, such as those that build models, which take no time limit."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -8,18 +8,18 @@ _overdue: ContextVar[Callable[[], bool]] = ContextVar("overdue", default=lambda:
 
 
 class _Overdue(BaseException):
-    """Like `KeyboardInterrupt`, it must pass through handlers of ordinary errors."""
+    """Leaves an `until` block. Like `KeyboardInterrupt`, it passes through `except Exception`."""
 
 
 def check_deadline() -> None:
-    """Leave the enclosing `until`, if there is one and its time has come."""
+    """Leave the enclosing `until` block, if there is one and its deadline has passed."""
     if _overdue.get()():
         raise _Overdue
 
 
 @contextmanager
 def until(overdue: Callable[[], bool]) -> Iterator[None]:
-    """Run a block, and leave it quietly at the first `check_deadline` at which it is overdue."""
+    """Run a block, and leave it quietly at the first `check_deadline` where `overdue()` is true."""
     token = _overdue.set(overdue)
     try:
         with suppress(_Overdue):

@@ -1,4 +1,4 @@
-"""Read-only copies of what callers hand in."""
+"""Immutable values, and read-only copies of the arrays that callers pass in."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, Self, TypeVar
@@ -13,7 +13,7 @@ V = TypeVar("V")
 
 
 class Shared:
-    """Immutable, so a cloned Pyomo model can refer to it and need not copy it."""
+    """A base for immutable classes. A cloned Pyomo model shares them and does not copy them."""
 
     def __deepcopy__(self, memo: dict) -> Self:
         return self
@@ -39,7 +39,7 @@ class FrozenDict(Mapping[K, V]):
 
 
 def frozen_array(values: Any, what: str = "values") -> np.ndarray:
-    """A read-only dense copy, as floats."""
+    """Return a read-only dense copy, as floats. `what` names the values in an error."""
     try:
         array = np.array(values.toarray() if sp.issparse(values) else values, dtype=float)
     except (TypeError, ValueError) as error:
@@ -49,17 +49,17 @@ def frozen_array(values: Any, what: str = "values") -> np.ndarray:
 
 
 def frozen_matrix(values: Any) -> sp.csr_array:
-    """A read-only sparse copy, with repeated entries added up and no stored zeros."""
+    """Return a read-only sparse copy, with repeated entries added up and no stored zeros."""
     matrix = sp.csr_array(values, dtype=float, copy=True)
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
-    for part in (matrix.data, matrix.indices, matrix.indptr):
-        part.flags.writeable = False
+    for array in (matrix.data, matrix.indices, matrix.indptr):
+        array.flags.writeable = False
     return matrix
 
 
 def rounded(values: np.ndarray) -> np.ndarray:
-    """About twelve significant digits of each value. The others hold rounding errors."""
+    """Round to about twelve significant digits, as later digits hold only rounding errors."""
     fraction, exponent = np.frexp(values)
     return np.ldexp((fraction * 2.0**40).round(), exponent - 40)
 

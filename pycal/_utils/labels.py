@@ -1,7 +1,11 @@
-"""Labels of environments, states, actions and features, and alignment by them.
+"""Labels of environments, states, actions and features, and the alignment of data by label.
 
-Files hold labels as text, so two labels are the same if they are equal or their text is. Among
-numbers, so are two spellings of one number.
+A label is the user's name for one such thing: a number, a text or a tuple. Arrays are indexed by
+position, and a tuple of labels says what each position stands for.
+
+Files hold labels as text, so two labels count as the same if they are equal or if their text is
+equal: `3` matches `"3"`. Where all labels are numbers, two spellings of one number also match, such
+as `"3"` and `"3.0"`.
 """
 
 import re
@@ -21,11 +25,11 @@ _UNWRITABLE = re.compile("[\0\ud800-\udfff]")
 
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?")
 MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "<na>", "nat", "null", "-", "?", ".")
-"""Among numbers, these stand for an empty cell, in any letter case."""
+"""In a column of numbers, these words stand for an empty cell, in any letter case."""
 
 
 def checked_labels(kind: str, given: Iterable[Hashable]) -> Labels:
-    """`given` as a tuple of labels that survive being written as text."""
+    """Return the labels as a tuple. Refuse any that would not survive being written as text."""
     if isinstance(given, str) or not isinstance(given, Iterable):
         raise InputError(f"{kind} must be a sequence of labels; got {given!r}")
     labels = tuple(each.item() if isinstance(each, np.generic) else each for each in given)
@@ -46,68 +50,76 @@ def checked_labels(kind: str, given: Iterable[Hashable]) -> Labels:
 
 
 def as_index(labels: Iterable[Hashable], name: str | None = None) -> pd.Index:
-    """A flat pandas index, even where labels are tuples."""
+    """Return the labels as a flat pandas index. Tuples do not become a `MultiIndex`."""
     return pd.Index(list(labels), name=name, tupleize_cols=False)
 
 
 def positions(labels: Sequence[Hashable], wanted: Iterable[Hashable]) -> np.ndarray:
-    """Where each of `wanted` stands in `labels`, or -1."""
-    place: dict[Hashable, int] = {str(label): i for i, label in enumerate(labels)}
-    place.update(zip(labels, range(len(labels)), strict=True))
+    """Return the position in `labels` of each wanted label, or -1 where it is absent."""
+    index: dict[Hashable, int] = {str(label): i for i, label in enumerate(labels)}
+    index.update(zip(labels, range(len(labels)), strict=True))
     wanted = list(wanted)
-    found = [place[each] if each in place else place.get(str(each), -1) for each in wanted]
-    if -1 in found and all(as_number(label) is not None for label in labels):
+    matches = [index[each] if each in index else index.get(str(each), -1) for each in wanted]
+    found = np.array(matches, dtype=np.int64)
+    if len(absent := np.flatnonzero(found < 0)) and all(
+        as_number(label) is not None for label in labels
+    ):
         by_value = {as_number(label): i for i, label in enumerate(labels)}
-        found = [
-            by_value.get(as_number(x), -1) if i < 0 else i
-            for x, i in zip(wanted, found, strict=True)
-        ]
-    return np.array(found, dtype=np.int64)
+        found[absent] = [by_value.get(as_number(wanted[i]), -1) for i in absent]
+    return found
 
 
 def as_number(label: Any) -> Decimal | None:
-    """The number that a label is or spells, exactly."""
+    """Return the exact number that a label is or spells, or `None` if it is not a number."""
     return Decimal(text) if NUMBER.fullmatch(text := str(label)) else None
 
 
 def is_missing(label: Any) -> bool:
-    """Whether a label is one of the words for an empty cell."""
+    """Return whether a label is one of the words for an empty cell, such as NA."""
     return isinstance(label, str) and label.lower() in MISSING_WORDS
 
 
 def merged_spellings(labels: Iterable[Hashable]) -> dict[Hashable, Hashable | None]:
-    """If all labels are numbers or NA, what replaces some: the shortest spelling, or `None`."""
+    """Return the replacements that leave each number with a single spelling.
+
+    A number that is spelt in several ways is mapped to its shortest spelling, and a word for an
+    empty cell is mapped to `None`. If any other label is not a number, nothing is replaced.
+    """
     spellings: dict[Decimal | None, list[Hashable]] = {}
     for label in labels:
         if (value := as_number(label)) is None and not is_missing(label):
             return {}
         spellings.setdefault(value, []).append(label)
     changes: dict[Hashable, Hashable | None] = dict.fromkeys(spellings.pop(None, []))
-    for same in (each for each in spellings.values() if len(each) > 1):
+    for same in spellings.values():
         shortest = min(same, key=lambda label: len(str(label)))
         changes |= {label: shortest for label in same if label != shortest}
     return changes if spellings else {}
 
 
 def in_numeric_order(labels: Sequence[Hashable]) -> list[Hashable]:
-    """Sorted if all are numbers, or all are true and false; otherwise as they are."""
+    """Sort the labels if all are numbers or truth values. Otherwise keep their order."""
     values = [label if isinstance(label, bool) else as_number(label) for label in labels]
     return list(labels) if None in values else [labels[i] for i in np.argsort(np.array(values))]
 
 
 def aligned(values: Any, what: str, **axes: Labels) -> np.ndarray:
-    """`values` as an array over `axes`. A pandas object is aligned by label, and 0 elsewhere."""
+    """Return `values` as a read-only array with one dimension for each of the `axes`.
+
+    A pandas object is aligned by label, and the entries that it leaves out are 0. Anything else is
+    taken by position and must have the right shape. `what` names the values in an error.
+    """
     shape = tuple(len(labels) for labels in axes.values())
     array = frozen_array(values, what)
     if isinstance(values, pd.Series | pd.DataFrame) and array.ndim == len(shape):
-        places = []
+        indices = []
         for (kind, labels), given in zip(axes.items(), values.axes, strict=True):
             found = positions(labels, checked_labels(what, given))
             if (found < 0).any():
                 raise InputError(f"{what} has the unknown {kind} {given[found.argmin()]!r}", what)
-            places.append(found)
+            indices.append(found)
         full = np.zeros(shape)
-        full[np.ix_(*places)] = array
+        full[np.ix_(*indices)] = array
         return frozen_array(full)
     if array.shape != shape:
         layout = ", ".join(axes)

@@ -1,4 +1,4 @@
-"""Progress on standard error: shown only when asked for, on a terminal, and after a second."""
+"""Progress bars on standard error. They appear only on request, on a terminal, after a second."""
 
 from typing import Any
 
@@ -6,5 +6,5 @@ from tqdm import tqdm
 
 
 def progress_bar(wanted: bool, description: str, **style: Any) -> tqdm:
-    """A tqdm bar that stays silent unless `wanted`, and always in a pipe."""
+    """Return a tqdm bar, which is silent unless it is `wanted` and writes to a terminal."""
     return tqdm(desc=description, disable=None if wanted else True, delay=1, leave=False, **style)

@@ -1,4 +1,4 @@
-"""Names for the parts that users can add to: cost classes, solvers and methods."""
+"""Registries of what users can add and choose by name: cost classes, solvers and methods."""
 
 from typing import Any, Generic, TypeVar
 
@@ -9,19 +9,47 @@ C = TypeVar("C", bound=type)
 
 
 class Registry(Generic[T]):
-    """Classes by their `name` attribute."""
+    """A collection of classes, each of which is found by its `name` attribute.
+
+    Args:
+        kind: What the classes are, such as `"method"`. Error messages use this word.
+
+    Attributes:
+        classes: The registered classes, by name.
+    """
 
     def __init__(self, kind: str) -> None:
         self.kind = kind
         self.classes: dict[str, Any] = {}
 
     def register(self, cls: C) -> C:
-        """A class decorator. The class must be callable without arguments."""
+        """Make a class available under its name. Use this as a class decorator.
+
+        Args:
+            cls: A class that has a `name` attribute and can be called without arguments. It
+                replaces any class that was registered under the same name before.
+
+        Returns:
+            The class itself, unchanged.
+
+        Raises:
+            AttributeError: If the class has no `name`.
+        """
         self.classes[getattr(cls, "name")] = cls  # noqa: B009
         return cls
 
     def resolve(self, choice: T | str) -> T:
-        """A new instance for a name; an instance as it is."""
+        """Return the object that a user's choice stands for.
+
+        Args:
+            choice: A registered name, or an instance that has a `name` attribute.
+
+        Returns:
+            A new instance of the class that has this name, or the given instance itself.
+
+        Raises:
+            InputError: If `choice` is neither. The message lists the registered names.
+        """
         if not isinstance(choice, str | type) and hasattr(choice, "name"):
             return choice
         if not isinstance(choice, str) or choice not in self.classes:
@@ -30,9 +58,9 @@ class Registry(Generic[T]):
 
 
 def named_settings(text: str) -> tuple[str, dict[str, Any]]:
-    """A name, and the settings that follow it as `:key=value`."""
-    name, *parts = text.split(":")
-    settings = [part.partition("=") for part in parts]
+    """Split text of the form `name:key=value:key=value` into the name and its settings."""
+    name, *assignments = text.split(":")
+    settings = [each.partition("=") for each in assignments]
     if not all(key and equals for key, equals, _ in settings):
         raise InputError(f"{text!r}: settings, if any, follow a name as :key=value")
     return name, {key: literal(value) for key, _, value in settings}

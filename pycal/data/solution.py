@@ -1,4 +1,4 @@
-"""The values that the steps of a solve hand to each other."""
+"""Candidates, solutions and bounds: the values that the steps of a solve hand to each other."""
 
 from dataclasses import dataclass, field, replace
 
@@ -13,10 +13,18 @@ from pycal.mdp.dynamics import shares
 class Candidate:
     """Policies that a method proposes. They need not be feasible.
 
+    The arrays are copied, and the copies are read-only.
+
     Attributes:
-        policies: `[environment, state, action]`. A row of zeros stands for a copy of the centre.
-        centre: The cross policy `[state, action]`.
-        values: For each variable of a user's model a guess, or NaN.
+        policies: The policy of each environment, as an array `[environment, state, action]`. A row
+            of zeros stands for the cross policy's row in that state.
+        centre: The cross policy, as an array `[state, action]`.
+        values: A guess at the value of each variable of a user's model, with NaN where there is no
+            guess, or `None` if there are no guesses at all.
+
+    Raises:
+        InputError: If a probability is not a finite number, or if a policy does not have the shape
+            of the cross policy.
     """
 
     policies: np.ndarray
@@ -31,20 +39,34 @@ class Candidate:
         assign(self, policies=policies, centre=centre, values=values)
 
     def filled(self) -> np.ndarray:
-        """The policies, with the centre in the rows that are empty."""
+        """Fill the policies' rows of zeros from the cross policy.
+
+        Returns:
+            The filled policies, as an array `[environment, state, action]`.
+        """
         return np.where(self.policies.any(axis=2, keepdims=True), self.policies, self.centre)
 
     def around_mean(self, weights: np.ndarray) -> "Candidate":
-        """The same policies around their weighted mean, in each state over those that visit."""
+        """Replace the cross policy by the weighted mean of the policies.
+
+        In each state, the mean leaves out the policies whose row is all zeros. Where that leaves no
+        weight, the cross policy stays as it is.
+
+        Args:
+            weights: The weight of each environment. They need not sum to 1.
+
+        Returns:
+            A copy with the same policies and the new cross policy.
+        """
         return replace(self, centre=shares(np.tensordot(weights, self.policies, 1), self.centre))
 
 
 @dataclass(frozen=True, eq=False)
 class Solution(Candidate):
-    """Policies that verification has found feasible.
+    """A candidate that verification has found to be feasible.
 
     Attributes:
-        objective: What they really score.
+        objective: The objective value that these policies really achieve.
     """
 
     objective: float = field(kw_only=True)
@@ -52,13 +74,13 @@ class Solution(Candidate):
 
 @dataclass(frozen=True)
 class Bound:
-    """A value that no feasible policies can beat.
+    """A proved lower bound: no feasible policies have an objective below it.
 
     Attributes:
-        value: It is infinite if there are no feasible policies.
-        source: What proved it.
-        up_to_epsilon: The largest ε for which it is proved. It holds for each smaller one too,
-            unless the model uses ε in rows of its own.
+        value: The bound. It is infinite if there are no feasible policies.
+        source: The name of the relaxation or search that proved the bound.
+        up_to_epsilon: The largest ε for which the bound is proved. It holds for each smaller ε too,
+            unless the user's model has constraints of its own that depend on ε.
     """
 
     value: float

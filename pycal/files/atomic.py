@@ -1,8 +1,8 @@
-"""Writing several files to a folder, all or none, even if the process is killed.
+"""Writing a set of files to a folder atomically: all or none, even if the process is killed.
 
-A set of files is written to a scratch folder. One rename then makes that the *journal*, and from
-that moment the new set counts. Its files are moved into place one by one. Readers look in the
-journal first, and the next save finishes what a killed one left.
+The files are first written to a scratch folder. One rename then makes that folder the *journal*,
+and from that moment the new set counts as saved. Its files are moved into place one by one. Readers
+look in the journal first, and the next save finishes what a killed one left undone.
 """
 
 import hashlib
@@ -16,23 +16,24 @@ from pathlib import Path
 
 from pycal.errors import InputError
 
-_OPENING = 2000  # bytes in which a file of ours shows that it is
+_OPENING = 2000  # This many bytes at the start of a file show whether pycal wrote it.
 
 
 def check_writable(folder: Path) -> None:
-    """Refuse a place where no folder can be, before any work is spent on it."""
+    """Refuse a path at which no folder can be written, before any work is spent on its files."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"cannot write to {folder}: {nearest} is not a writable folder")
 
 
 def check_own(folder: Path, marks: Mapping[str, str], what: str) -> None:
-    """Refuse a folder in which one of these files is someone else's.
+    """Refuse a folder in which saving would overwrite a file that pycal did not write.
 
     Args:
-        folder: Where they are to be written.
-        marks: For each name, a pattern that the start of that file matches if it is ours.
-        what: What they are part of, for the message.
+        folder: The folder that the files are to be written to.
+        marks: For each file's name, a regular expression that matches the start of the file if
+            pycal wrote it.
+        what: What the files make up, such as "a result". The error message uses these words.
     """
     check_writable(folder)
     for name, mark in marks.items():
@@ -47,16 +48,16 @@ def check_own(folder: Path, marks: Mapping[str, str], what: str) -> None:
 
 
 def current(folder: Path, names: Sequence[str], name: str) -> Path:
-    """Where one of the set of files `names` is now."""
+    """Return the path of the newest version of `name`, which is one of the set of files `names`."""
     waiting = _journal(folder, names) / name
     return waiting if waiting.exists() else folder / name
 
 
 @contextmanager
 def replacing(folder: Path, names: Sequence[str]) -> Iterator[Path]:
-    """Yield a scratch folder, whose files then take their places in `folder`.
+    """Yield a scratch folder. The files written to it then replace their namesakes in `folder`.
 
-    `names` are all that the set can have. After an error inside the block, nothing has changed.
+    `names` lists every file that the set can have. If the block raises an error, nothing changes.
     """
     check_writable(folder)
     journal, made = _journal(folder, names), not folder.exists()
@@ -66,7 +67,7 @@ def replacing(folder: Path, names: Sequence[str]) -> Iterator[Path]:
         folder.mkdir(parents=True, exist_ok=True)
         finish_saving(folder, names)
         for abandoned in folder.glob(f"{journal.name}-*"):
-            # Renamed first, so that a save which is still at work fails, and commits no remnant.
+            # The rename makes a save that is still running fail, and not commit half its files.
             shutil.rmtree(abandoned.rename(abandoned.with_name(abandoned.name + "-")))
         scratch = Path(tempfile.mkdtemp(prefix=f"{journal.name}-", dir=folder))
         try:
@@ -83,13 +84,15 @@ def replacing(folder: Path, names: Sequence[str]) -> Iterator[Path]:
 
 
 def _journal(folder: Path, names: Sequence[str]) -> Path:
+    """Return the path of the journal. Each set of files has its own, named after its last file."""
     return folder / f".pycal-{hashlib.sha256(names[-1].encode()).hexdigest()[:8]}"
 
 
 def finish_saving(folder: Path, names: Sequence[str]) -> None:
-    """Move the journal's files into place, if there is one.
+    """Move the journal's files into place, if there is a journal.
 
-    The last name goes first and arrives last, so no other program sees a mixed set as whole.
+    The last of the `names` is removed first and arrives last, so that another program never takes a
+    mixture of old and new files for a complete set.
     """
     journal = _journal(folder, names)
     waiting = [name for name in names if (journal / name).exists()]

@@ -1,30 +1,59 @@
 """Environments from Gymnasium's transition tables."""
 
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from pycal.data import Endings, Environment
 from pycal.errors import InputError, import_extra
 
-_HARMLESS = (  # and so is any wrapper that changes rewards alone
+if TYPE_CHECKING:
+    from gymnasium import Env
+
+# These wrappers leave the steps as they are. So does any wrapper that changes only the rewards.
+_HARMLESS = (
     *("TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics"),
     *("RecordVideo", "RenderCollection", "HumanRendering", "NormalizeReward"),
 )
 
 
-def from_gymnasium(env: Any, *, policy: Any = None, demonstrations: Any = None) -> Environment:
-    """An `Environment` from a Gymnasium one with a table, such as FrozenLake, CliffWalking or Taxi.
+def from_gymnasium(
+    env: "Env | str",
+    *,
+    policy: ArrayLike | Callable[[int], ArrayLike] | None = None,
+    demonstrations: pd.DataFrame | Iterable[tuple] | None = None,
+) -> Environment:
+    """Make an `Environment` from a Gymnasium environment that has a transition table.
 
-    States and actions are Gymnasium's numbers. A time limit is no part of the dynamics: an
-    episode that it truncates counts as cut off.
+    FrozenLake, CliffWalking and Taxi have such tables. The states and actions are Gymnasium's
+    numbers, and its rewards are not used. A time limit is not part of the dynamics, so an episode
+    that it truncates counts as cut off and not as terminated.
 
     Args:
-        env: The environment, wrapped or not, or its id.
-        policy: The expert's probabilities `[state, action]`, or its action in each state, or a
-            function that gives either for a state.
-        demonstrations: In place of `policy`, as for `Environment`.
+        env: The Gymnasium environment, wrapped or not, or its id.
+        policy: The expert's probabilities `[state, action]`, or the expert's action in each state,
+            or a function that takes a state and returns its probabilities or its action.
+        demonstrations: The expert's logged episodes, in place of `policy`, in any form that
+            `Environment` accepts.
+
+    Returns:
+        An environment with the table's transitions and initial distribution. Each ending is
+        labelled with the state in which the episode ends.
+
+    Raises:
+        InputError: If Gymnasium is not installed, the id is unknown, or the environment has no
+            transition table. Also if a wrapper or a setting may make the steps differ from the
+            table, or if both `policy` and `demonstrations` are given.
+
+    Examples:
+        >>> import pycal
+        >>> lake = pycal.from_gymnasium("FrozenLake-v1", policy=lambda state: 1)  # Always go down.
+        >>> pycal.Problem({"lake": lake}, discount=0.9).mdps["lake"].shape
+        (16, 4)
     """
     gymnasium = import_extra("gymnasium")
     if isinstance(env, str):
@@ -32,7 +61,7 @@ def from_gymnasium(env: Any, *, policy: Any = None, demonstrations: Any = None) 
             env = gymnasium.make(env)
         except gymnasium.error.Error as error:
             raise InputError(str(error)) from error
-    core = getattr(env, "unwrapped", env)
+    core: Any = getattr(env, "unwrapped", env)
     if not hasattr(core, "P") or not hasattr(core, "initial_state_distrib"):
         raise InputError(
             f"{type(core).__name__} has no transition table. Give logs of it to "
@@ -40,6 +69,7 @@ def from_gymnasium(env: Any, *, policy: Any = None, demonstrations: Any = None) 
         )
     _refuse_other_dynamics(gymnasium, env)
     size, width = len(core.P), len(core.P[0])
+    # The first `size` columns are for the next states, and the others are for the endings.
     rows = [
         (state * width + action, after + size * bool(ended), probability)
         for state, choices in core.P.items()
@@ -48,28 +78,26 @@ def from_gymnasium(env: Any, *, policy: Any = None, demonstrations: Any = None) 
     ]
     pairs, columns, probabilities = zip(*rows, strict=True)
     matrix = sp.csr_array((probabilities, (pairs, columns)), shape=(size * width, 2 * size))
-    if callable(policy):
-        policy = [policy(state) for state in range(size)]
-    if np.ndim(policy) == 1:
-        policy = np.asarray(policy)[:, None] == np.arange(width)
+    expert: Any = list(map(policy, range(size))) if callable(policy) else policy
+    if np.ndim(expert) == 1:
+        expert = np.asarray(expert)[:, None] == np.arange(width)
     return Environment(
         transitions=matrix[:, :size],
         terminated=Endings(tuple(range(size)), matrix[:, size:]),
         initial=core.initial_state_distrib,
-        policy=policy,
+        policy=expert,
         demonstrations=demonstrations,
     )
 
 
 def _refuse_other_dynamics(gymnasium: Any, env: Any) -> None:
-    """Refuse an environment whose steps are not those of its table."""
+    """Refuse an environment whose steps may differ from its transition table."""
+    rewards = gymnasium.RewardWrapper
     while isinstance(env, gymnasium.Wrapper):
         kind = type(env)
         known = kind.__module__.startswith("gymnasium.") and kind.__name__ in _HARMLESS
-        inherited = all(
-            getattr(kind, m) is getattr(gymnasium.RewardWrapper, m) for m in ("step", "reset")
-        )
-        if not known and not inherited:
+        only_rewards = kind.step is rewards.step and kind.reset is rewards.reset
+        if not known and not only_rewards:
             raise InputError(
                 f"{kind.__name__} may change the steps, so the transition table may not describe "
                 "this environment; give env.unwrapped, or logs alone"

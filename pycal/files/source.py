@@ -1,39 +1,61 @@
-"""A problem folder, a log file, or a Python file that builds a problem or a model."""
+"""Reading any source: a problem folder, a log, or a Python file that builds a problem or model."""
 
 import runpy
 import sys
 import traceback
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
+from pycal.data import Problem
 from pycal.errors import InputError
 from pycal.files.logs import from_logs
 from pycal.files.problem_read import read_problem
 from pycal.files.spreadsheets import SUFFIXES
 
+PyomoModel: TypeAlias = Any  # This layer may not import Pyomo.
+
 
 def is_log(path: str | PathLike) -> bool:
-    """Whether a source is a single table."""
+    """Return whether a path names a log, which is a single table in a file."""
     return Path(path).suffix.lower() in SUFFIXES and not Path(path).is_dir()
 
 
-def read_source(path: str | PathLike, **log: Any) -> Any:
-    """A folder's or a log's problem, or what a Python file's `build()` returns.
+def read_source(path: str | PathLike, **log: Any) -> Problem | PyomoModel:
+    """Read a problem or a model from any path that the command line accepts.
 
-    That file can import its siblings. `log` holds the arguments of `from_logs`.
+    Args:
+        path: A problem folder, a log file, or a Python file with a function `build()`. A Python
+            file is run, so read only one that you trust. It can import the modules beside it.
+        **log: For a log file, the arguments of `from_logs`, which must include `discount`. Other
+            sources take none.
+
+    Returns:
+        The `Problem` of a folder or a log. For a Python file it is whatever `build()` returns,
+        which is a `Problem` or a Pyomo model.
+
+    Raises:
+        InputError: If the path does not exist or is none of these, if a log has no `discount`, if
+            `log` is given for another source, or if the contents cannot be used. An exception in a
+            Python file also becomes an `InputError`, which names the line.
+
+    Examples:
+        >>> from pycal.files import read_source
+        >>> problem = read_source("models/machine_replacement.py")
+        >>> list(problem.mdps)
+        ['coast', 'inland', 'mountain']
     """
     path = Path(path)
-    if path.exists() and is_log(path):
+    if not path.exists():
+        raise InputError(f"{path} does not exist")
+    if is_log(path):
         if "discount" not in log:
             raise InputError(f"{path} is a log, which needs a discount, such as --discount 0.95")
         return from_logs(path, **log)
-    if log and path.exists():
+    if log:
         raise InputError(f"{path} is no log file, so it takes no discount, columns or bins")
     if path.is_dir():
         return read_problem(path)
-    if not path.exists():
-        raise InputError(f"{path} does not exist")
     if path.suffix != ".py":
         raise InputError(f"{path} is no problem folder, log file or Python file with a build()")
     sys.path.insert(0, str(path.parent))

@@ -1,4 +1,4 @@
-"""CSV files, workbooks and Parquet files, as people and programs save them."""
+"""Reading CSV files, workbooks and Parquet files as people save them, and writing safe CSV."""
 
 import csv
 import io
@@ -24,19 +24,22 @@ COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 SUFFIXES = (".csv", ".tsv", ".txt", *COMPRESSED, *WORKBOOKS, ".parquet")
 _SEPARATORS = ",;\t|"
-_DECIMAL_MARKS = {",": ".", ";": ","}  # what a separator implies
-_TITLE_LINES = 100
+_DECIMAL_MARKS = {",": ".", ";": ","}  # The separator of the cells implies the decimal mark.
+_TITLE_LINES = 100  # The header must be among this many lines at the top.
 
 
 @dataclass(frozen=True)
 class Wanted:
-    """The columns to read, as the heading for each name that the `Table` is to use.
+    """The columns to read from a table.
 
     Attributes:
-        required: Those that must be there.
-        optional: Those that may be.
-        numeric: The names of columns with many distinct numbers, which are quicker read as such.
-        as_written: Whether to accept a column that has another usual name of an optional one.
+        required: For each column that must be there, its name in the `Table` and its heading in the
+            source.
+        optional: The same mapping for the columns that may be absent.
+        numeric: The names of the columns with many distinct numbers. Reading these as numbers is
+            quicker than reading them as labels.
+        as_written: Whether to ignore a column whose heading is a rarer synonym of an absent
+            optional column. Otherwise such a column is refused.
     """
 
     required: Mapping[str, str]
@@ -46,22 +49,25 @@ class Wanted:
 
     @classmethod
     def named(cls, required: Iterable[str], optional: Iterable[str] = ()) -> "Wanted":
-        """Columns whose headings are their names."""
+        """Ask for columns whose headings are the same as their names."""
         return cls({name: name for name in required}, {name: name for name in optional})
 
     def matches(self, headings: Iterable[Any]) -> int:
-        """How many of the columns a line names, with the required ones counting most."""
+        """Score a line as a header: 10 for each required heading, and 1 for each optional one."""
         present = set(map(plain, headings))
         required, optional = (set(map(plain, c.values())) for c in (self.required, self.optional))
         return 10 * len(present & required) + len(present & optional)
 
     def find(self, headings: Sequence[Any]) -> dict[str, int]:
-        """The position of each."""
+        """Return the position of each wanted column among these headings, by name."""
         return find_columns(headings, self.required, self.optional, self.as_written)
 
 
 def read_table(source: Path | pd.DataFrame, wanted: Wanted) -> Table:
-    """The wanted columns, wherever the header stands, without the rows that are empty."""
+    """Read the wanted columns of a file or a pandas table, without the empty rows.
+
+    In a CSV file or a workbook, the header may come after some lines of titles.
+    """
     if isinstance(source, pd.DataFrame):
         table = _from_frame("the table", source, wanted)
     else:
@@ -70,12 +76,11 @@ def read_table(source: Path | pd.DataFrame, wanted: Wanted) -> Table:
                 raise InputError(
                     f"it is past the limit of {MAX_BYTES // 10**9} GB; keep fewer rows"
                 )
-            suffix = source.suffix.lower()
             readers = dict.fromkeys(WORKBOOKS, _read_workbook) | {".parquet": _read_parquet}
-            table = readers.get(suffix, _read_csv)(source, wanted)
+            table = readers.get(source.suffix.lower(), _read_csv)(source, wanted)
         except UnicodeError as error:
             raise InputError(f"{source.name} is not UTF-8 text; save it as CSV UTF-8") from error
-        except Exception as error:  # each of pandas' engines has errors of its own
+        except Exception as error:  # Each of pandas' engines raises errors of its own.
             named = str(error).startswith(source.name)
             raise InputError(str(error) if named else f"{source.name}: {error}") from error
     if not len(table):
@@ -84,7 +89,12 @@ def read_table(source: Path | pd.DataFrame, wanted: Wanted) -> Table:
 
 
 def _header_of(path: Path, wanted: Wanted) -> tuple[int, int, str, list[str]]:
-    """What is most like a header: its last line, the bytes before it, its separator and cells."""
+    """Find the line of a CSV file that is most like the wanted header.
+
+    Returns:
+        The number of the header's last line, the number of bytes before the header, the separator,
+        and the headings.
+    """
     with get_handle(path, "rb", compression="infer", is_text=False) as opened:
         lines = list(islice(io.TextIOWrapper(opened.handle, "utf-8", newline=""), _TITLE_LINES))
     if any("\0" in line for line in lines):
@@ -106,12 +116,11 @@ def _header_of(path: Path, wanted: Wanted) -> tuple[int, int, str, list[str]]:
 def _read_csv(path: Path, wanted: Wanted) -> Table:
     line, offset, separator, headings = _header_of(path, wanted)
     columns, width = wanted.find(headings), len(headings)
-    named = max(place for place, heading in enumerate(headings) if heading.strip()) + 1
-    # pandas takes 12.345 for a decimal, which is certain only between commas.
+    named = max(position for position, heading in enumerate(headings) if heading.strip()) + 1
+    # pandas reads 12.345 as a decimal, which is certain only if commas separate the cells.
     numeric = {columns[name] for name in wanted.numeric if name in columns and separator == ","}
-    labelled = [
-        place for place in (*columns.values(), *range(named, width + 1)) if place not in numeric
-    ]
+    unnamed = range(named, width + 1)
+    labelled = {*columns.values(), *unnamed} - numeric
     blanks = ["", *MISSING_WORDS, *map(str.upper, MISSING_WORDS), "NaN"]
     try:
         with (
@@ -122,8 +131,8 @@ def _read_csv(path: Path, wanted: Wanted) -> Table:
             cells = pd.read_csv(
                 opened.handle,
                 sep=separator,
-                header=None,  # as a row, it keeps pandas from making numbers of the labels
-                names=range(width + 1),  # one more, to catch the cells that stick out
+                header=None,  # Read as a row, the header stops labels becoming numbers.
+                names=range(width + 1),  # The extra column catches rows with too many cells.
                 dtype=dict.fromkeys(labelled, "category"),
                 na_values={i: [*blanks, headings[i]] for i in range(width) if i not in labelled},
                 keep_default_na=False,
@@ -141,13 +150,14 @@ def _read_csv(path: Path, wanted: Wanted) -> Table:
     cells.index += line
     table = Table.of(path.name, cells, columns, headings)
     table = replace(table, place="line", decimal_marks=_DECIMAL_MARKS.get(separator, ""))
-    for place in range(named, width + 1):
-        sticks_out = Table.of(path.name, cells, {"more": place}).rows["more"].notna().to_numpy()
-        table.refuse(sticks_out, "this row has more cells than the header; is a comma unquoted?")
+    for position in unnamed:
+        overflows = Table.of(path.name, cells, {"more": position}).rows["more"].notna().to_numpy()
+        table.refuse(overflows, "this row has more cells than the header; is a comma unquoted?")
     return _without_empty_rows(table, cells)
 
 
 def _read_workbook(path: Path, wanted: Wanted) -> Table:
+    """Read the sheet whose header fits best. Refuse a workbook with two sheets that fit."""
     sheets = pd.read_excel(
         path, None, header=None, dtype=object, engine="calamine", na_filter=False
     )
@@ -173,15 +183,16 @@ def _read_parquet(path: Path, wanted: Wanted) -> Table:
 
 
 def _from_frame(name: str, frame: pd.DataFrame, wanted: Wanted) -> Table:
+    """Take the wanted columns from a pandas table. A named index counts as a column."""
     if levels := [level for level in frame.index.names if level is not None and level not in frame]:
         frame = frame.reset_index(levels)
     table = Table.of(name, frame, wanted.find(frame.columns))
-    # A number that is kept as text may be in any style.
+    # Nothing here says which decimal mark a number that is stored as text uses.
     return _without_empty_rows(replace(table, decimal_marks=""), frame)
 
 
 def _without_empty_rows(table: Table, frame: pd.DataFrame) -> Table:
-    """Nor with those that repeat the header, as where two files were joined."""
+    """Drop the empty rows, and those that repeat the header because two files were joined."""
     blank = {name: column.isna().to_numpy() for name, column in table.rows.items()}
     empty = np.logical_and.reduce(list(blank.values()))
     heading = ~empty & (len(blank) > 1)
@@ -190,10 +201,13 @@ def _without_empty_rows(table: Table, frame: pd.DataFrame) -> Table:
             heading &= (column == table.heading(name)).to_numpy()
         else:
             heading &= blank[name]
-    if all(name.startswith("state") for name in table.rows):  # each other row is owed a prediction
+    if all(name.startswith("state") for name in table.rows):
+        # These are states to predict for. A row with a cell in any other column needs a prediction
+        # too, even if its state is empty.
         others = frame[empty]
         empty[empty] = (others.isna() | (others.astype(object) == "")).all(axis=1).to_numpy()
-        if frame.shape[1] <= 1 + (table.place == "line"):  # a lone column's blanks are its cells
+        if frame.shape[1] <= 1 + (table.place == "line"):
+            # In a table of one column a blank line is an empty cell, unless it is at the end.
             empty = np.logical_and.accumulate(empty[::-1])[::-1]
     return table.take(~(empty | heading)) if empty.any() or heading.any() else table
 
@@ -202,15 +216,16 @@ def write_csv(table: pd.DataFrame, target: Path | TextIO) -> None:
     """Write a CSV file in which no text can be taken for a spreadsheet formula."""
     safe, headings = table.set_axis(range(table.shape[1]), axis=1), list(map(_escape, table))
     texts = list(headings)
-    for place in safe.select_dtypes(exclude=["number", "bool"]):
-        codes, labels = pd.factorize(safe[place])
+    for position in safe.select_dtypes(exclude=["number", "bool"]):
+        codes, labels = pd.factorize(safe[position])
         texts += (escaped := [*map(_escape, labels), ""])
-        safe[place] = np.array(escaped, dtype=object)[codes]
+        safe[position] = np.array(escaped, dtype=object)[codes]
     # Python quotes a cell for a carriage return only if its lines end with one.
     ending = "\r\n" if any("\r" in text for text in texts) else "\n"
     safe.to_csv(target, index=False, header=headings, lineterminator=ending)
 
 
 def _escape(label: object) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     text = str(label)
     return "'" + text if FORMULA.match(text) and not NUMBER.fullmatch(text) else text

@@ -1,1 +1,1 @@
-"""From the cells of a log to episodes: tables, dates, states and demonstrations."""
+"""The reading of logs, from the cells of a table to checked episodes in order of time."""

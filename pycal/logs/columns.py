@@ -1,4 +1,8 @@
-"""Finding a table's columns by their headings."""
+"""Finding a table's columns by their headings.
+
+A column's *name* is what pycal calls it, such as `state`. Its *heading* is what the user's table
+calls it, such as `Mileage`.
+"""
 
 import difflib
 import re
@@ -7,12 +11,13 @@ from typing import Any
 
 from pycal.errors import InputError
 
-_OTHER_NAMES = {
+# These patterns match the headings that people often use in place of an optional column's name.
+_COMMON_SYNONYMS = {
     "terminated": "done|terminal|isterminal|ended",
     "environment": "env",
     "next_state": "next|nextobs|newstate",
 }
-_MORE_NAMES = {  # a table that is read as written may have these
+_RARER_SYNONYMS = {  # These are allowed in a table that is read as written.
     "terminated": "(is|has|episode|ep)?(done|terminal|terminat(ed?|ion)|ended|finished|"
     "absorb(ing|ed)|gameover)s?(flag|state)?|(is|episode|ep)(end|last|final|over)|"
     "endflag|endofepisode",
@@ -22,7 +27,7 @@ _MORE_NAMES = {  # a table that is read as written may have these
 
 
 def plain(heading: Any) -> str:
-    """A column's heading without case, spaces or punctuation."""
+    """Return a heading in lower case, without spaces or punctuation."""
     return re.sub(r"[\W_]", "", str(heading)).lower()
 
 
@@ -32,28 +37,37 @@ def find_columns(
     optional: Mapping[str, str] | None = None,
     as_written: bool = False,
 ) -> dict[str, int]:
-    """The position of the heading for each name. Others are ignored, unless they look misspelt.
+    """Return the position of each wanted column, by name.
 
-    Letter case and punctuation count only where they alone tell two headings apart.
+    Letter case and punctuation count only where nothing else tells two headings apart. Other
+    columns are ignored. But one that looks like an absent optional column is refused, because
+    ignoring a column such as `done` would silently change the meaning of the log.
+
+    Args:
+        headings: The table's headings, in order.
+        required: The heading for each name whose column must be there.
+        optional: The heading for each name whose column may be absent.
+        as_written: Whether to refuse only the commonest synonyms of an absent column.
     """
     wanted, found = {**required, **(optional or {})}, {}
     texts, keys = [str(each).strip() for each in headings], list(map(plain, headings))
     for name, heading in wanted.items():
-        places = [i for i, key in enumerate(keys) if key == plain(heading)]
-        if len(places) > 1 and name != heading and texts.count(heading) == 1:
-            places = [texts.index(heading)]
-        if len(places) > 1:
+        matches = [i for i, key in enumerate(keys) if key == plain(heading)]
+        if len(matches) > 1 and name != heading and texts.count(heading) == 1:
+            matches = [texts.index(heading)]
+        if len(matches) > 1:
             raise InputError(f"there are two columns called {heading}")
-        if places:
-            found[name] = places[0]
+        if matches:
+            found[name] = matches[0]
         elif name in required:
             role = "" if name == heading else f", for the {name.split()[0]},"
             present = ", ".join(filter(None, texts))
             raise InputError(f"the column {heading}{role} is missing; the columns are: {present}")
     for name in (name for name in wanted if name not in found):
-        usual = [_OTHER_NAMES.get(name, ""), _MORE_NAMES.get(name, "") * (not as_written)]
+        rarer = "" if as_written else _RARER_SYNONYMS.get(name, "")
+        synonyms = f"{_COMMON_SYNONYMS.get(name, '')}|{rarer}"
         for i, key in enumerate(keys):
-            alike = key and (re.fullmatch("|".join(usual), key) or resembles(key, plain(name)))
+            alike = key and (re.fullmatch(synonyms, key) or resembles(key, plain(name)))
             if alike and i not in found.values():
                 raise InputError(
                     f"the column {texts[i]!r} may be meant as {name}: call it so, or something "
@@ -63,5 +77,5 @@ def find_columns(
 
 
 def resembles(text: str, name: str) -> bool:
-    """Whether `text` is within a slip of the hand of `name`."""
+    """Return whether `text` is so close to `name` that it may be a typing error."""
     return difflib.SequenceMatcher(None, text, name).ratio() >= 0.85

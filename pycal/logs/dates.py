@@ -1,4 +1,4 @@
-"""Dates as people write them."""
+"""Reading dates in the many ways that people write them."""
 
 import datetime
 import re
@@ -10,12 +10,13 @@ import pandas as pd
 from pycal.errors import InputError
 from pycal.logs.table import Coded, Table
 
-# These read a date once each run of punctuation is one space, and each name has three letters.
+# These formats apply to a date that `_normalised` has rewritten.
 _FORMATS = (
     *("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d"),
     *("%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y", "%Y %b %d"),
     *("%Y %m", "%m %Y", "%b %Y", "%b %y", "%Y %b", "%m %y", "%Y m %m", "%G w %V %u"),
 )
+# A packed date has digits and no separators, such as 20240131.
 _PACKED = r"(19|20)\d\d(0[1-9]|1[0-2])([0-3]\d)?|[0-3]?\d[0-3]\d(19|20)\d\d"
 _PACKED_FORMATS = {"%Y%m%d": 8, "%Y%m": 6, "%d%m%Y": 8, "%m%d%Y": 8}
 _TYPED = datetime.date, datetime.timedelta, pd.Period, np.datetime64
@@ -24,9 +25,10 @@ _IGNORED = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th
 
 
 def date_readings(table: Table, cells: Coded, date_format: str | None) -> dict[str, np.ndarray]:
-    """Each way in which all labels of the step column read as dates, in seconds, by its format.
+    """Return each way of reading all the labels of the step column as dates.
 
-    There is none if they are plain numbers. There are two where day and month could be swapped.
+    The result maps a format to the time of each label, in seconds since 1970. It is empty if the
+    labels are plain numbers. It has several entries where, say, day and month could be swapped.
     """
     labels = pd.Series(cells.labels, dtype=object)
     typed = labels.map(lambda each: isinstance(each, _TYPED))
@@ -59,7 +61,10 @@ def date_readings(table: Table, cells: Coded, date_format: str | None) -> dict[s
 
 
 def _moment(label: Any) -> pd.Timestamp:
-    """With a time zone it is in UTC, where no hour comes twice."""
+    """Convert a date, period or duration to a timestamp.
+
+    A time with a zone is converted to UTC, in which no hour comes twice when the clocks change.
+    """
     if isinstance(label, datetime.timedelta):
         return pd.Timestamp(0) + label
     moment = label.to_timestamp() if isinstance(label, pd.Period) else pd.Timestamp(label)
@@ -67,6 +72,7 @@ def _moment(label: Any) -> pd.Timestamp:
 
 
 def _by_format(texts: pd.Series, date_format: str) -> pd.Series:
+    """Parse the texts with the user's format, and refuse a format that is not valid."""
     try:
         return _parse(texts, date_format)
     except (TypeError, ValueError, re.error) as error:
@@ -74,28 +80,34 @@ def _by_format(texts: pd.Series, date_format: str) -> pd.Series:
 
 
 def _parse(texts: pd.Series, form: str) -> pd.Series:
+    """Parse the texts with a format. A text that does not fit it becomes NaT."""
     return pd.to_datetime(texts, format=form, errors="coerce", utc=True).dt.tz_localize(None)
 
 
 def _guesses(texts: pd.Series, only_iso: bool) -> dict[str, pd.Series]:
+    """Parse the texts as ISO 8601 or, if that fails, with each of the usual formats."""
     iso = _parse(texts.where(texts.str.match(r"\d{4}-\d\d-\d\d")), "ISO8601")
     if only_iso or iso.notna().all():
         return {"ISO8601": iso}
     clock = texts.str.extract(_TIME, expand=False).fillna("0:00")
     time_of_day = _parse("1970-01-01 " + clock, "mixed") - pd.Timestamp(0)
-    words = texts.str.replace(_TIME, "", regex=True).map(_words)
+    words = texts.str.replace(_TIME, "", regex=True).map(_normalised)
     return {form: _in_one_century(_parse(words, form), form) + time_of_day for form in _FORMATS}
 
 
 def _in_one_century(dates: pd.Series, form: str) -> pd.Series:
-    """Python reads the year 68 as 2068, and 69 as 1969."""
+    """Keep two-digit years together. Python reads the year 68 as 2068, but 69 as 1969."""
     wraps = "%y" in form and dates.dt.year.max() - dates.dt.year.min() > 80
     return dates.where(dates.dt.year < 2040, dates - pd.DateOffset(years=100)) if wraps else dates
 
 
-def _words(text: str) -> str:
+def _normalised(text: str) -> str:
+    """Rewrite a date as numbers and three-letter names, with single spaces between them.
+
+    The day of the week and endings such as "th" are dropped. A quarter becomes its last month.
+    """
     parts = re.findall(r"\d+|[a-z]+", _IGNORED.sub("", text.lower()))
-    parts += ["1"] * (parts[1:2] == ["w"] and len(parts) == 3)  # a week begins on its day 1
+    parts += ["1"] * (parts[1:2] == ["w"] and len(parts) == 3)  # A week stands for its first day.
     if parts[1:2] == ["q"] and parts[-1].isdigit():
         parts = [parts[0], str(3 * int(parts[-1]))]
     return " ".join(part if part.isdigit() else part[:3] for part in parts)

@@ -1,4 +1,4 @@
-"""Logged episodes of one environment, put in order and checked."""
+"""The logged episodes of one environment, put in order and checked."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -21,11 +21,21 @@ _LABELLED = ("episode", "state", "action", "next_state")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Demonstrations(Shared):
-    """Decisions in order of episode and time. `Environment` makes these from tables or sequences.
+    """Logged decisions, in order of episode and time. Each array has one entry for each step.
 
-    Where `step` skips a number there is a gap. `row` is each one's position in its source.
-    `skipped` counts the source's rows that lack a state or an action, other than a last state
-    that a decision leads to, and `lost_endings` those of them that ended an episode.
+    `Environment` makes these from a table or from a sequence of episodes.
+
+    Attributes:
+        episode: The episode that each step belongs to.
+        state: The state in which the decision was taken.
+        action: The action that was taken.
+        next_state: The state that the step led to, where the log gives it.
+        step: The step's number. Where a number is skipped, the log has a gap.
+        terminated: Whether the episode ended with this step.
+        row: The step's position in the table that it came from.
+        skipped: How many rows were dropped because they lack a state or an action. A last row that
+            only says where the previous decision led is not counted.
+        lost_endings: How many of the skipped rows ended an episode.
     """
 
     episode: Coded
@@ -46,55 +56,53 @@ class Demonstrations(Shared):
 
     @cached_property
     def first(self) -> np.ndarray:
-        """Which steps begin an episode."""
+        """Whether each step is the first of its episode."""
         return np.append(True, self.episode.codes[1:] != self.episode.codes[:-1])[: len(self)]
 
     @property
     def last(self) -> np.ndarray:
-        """Which steps are the last of their episode."""
+        """Whether each step is the last of its episode."""
         return np.roll(self.first, -1)
 
     @cached_property
     def followed(self) -> np.ndarray:
-        """Which steps are followed by the next of their episode, with no gap."""
+        """Whether each step is followed by the next step of its episode, with no gap."""
         return ~self.last & (np.diff(self.step, append=0) == 1)
 
     @property
     def gaps(self) -> int:
-        """How often steps are missing inside an episode."""
+        """The number of times that steps are missing inside an episode."""
         return int(np.count_nonzero(~self.last & ~self.followed))
 
     def take(self, rows: np.ndarray | slice) -> "Demonstrations":
-        """Some of the steps."""
-        labelled = (getattr(self, name).take(rows) for name in _LABELLED)
-        episode, state, action, next_state = labelled
-        plain = self.step[rows], self.terminated[rows], self.row[rows]
-        return Demonstrations(
-            episode, state, action, next_state, *plain, self.skipped, self.lost_endings
-        )
+        """Return the steps that `rows` selects."""
+        columns = {name: getattr(self, name).take(rows) for name in _LABELLED}
+        columns |= {name: getattr(self, name)[rows] for name in ("step", "terminated", "row")}
+        return replace(self, **columns)
 
     def respelt(self, states: Mapping, actions: Mapping) -> "Demonstrations":
-        """With some labels replaced. One that becomes `None` leaves a gap."""
+        """Return a copy in which labels of states and actions are replaced as the mappings say.
+
+        A step whose state or action becomes `None` is dropped, which leaves a gap.
+        """
         if not states and not actions:
             return self
-
-        def column(cells: Coded, changes: Mapping) -> Coded:
-            return cells.relabelled([changes.get(label, label) for label in cells.labels])
-
-        changed = replace(self, action=column(self.action, actions))
-        changed = replace(changed, state=column(self.state, states))
-        return replace(changed, next_state=column(self.next_state, states)).decisions()
+        changes = {"state": states, "action": actions, "next_state": states}
+        columns = {name: getattr(self, name).respelt(each) for name, each in changes.items()}
+        return replace(self, **columns).decisions()
 
     def decisions(self) -> "Demonstrations":
-        """Without the rows that lack a state or an action.
+        """Return a copy without the rows that lack a state or an action.
 
-        A row with no action still says where the step before it led, and whether that ended.
+        A row with no action still says where the previous step led and whether the episode ended
+        there. Both facts are moved to that previous step.
         """
         seen, acted = self.state.codes != MISSING, self.action.codes != MISSING
         if seen.all() and acted.all():
             return self
         if not (seen & acted).any():
             raise InputError("no row has both a state and an action", "demonstrations")
+        # These decisions are followed by a row that has no action.
         leads = self.followed & seen & acted & np.roll(~acted, -1)
         skipped = ~(seen & acted) & ~(np.roll(leads, 1) & self.last & (seen | self.terminated))
         if (seen & ~acted & ~self.last).sum() > max(len(self) / 2 - 1, 2):
@@ -110,14 +118,15 @@ class Demonstrations(Shared):
         ).take(seen & acted)
 
     def table(self) -> pd.DataFrame:
-        """The steps as a table that `Environment` accepts."""
+        """Return the steps as a pandas table that `Environment` accepts."""
         columns = {name: getattr(self, name) for name in (*REQUIRED, *OPTIONAL)}
-        return pd.DataFrame(
-            {n: c.cells() if isinstance(c, Coded) else c for n, c in columns.items()}
-        )
+        return pd.DataFrame(columns | {name: columns[name].cells() for name in _LABELLED})
 
     def refuse(self, bad: np.ndarray, cause: str, column: Coded | None = None) -> None:
-        """Raise for the first step marked `bad`. Its cell of `column` replaces the braces."""
+        """Raise a `RowError` for the first step marked `bad`, if there is one.
+
+        That step's label in `column` replaces `{}` in the message `cause`.
+        """
         if bad.any():
             row = int(bad.argmax())
             if column is not None:
@@ -127,7 +136,7 @@ class Demonstrations(Shared):
 
 
 def as_demonstrations(given: Any) -> Demonstrations:
-    """Demonstrations from a pandas table, or from episodes `(states, actions[, terminated])`."""
+    """Read a pandas table, or episodes `(states, actions[, terminated])`, as demonstrations."""
     if isinstance(given, Demonstrations):
         return given
     frame = given if isinstance(given, pd.DataFrame) else _episodes_as_table(given)
@@ -143,11 +152,10 @@ def as_demonstrations(given: Any) -> Demonstrations:
 
 
 def in_order(columns: Mapping[str, Coded], ended: np.ndarray, line: Timeline) -> Demonstrations:
-    """The checked decisions in those rows of a log that a timeline lists."""
-    episode, state, action, next_state = (columns[name].take(line.order) for name in _LABELLED)
-    logs = Demonstrations(
-        episode, state, action, next_state, line.step, ended[line.order], line.order
-    )
+    """Put a log's rows in the order of a timeline, check them, and return the decisions."""
+    rows = line.order
+    episode, state, action, next_state = (columns[name].take(rows) for name in _LABELLED)
+    logs = Demonstrations(episode, state, action, next_state, line.step, ended[rows], rows)
     logs.refuse(~logs.first & (np.diff(logs.step, prepend=0) == 0), "this step is repeated")
     logs = logs.decisions()
     logs.refuse(logs.terminated & ~logs.last, "the episode ends here, but its log goes on")
@@ -155,10 +163,11 @@ def in_order(columns: Mapping[str, Coded], ended: np.ndarray, line: Timeline) ->
 
 
 def _episodes_as_table(episodes: Any) -> pd.DataFrame:
+    """Turn episodes `(states, actions[, terminated])` into a table with a row for each step."""
     form = "(states, actions) or (states, actions, terminated)"
     if isinstance(episodes, str) or not isinstance(episodes, Iterable):
         raise InputError(f"demonstrations must be a pandas table, or episodes as {form}")
-    columns: dict[str, list] = {name: [] for name in (*REQUIRED, *OPTIONAL)}
+    rows: list[tuple] = []
     for number, episode in enumerate(episodes):
         try:
             states, actions, *rest = episode
@@ -173,17 +182,14 @@ def _episodes_as_table(episodes: Any) -> pd.DataFrame:
                 f"episode {number} has {len(states)} states and {length} actions; it needs at "
                 "least one action, and as many states or one more"
             )
-        columns["episode"] += [number] * length
-        columns["step"] += range(length)
-        columns["state"] += states[:length]
-        columns["action"] += actions
-        columns["next_state"] += [*states[1:], None][:length]
-        columns["terminated"] += [False] * (length - 1) + [ended]
-    return pd.DataFrame({name: pd.Series(cells, dtype=object) for name, cells in columns.items()})
+        after, terminated = [*states[1:], None], [False] * (length - 1) + [ended]
+        rows += [(number, t, states[t], actions[t], after[t], terminated[t]) for t in range(length)]
+    return pd.DataFrame(rows, columns=[*REQUIRED, *OPTIONAL], dtype=object)
 
 
 def _as_list(labels: Any) -> list:
+    """Return a sequence of labels as a list. A label that is a list or an array becomes a tuple."""
     if isinstance(labels, str):
-        raise TypeError("a label where a sequence of labels belongs")
+        raise TypeError("expected a sequence of labels, but got a single label")
     cells = labels.tolist() if isinstance(labels, np.ndarray) else list(labels)
     return [tuple(cell) if isinstance(cell, list | np.ndarray) else cell for cell in cells]

@@ -1,4 +1,9 @@
-"""Some columns of a user's table, with errors that name the place in the user's own words."""
+"""Columns of a user's table, read as labels, numbers or truth values.
+
+A log has many rows but few distinct cells, so a column is held as `Coded`, and work such as parsing
+is done once for each distinct cell. A `Table` holds the columns that were asked for. It remembers
+where they came from, so that an error can name the user's own file, line and heading.
+"""
 
 import datetime
 import re
@@ -16,23 +21,32 @@ FLAGS = {"true": True, "1": True, "1.0": True, "yes": True, "y": True, "t": True
 FLAGS |= {"false": False, "0": False, "0.0": False, "no": False, "n": False, "f": False, "": False}
 MISSING, UNKNOWN = -1, -2
 FORMULA = re.compile(r"'*[=+\-@]")
-"""How text begins that a spreadsheet would run, or that has been escaped against that."""
+"""Matches the start of text that a spreadsheet would run as a formula, escaped or not."""
 
 _NAMED_IN_ERRORS = ("environment", "episode", "feature", "state", "action", "next_state", "step")
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}
 
 
 class Coded(NamedTuple):
-    """A column as numbers into its distinct labels, with `MISSING` for an empty cell."""
+    """A column that is stored as its distinct labels and an integer code for each row.
+
+    The cells "low", "high", (empty), "low" have the labels ["low", "high"] and the codes [0, 1,
+    MISSING, 0].
+
+    Attributes:
+        codes: For each row, the position of its label in `labels`, or `MISSING` if it is empty.
+        labels: The distinct labels, as an array of objects.
+    """
 
     codes: np.ndarray
     labels: np.ndarray
 
     @classmethod
     def of(cls, column: pd.Series) -> "Coded":
-        """Labels are numbered in order of first appearance.
+        """Encode a pandas column. Its labels are numbered in order of first appearance.
 
-        A float that is whole becomes an integer, as pandas makes floats of those beside NaN.
+        A whole float becomes an integer, because pandas turns a column of integers into floats if
+        it has an empty cell.
         """
         try:
             codes, labels = pd.factorize(column)
@@ -43,53 +57,69 @@ class Coded(NamedTuple):
 
     @classmethod
     def empty(cls, length: int) -> "Coded":
-        """A column of empty cells."""
+        """Return a column of `length` empty cells."""
         return cls(np.full(length, MISSING, np.int32), np.array([], object))
 
     def take(self, rows: np.ndarray | slice) -> "Coded":
-        """Some of the rows."""
+        """Return the rows that `rows` selects. Labels that no longer occur are kept."""
         return Coded(self.codes[rows], self.labels)
 
     def used(self) -> np.ndarray:
-        """The labels that some row has, in order of first appearance."""
+        """Return the labels that occur in some row, in order of first appearance."""
         codes = pd.unique(self.codes)
         return self.labels[codes[codes >= 0]]
 
     def each(self, by_label: Any, blank: Any) -> np.ndarray:
-        """Row by row, the entry of `by_label` for its label, or `blank`."""
+        """Expand one value for each label into one for each row. An empty cell gets `blank`."""
         return np.append(by_label, [blank])[self.codes]
 
     def relabelled(self, labels: Sequence[Any]) -> "Coded":
-        """With another label for each. Equal ones merge, and `None` is an empty cell."""
-        place, distinct = pd.factorize(np.fromiter(labels, object, len(labels)))
-        return Coded(self.each(place.astype(np.int32), np.int32(MISSING)), distinct)
+        """Return a copy with a new label in place of each old one.
+
+        Labels that become equal are merged, and a label that becomes `None` leaves empty cells.
+        """
+        codes, distinct = pd.factorize(np.fromiter(labels, object, len(labels)))
+        return Coded(self.each(codes.astype(np.int32), np.int32(MISSING)), distinct)
+
+    def respelt(self, changes: Mapping) -> "Coded":
+        """Return a copy in which the labels that are keys of `changes` are replaced."""
+        return self.relabelled([changes.get(label, label) for label in self.labels])
 
     def where(self, chosen: np.ndarray, other: "Coded") -> "Coded":
-        """The cells of `other` in the chosen rows, and these elsewhere."""
+        """Return a column with the cells of `other` in the chosen rows, and these elsewhere."""
         shifted = np.where(other.codes < 0, MISSING, other.codes + len(self.labels))
         both = Coded(np.where(chosen, shifted, self.codes), np.append(self.labels, other.labels))
         return both.relabelled(both.labels.tolist())
 
     def within(self, labels: Labels) -> np.ndarray:
-        """Each cell's position in `labels`, or else `MISSING` or `UNKNOWN`."""
+        """Return each cell's position in `labels`.
+
+        An empty cell gives `MISSING`, and a cell that is not among the labels gives `UNKNOWN`.
+        """
         found = positions(labels, self.labels)
         return self.each(np.where(found < 0, UNKNOWN, found).astype(np.int32), np.int32(MISSING))
 
     def cells(self) -> np.ndarray:
-        """The labels row by row, with `None` for an empty cell."""
+        """Return the label of each row, with `None` for an empty cell."""
         return self.each(self.labels, None)
+
+    def categorical(self) -> pd.Categorical:
+        """Return the column as a pandas categorical."""
+        categories = pd.Index(self.labels, dtype=object, tupleize_cols=False)
+        return pd.Categorical.from_codes(self.codes, categories, validate=False)
 
 
 @dataclass(frozen=True)
 class Table:
-    """Columns under the names that pycal asked for, indexed by their place in the source.
+    """The columns that pycal asked for, under its own names, such as `state` and `action`.
 
     Attributes:
-        name: What errors call the source.
-        rows: The cells. An empty one is missing.
+        name: What error messages call the source, such as the name of a file.
+        rows: The cells, indexed by their line or row in the source. An empty cell is NA.
         headings: The user's own heading for each column.
-        place: What the index counts: `"line"` or `"row"`.
-        decimal_marks: Those that mark decimals even where they could separate thousands.
+        place: The word for what the index counts, either `"line"` or `"row"`.
+        decimal_marks: The marks that are read as decimal marks in an ambiguous number such as
+            1.234, where they could also separate thousands.
     """
 
     name: str
@@ -102,11 +132,14 @@ class Table:
     def of(
         cls, name: str, frame: pd.DataFrame, places: Mapping[str, int], headings: Any = None
     ) -> "Table":
-        """Some of a frame's columns, with text stripped, and with blank cells as missing."""
+        """Take the columns of a frame at the positions `places`, and tidy their cells.
+
+        `headings` gives the user's headings, where they are not those of the frame.
+        """
         headings = frame.columns if headings is None else headings
-        cells = {key: _tidied(frame.iloc[:, place]) for key, place in places.items()}
+        cells = {key: _tidied(frame.iloc[:, i]) for key, i in places.items()}
         rows = pd.DataFrame(cells, frame.index, copy=False)
-        return cls(name, rows, {key: headings[place] for key, place in places.items()})
+        return cls(name, rows, {key: headings[i] for key, i in places.items()})
 
     def __contains__(self, column: str) -> bool:
         return column in self.rows
@@ -115,49 +148,52 @@ class Table:
         return len(self.rows)
 
     def take(self, chosen: np.ndarray) -> "Table":
-        """Some of the rows."""
+        """Return the rows that `chosen` selects."""
         return replace(self, rows=self.rows.iloc[chosen])
 
     def heading(self, column: str) -> str:
-        """What the user calls a column."""
+        """Return the user's heading for a column."""
         return str(self.headings.get(column, column)).strip()
 
     def coded(self, column: str) -> Coded:
-        """A column as labels; all empty if it is absent."""
+        """Return a column as codes and labels. An absent column has only empty cells."""
         return Coded.of(self.rows[column]) if column in self else Coded.empty(len(self))
 
     def labels(self, column: str) -> Labels:
-        """A column's distinct cells, in order of first appearance."""
+        """Return the distinct cells of a column, in order of first appearance."""
         return tuple(self.coded(column).labels)
 
     def with_column(self, column: str, cells: Coded) -> "Table":
-        """With other cells in a column."""
-        values = pd.Categorical.from_codes(cells.codes, _categories(cells))
-        return replace(self, rows=self.rows.assign(**{column: values}))
+        """Return a copy in which a column holds these cells."""
+        return replace(self, rows=self.rows.assign(**{column: cells.categorical()}))
 
     def merged(self, column: str) -> "Table":
-        """If a column holds numbers, with one spelling of each, and with NA as an empty cell."""
+        """Return a copy in which a column of numbers has one spelling of each, and NA is empty.
+
+        A column that holds anything else is left as it is.
+        """
         cells = self.coded(column)
         changes = merged_spellings(cells.labels)
-        labels = [changes.get(label, label) for label in cells.labels]
-        return self.with_column(column, cells.relabelled(labels)) if changes else self
+        return self.with_column(column, cells.respelt(changes)) if changes else self
 
     def by(self, column: str) -> Iterator[tuple[str, "Table"]]:
-        """The rows for each label of a column, in order of first appearance."""
+        """Yield each label of a column with the rows that have it, in order of first appearance."""
         for label, rows in self.rows.groupby(column, sort=False, observed=True):
             yield label, replace(self, rows=rows)
 
     def error(self, row: int, cause: str) -> InputError:
-        """The error for the row at a position."""
-        cells = {name: self.rows[name].iloc[row] for name in _NAMED_IN_ERRORS if name in self}
-        named = [f"{self.heading(n)} {shown(c)}" for n, c in cells.items() if not _is_empty(c)]
+        """Return an error that names the row at this position, and quotes its labels."""
+        cells = self.rows.iloc[[row]].filter(_NAMED_IN_ERRORS).dropna(axis=1)
+        named = ", ".join(f"{self.heading(name)} {shown(cells[name].iloc[0])}" for name in cells)
         where = f"{self.name}, {self.place} {shown(self.rows.index[row])}"
-        return InputError(
-            f"{where} ({', '.join(named)}): {cause}" if named else f"{where}: {cause}"
-        )
+        return InputError(f"{where} ({named}): {cause}" if named else f"{where}: {cause}")
 
     def refuse(self, bad: np.ndarray, cause: str, column: str | None = None) -> None:
-        """Raise for the first row marked `bad`. `cause` may say `{column}` and `{cell}`."""
+        """Raise an `InputError` for the first row marked `bad`, if there is one.
+
+        In the message `cause`, the heading of `column` replaces `{column}`, and the bad row's cell
+        replaces `{cell}`.
+        """
         if bad.any():
             row = int(bad.argmax())
             if column is not None:
@@ -166,7 +202,7 @@ class Table:
             raise self.error(row, cause)
 
     def refuse_empty(self, *columns: str) -> None:
-        """Refuse an empty cell in those of the columns that are there."""
+        """Refuse an empty cell in any of these columns. Absent columns are passed over."""
         for name in filter(self.__contains__, columns):
             self.refuse(self.rows[name].isna().to_numpy(), "the {column} is empty", name)
 
@@ -176,17 +212,17 @@ class Table:
         self.refuse(repeated, "this repeats an earlier row")
 
     def find(self, column: str, labels: Labels) -> np.ndarray:
-        """Each cell's position in `labels`, or -1."""
+        """Return each cell's position in `labels`, or -1 if it is empty or not among them."""
         return self.coded(column).within(labels).clip(-1)
 
     def locate(self, column: str, labels: Labels) -> np.ndarray:
-        """Each cell's position in `labels`, which must hold them all."""
+        """Return each cell's position in `labels`, and refuse a cell that is not among them."""
         found = self.find(column, labels)
         self.refuse(found < 0, "unknown {column} {cell}", column)
         return found
 
     def flags(self, column: str) -> np.ndarray:
-        """A column of true and false; all false if it is absent."""
+        """Read a column as truth values. An empty cell or an absent column is false."""
         cells = self.coded(column)
         meaning = [FLAGS.get(str(cell).strip().lower()) for cell in cells.labels]
         unclear = cells.each([each is None for each in meaning], False)
@@ -194,7 +230,7 @@ class Table:
         return cells.each(np.array(meaning, dtype=bool), False)
 
     def readings(self, column: str) -> np.ndarray:
-        """A column of numbers, with NaN for a cell that is empty or says NA. 80% is 80."""
+        """Read a column of measurements. A cell that is empty or says NA is NaN, and 80% is 80."""
         if self.rows[column].dtype.kind in "iuf":
             values = self.rows[column].to_numpy(float, na_value=np.nan)
             wrong = np.isinf(values)
@@ -207,7 +243,10 @@ class Table:
         return values
 
     def numbers(self, column: str, signed: bool = False) -> np.ndarray:
-        """Finite numbers, where 80% is 0.8. Unless `signed`, none is below 0 beyond rounding."""
+        """Read a column in which every cell must be a finite number. Here 80% is 0.8.
+
+        Unless `signed` is true, a number that is negative by more than rounding is refused.
+        """
         values = replace(self, decimal_marks=self.decimal_marks + ".").readings(column)
         self.refuse(np.isnan(values), "{column} must be a number; got {cell}", column)
         cells = self.coded(column)
@@ -217,12 +256,13 @@ class Table:
         return values if signed else values.clip(0)
 
     def parsed(self, column: str, cells: Coded) -> np.ndarray:
-        """The number that each of a column's labels spells, or NaN.
+        """Return the number that each label of a column spells, or NaN if it spells none.
 
-        They may have decimal points or commas, thousands separators, or a percent sign.
+        A number may have a decimal point or comma, thousands separators and a percent sign. The
+        column is refused if it does not show whether a mark is for decimals or for thousands.
         """
-        typed = {i: _plain(label) for i, label in enumerate(cells.labels) if isinstance(label, str)}
-        marked = {mark: [text for text in typed.values() if mark in text] for mark in ",."}
+        texts = {i: _plain(label) for i, label in enumerate(cells.labels) if isinstance(label, str)}
+        marked = {mark: [text for text in texts.values() if mark in text] for mark in ",."}
         grouping = [mark for mark in ",." if marked[mark] and _may_group(marked[mark], mark)]
         # Two marks in one cell, as in 1,234.5 or 1.234.567, leave no doubt.
         certain = [mark for mark in grouping if np.isnan([*map(_number, marked[mark])]).any()]
@@ -233,15 +273,15 @@ class Table:
                 "the mark in {cell} may be for decimals or thousands; write all of {column} with "
                 "one decimal mark and no thousands separator"
             )
-            suspect = [doubtful[0] in typed.get(i, "") for i in range(len(cells.labels))]
+            suspect = [doubtful[0] in texts.get(i, "") for i in range(len(cells.labels))]
             self.refuse(cells.each(np.array(suspect, bool), False), cause, column)
         if certain:
-            typed = {i: text.replace(certain[0], "") for i, text in typed.items()}
-        return np.array([_number(typed.get(i, str(x))) for i, x in enumerate(cells.labels)], float)
+            texts = {i: text.replace(certain[0], "") for i, text in texts.items()}
+        return np.array([_number(texts.get(i, str(x))) for i, x in enumerate(cells.labels)], float)
 
 
 def shown(cell: Any) -> str:
-    """A cell as a message quotes it."""
+    """Return a cell in the form in which an error message quotes it."""
     if isinstance(cell, datetime.date):
         return str(cell).removesuffix(" 00:00:00")
     cell = cell.item() if isinstance(cell, np.generic) else cell
@@ -249,41 +289,40 @@ def shown(cell: Any) -> str:
 
 
 def _tidied(column: pd.Series) -> Any:
-    """It also undoes the apostrophe with which `write_csv` escapes a formula."""
-    if column.dtype.kind == "f" and column.dtype.itemsize < 8:  # 0.7 would become 0.699999988
+    """Strip the spaces around a column's text, and make its blank cells missing.
+
+    This also removes the apostrophe with which `write_csv` escapes a formula.
+    """
+    if column.dtype.kind == "f" and column.dtype.itemsize < 8:
+        # Short floats are widened through their text, or else 0.7 would become 0.699999988.
         codes, values = pd.factorize(column.to_numpy(np.float32, na_value=np.nan))
         return np.append(values.astype(str).astype(float), np.nan)[codes]
     if column.dtype.kind != "O" or isinstance(column.dtype, pd.PeriodDtype):
         return column.array
     cells = Coded.of(column)
-    labels: list[Any] = [x.strip() or None if isinstance(x, str) else x for x in cells.labels]
-    escaped = (isinstance(x, str) and x[0] == "'" and FORMULA.match(x) for x in labels)
-    labels = [x[1:] if quoted else x for x, quoted in zip(labels, list(escaped), strict=True)]
-    if labels != cells.labels.tolist():
-        cells = cells.relabelled(labels)
-    return pd.Categorical.from_codes(cells.codes, _categories(cells), validate=False)
+    labels = [_tidied_label(x) if isinstance(x, str) else x for x in cells.labels]
+    return cells.relabelled(labels).categorical()
 
 
-def _is_empty(cell: Any) -> bool:
-    return pd.isna(cell) is True or pd.isna(cell) is np.True_
-
-
-def _categories(cells: Coded) -> pd.Index:
-    return pd.Index(cells.labels, dtype=object, tupleize_cols=False)
+def _tidied_label(text: str) -> str | None:
+    """Tidy one label as `_tidied` describes."""
+    text = text.strip()
+    return text.removeprefix("'") if FORMULA.match(text) else text or None
 
 
 def _plain(text: str) -> str:
-    """With an ordinary minus, and without spaces or apostrophes between thousands."""
+    """Rewrite a number with an ordinary minus, and no spaces or apostrophes between thousands."""
     return re.sub(r"(?<=\d)[\s'’](?=\d{3}\b)", "", text.replace("−", "-"))
 
 
 def _may_group(texts: list[str], mark: str) -> bool:
-    """Whether a mark could separate thousands in all of the texts that have it."""
+    """Return whether a mark could be the thousands separator in all these texts."""
     other = ",.".replace(mark, "")
     return all(_GROUPED[mark].fullmatch(text.partition(other)[0]) for text in texts)
 
 
 def _number(text: str) -> float:
+    """Read a finite number with a decimal point or comma. Any other text gives NaN."""
     digits = text.replace(",", ".").removesuffix("%").strip()
     if not NUMBER.fullmatch(digits) or np.isinf(value := float(digits)):
         return np.nan

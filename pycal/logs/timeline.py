@@ -1,4 +1,4 @@
-"""From times as they are logged to steps that count by 1, and skip where there is a gap."""
+"""Turning logged times into step numbers, which count by 1 and skip where the log has a gap."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,17 +12,22 @@ from pycal.logs.table import Table
 
 _DAY = 86_400
 _MONTH = 365.25 / 12 * _DAY
-_WOBBLE = 0.3  # of a period: how far a reading may be from its due time
+_TOLERANCE = 0.3  # A row may be early or late by this share of a period.
 
 NO_DATES = "none"
-IRREGULAR = (
+_IRREGULAR = (
     "the spacing of {column} is irregular at {cell}. Bring the log to one row for each day, week "
     "or month; or, to take each row as one step, sort the rows and give no step column"
 )
 
 
 class Timeline(NamedTuple):
-    """The rows in order of episode and time, and in that order the step of each."""
+    """The order of a log's rows, and their step numbers.
+
+    Attributes:
+        order: The positions of the rows, sorted by episode and then by time.
+        step: The step number of each row, in that order.
+    """
 
     order: np.ndarray
     step: np.ndarray
@@ -34,14 +39,15 @@ def timeline(
     date_format: str | None = None,
     final: np.ndarray | None = None,
 ) -> Timeline:
-    """Read the column `step`. Without it, each episode's rows are in order.
+    """Read a log's column `step`. Without that column, each episode's rows are taken in order.
 
     Args:
         table: The log.
-        episode: A number for each row's episode.
-        date_format: As for `strptime`. Without it, the reading with the fewest gaps is taken.
-            `NO_DATES` says that the steps are numbers.
-        final: The rows that record an ending, which may come on any day.
+        episode: The integer code of each row's episode.
+        date_format: A format as for `strptime`, or `NO_DATES` if the steps are numbers. By default,
+            dates are read in the way that leaves the fewest gaps.
+        final: Whether each row records the end of an episode. Such a row may have any date, however
+            regular the others are.
     """
     if "step" not in table:
         order = episode.argsort(kind="stable")
@@ -76,7 +82,7 @@ def timeline(
 
 
 def in_strides(line: Timeline, episode: np.ndarray) -> Timeline:
-    """Steps such as 0, 6, 12, 24 as 0, 1, 2, 4."""
+    """Divide the steps by their common stride, so that 0, 6, 12, 24 become 0, 1, 2, 4."""
     episode = episode[line.order]
     lengths = np.diff(line.step) * (np.diff(episode) == 0)
     stride = np.gcd.reduce(lengths, initial=0)
@@ -86,55 +92,60 @@ def in_strides(line: Timeline, episode: np.ndarray) -> Timeline:
 def _by_dates(
     table: Table, episode: np.ndarray, codes: np.ndarray, seconds: np.ndarray, final: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The order of the rows, and how many periods pass from each to the next.
+    """Return the order of the rows, and the number of periods from each row to the next.
 
-    `seconds` has each distinct date. The work is done once for each distinct move between two.
+    `seconds` holds the time of each distinct date, and `codes` says which date each row has. A move
+    is the pair of dates in two consecutive rows. The work is done once for each distinct move.
     """
     order = _sorted(episode, seconds[codes])
     codes, within = codes[order], np.diff(episode[order]) == 0
     move, moves = pd.factorize((codes[:-1].astype(np.int64) * len(seconds) + codes[1:]) * within)
     start, stop = seconds[np.array(np.divmod(moves, len(seconds)))]
     ending = final[order[1:]] & within
-    weight = np.bincount(move, ~ending) * (stop > start)  # a repeated time is refused later
+    weight = np.bincount(move, ~ending) * (stop > start)  # A repeated time is refused later.
     if not weight.any():
         return order, 1 * ending
     usual = float(np.quantile(stop - start, 0.4, weights=weight, method="inverted_cdf"))
+    # The best way of counting has the fewest moves that do not fit, and then the fewest gaps.
     options = [(weight @ (c < 1), weight @ (c > 1), c) for c in _periods(start, stop, usual)]
     wrong, gaps, counts = min(options, key=lambda option: option[:2])
     if wrong or gaps > weight.sum() / 2:
         odd = ((weight > 0) & ((counts < 1) if wrong else (counts > 1)))[move] & ~ending
-        table.refuse(np.isin(np.arange(len(order)), order[1:][odd]), IRREGULAR, "step")
-    until_ending = np.ceil((stop - start) / usual - _WOBBLE).clip(1).astype(np.int64)
-    return order, np.where(ending, until_ending[move], counts[move]) if ending.any() else counts[
-        move
-    ]
+        table.refuse(np.isin(np.arange(len(order)), order[1:][odd]), _IRREGULAR, "step")
+    until_ending = np.ceil((stop - start) / usual - _TOLERANCE).clip(1).astype(np.int64)
+    return order, np.where(ending, until_ending[move], counts[move])
 
 
 def _periods(start: np.ndarray, stop: np.ndarray, usual: float) -> Iterator[np.ndarray]:
-    """Ways to count the periods in each move, by the calendar and the clock; 0 for a misfit."""
+    """Yield ways of counting the periods in each move, by the clock and by the calendar.
+
+    `usual` is the typical length of a move in seconds. A move that does not fit counts as 0.
+    """
     lengths = stop - start
     yield (exact := _nearest(lengths, usual, 0.05))
     if exact[lengths > 0].all():
         return
     months = round(usual / _MONTH)
-    if months and abs(usual - months * _MONTH) <= _WOBBLE * _MONTH:
+    if months and abs(usual - months * _MONTH) <= _TOLERANCE * _MONTH:
         first, second = np.array([start, stop], "datetime64[s]").astype("datetime64[M]").view("i8")
         yield np.where((second - first) % months, 0, (second - first) // months)
-        yield _nearest(lengths, months * _MONTH, _WOBBLE / months)
+        yield _nearest(lengths, months * _MONTH, _TOLERANCE / months)
     for period in (_DAY, 7 * _DAY):
-        if abs(usual - period) <= _WOBBLE * period:
+        if abs(usual - period) <= _TOLERANCE * period:
             # Weeks start on Mondays, and the seconds count from a Thursday.
             yield (stop + 3 * _DAY) // period - (start + 3 * _DAY) // period
-            yield _nearest(lengths, period, _WOBBLE)
+            yield _nearest(lengths, period, _TOLERANCE)
     yield _nearest(lengths, usual, 0.15)
 
 
-def _nearest(lengths: np.ndarray, period: float, wobble: float) -> np.ndarray:
+def _nearest(lengths: np.ndarray, period: float, tolerance: float) -> np.ndarray:
+    """Round lengths to whole periods. One that is off by over `tolerance` periods gives 0."""
     counts = (lengths / period).round()
-    return np.where(np.abs(lengths / period - counts) <= wobble, counts, 0).astype(np.int64)
+    return np.where(np.abs(lengths / period - counts) <= tolerance, counts, 0).astype(np.int64)
 
 
 def _sorted(episode: np.ndarray, time: np.ndarray) -> np.ndarray:
+    """Return the stable order of the rows by episode and then by time."""
     later = np.diff(episode)
     if ((later > 0) | ((later == 0) & (np.diff(time) >= 0))).all():
         return np.arange(len(time))
@@ -143,6 +154,6 @@ def _sorted(episode: np.ndarray, time: np.ndarray) -> np.ndarray:
 
 
 def _counted(counts: np.ndarray, episode: np.ndarray) -> np.ndarray:
-    """The running sum of the counts between rows, from 0 in each episode."""
+    """Add up the periods between rows into step numbers, which start at 0 in each episode."""
     total, starts = np.append(0, counts.cumsum()), np.flatnonzero(np.diff(episode, prepend=-1))
     return total - total[starts].repeat(np.diff(starts, append=len(total)))

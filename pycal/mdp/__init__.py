@@ -1,1 +1,1 @@
-"""One Markov decision process, or a stack of them, on arrays."""
+"""Markov decision processes (MDPs) as arrays, one at a time or stacked over the environments."""

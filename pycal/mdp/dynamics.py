@@ -1,15 +1,16 @@
-"""Checked dynamics of one environment."""
+"""The dynamics of one environment, and the checks of transitions and policies."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from pycal._utils.frozen import Shared, frozen_array, frozen_matrix
 from pycal._utils.labels import Labels, aligned, as_index
@@ -20,27 +21,28 @@ from pycal.mdp.linear_system import FlowSystem
 Pair = tuple[Hashable, Hashable]
 
 ROUNDING = 1.001e-3
-"""How far from 1 probabilities may sum, before they are renormalised."""
+"""Probabilities whose sum is this close to 1 are renormalised. Others are refused."""
 
 UNVISITED = 1e-12
-"""Discounted visits at or below this are none."""
+"""A state counts as unvisited if its discounted visits are at most this."""
 
-_NOISE = 1e-12  # a probability so little below 0, such as 1 − 0.9 − 0.1, is 0
-_TIE = 1e-11  # two action values this close, relatively, are equal
-_LONGEST = 1e9  # the most expected steps of an episode at a discount of 1
+_NOISE = 1e-12  # A probability this little below 0, such as 1 − 0.9 − 0.1, counts as 0.
+_TIE = 1e-11  # Two action values count as equal if their relative difference is below this.
+_LONGEST = 1e9  # At a discount of 1, the expected length of an episode must be below this.
 
 END = "end"
-"""The label of an ending that has none of its own."""
+"""The label of an ending that the user has not named."""
 
 
 class Endings(NamedTuple):
-    """Terminated transitions, by the state in which the episode ends, such as a goal or a hole.
+    """The transitions that end an episode, by the way in which it ends, such as a goal or a hole.
 
-    The model treats all endings alike. Their labels only serve as goals in evaluation.
+    The model treats all endings alike. Their labels serve only to name goals in evaluation.
 
     Attributes:
-        labels: One for each column of `probability`.
-        probability: A sparse matrix whose row `s * A + a` belongs to the pair.
+        labels: The name of each ending. There is one for each column of `probability`.
+        probability: A sparse matrix of the probability of each ending. With A actions, row `s * A +
+            a` belongs to action `a` in state `s`.
     """
 
     labels: Labels
@@ -49,7 +51,20 @@ class Endings(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Dynamics(Shared):
-    """Row `s * A + a` of `transitions` and `endings` sums to 1, or to 0 if it is unavailable."""
+    """The states, actions and transition probabilities of one environment.
+
+    A pair is a state with an action. With A actions, the pair of state `s` and action `a` has row
+    `s * A + a` in each sparse matrix. Its rows in `transitions` and `endings` together sum to 1, or
+    to 0 if the action is not available in that state.
+
+    Attributes:
+        states: The labels of the states, in the order of every array.
+        actions: The labels of the actions, in the order of every array.
+        discount: The discount factor γ.
+        transitions: A sparse matrix of the probability that each pair leads to each next state.
+        endings: The probability that each pair ends the episode, for each kind of ending.
+        initial: The distribution of the first state.
+    """
 
     states: Labels = field(repr=False)
     actions: Labels = field(repr=False)
@@ -60,65 +75,81 @@ class Dynamics(Shared):
 
     @property
     def shape(self) -> tuple[int, int]:
-        """The numbers of states and actions."""
+        """The number of states and the number of actions."""
         return len(self.states), len(self.actions)
 
     @cached_property
     def terminated(self) -> np.ndarray:
-        """The probability `[state, action]` that the episode ends there."""
+        """The probability that each pair `[state, action]` ends the episode."""
         return frozen_array(self.endings.probability.sum(axis=1).reshape(self.shape))
 
     @cached_property
     def available(self) -> np.ndarray:
-        """Whether the pair `[state, action]` can be chosen."""
+        """Whether each pair `[state, action]` can be chosen."""
         mask = (np.diff(self.transitions.indptr).reshape(self.shape) > 0) | (self.terminated > 0)
         mask.flags.writeable = False
         return mask
 
     @cached_property
     def pairs(self) -> list[Pair]:
-        """The labels of the available pairs, by state and then by action."""
+        """The labels of the available pairs, in order of state and then of action."""
         return [(self.states[s], self.actions[a]) for s, a in np.argwhere(self.available).tolist()]
 
     @cached_property
     def choices(self) -> dict[Hashable, list[Hashable]]:
-        """For each state in which there is a decision, the available actions."""
+        """The labels of the available actions, for each state that has any."""
         return {s: [a for _, a in pairs] for s, pairs in groupby(self.pairs, key=itemgetter(0))}
 
     @cached_property
     def inflow(self) -> dict[Hashable, dict[Pair, float]]:
-        """For each of those states s, γ P(k,s) for each pair k that leads there."""
+        """For each state s in `choices`, the factor γ P(k,s) of each pair k that leads to s."""
         inflow: dict[Hashable, dict[Pair, float]] = {s: {} for s in self.choices}
         for (k, s), share in self.transitions[self.available.ravel()].todok().items():
             inflow[self.states[s]][self.pairs[k]] = self.discount * float(share)
         return inflow
 
     def by_state(self, values: np.ndarray) -> dict[Hashable, float]:
-        """An array over the states, by label."""
+        """Label the entries of an array over the states.
+
+        Args:
+            values: One number for each state, in the order of `states`.
+
+        Returns:
+            A dictionary from each state's label to its number.
+        """
         return dict(zip(self.states, values.tolist(), strict=True))
 
     @cached_property
     def uniform(self) -> np.ndarray:
-        """The policy that takes each available action equally often."""
+        """The policy `[state, action]` that takes each available action equally often."""
         return frozen_array(shares(self.available, 0.0))
 
     @cached_property
     def flow(self) -> FlowSystem:
-        """The linear system behind visits and values."""
+        """The linear system that gives a policy's discounted visits and its values."""
         return FlowSystem([self.transitions], self.discount)
 
     @cached_property
     def horizon(self) -> float:
-        """No policy has more discounted steps than this, from any state."""
+        """An upper bound on the expected discounted steps of any policy, from any state."""
         if self.discount < 1:
             return 1 / (1 - self.discount)
         _, action_values = self.plan(-1.0 * self.available)
         steps = -float(action_values.min())
-        return steps * (1 + 10 * _TIE * (1 + steps))  # for the ties that planning left
+        return steps * (1 + 10 * _TIE * (1 + steps))  # The margin covers near ties in `plan`.
 
     def plan(self, cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A deterministic policy of least cost, and its action values, by policy iteration."""
-        states, policy, choice = np.arange(len(cost)), self.uniform, None
+        """Find a deterministic policy of least expected discounted cost, by policy iteration.
+
+        Args:
+            cost: The cost of each pair, as an array `[state, action]`.
+
+        Returns:
+            The policy and its action values Q, both as arrays `[state, action]`. The value of an
+            unavailable action is infinite.
+        """
+        states = np.arange(len(cost))
+        policy, choice = self.uniform, None
         while True:
             values = self.flow.under(policy).values((policy * cost).sum(axis=1))
             onward = self.discount * (self.transitions @ values).reshape(cost.shape)
@@ -134,12 +165,28 @@ class Dynamics(Shared):
             policy = np.eye(cost.shape[1])[choice] * self.available
 
     def occupation(self, policy: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
-        """The discounted visits `[state, action]` of a policy, unnormalised."""
+        """Compute the occupation measure of a policy.
+
+        Args:
+            policy: The probabilities `[state, action]`, as an array. They are not checked.
+            start: The starting mass in each state. By default it is `initial`.
+
+        Returns:
+            The expected discounted number of visits `[state, action]`. It is not normalised, so it
+            sums to 1/(1 − γ) where no episode ends.
+        """
         visits = self.flow.under(policy).visits(self.initial if start is None else start)
         return visits[:, None] * policy
 
     def end_occupation(self, occupation: np.ndarray) -> float:
-        """The discounted time after the episode has ended."""
+        """Compute the expected discounted time that passes after the episode has ended.
+
+        Args:
+            occupation: An occupation measure `[state, action]`.
+
+        Returns:
+            The occupation of an absorbing end state. At a discount of 1 it is taken to be 0.
+        """
         return self.time_after_end * float((occupation * self.terminated).sum())
 
     @property
@@ -148,17 +195,47 @@ class Dynamics(Shared):
         return self.discount / (1 - self.discount) if self.discount < 1 else 0.0
 
     def table(self, values: np.ndarray) -> pd.DataFrame:
-        """An array `[state, action]` with its labels."""
+        """Put the labels of the states and actions on an array.
+
+        Args:
+            values: An array `[state, action]`.
+
+        Returns:
+            A read-only pandas table with a row for each state and a column for each action.
+        """
         return labelled(values, self.states, self.actions)
 
-    def read_table(self, values: Any, what: str) -> np.ndarray:
-        """An array or a pandas table `[state, action]` of finite numbers, in this order."""
+    def read_table(self, values: ArrayLike | pd.DataFrame, what: str) -> np.ndarray:
+        """Turn a user's table of states and actions into an array.
+
+        Args:
+            values: An array `[state, action]`, which is taken by position, or a pandas table, which
+                is aligned by label. Entries that a pandas table leaves out are 0.
+            what: The name of the values in an error message, such as `"cost"`.
+
+        Returns:
+            A read-only array `[state, action]`, in the order of `states` and `actions`.
+
+        Raises:
+            InputError: If the shape is wrong, a label is unknown, or an entry is not a finite
+                number.
+        """
         array = aligned(values, what, state=self.states, action=self.actions)
         self.refuse_pairs(~np.isfinite(array), array, what + " is {}", what)
         return array
 
     def refuse_pairs(self, bad: np.ndarray, values: np.ndarray, cause: str, part: str) -> None:
-        """Raise for the first pair marked `bad`. Its value replaces the braces in `cause`."""
+        """Raise an error that names the first pair marked as bad, if there is one.
+
+        Args:
+            bad: Whether each pair `[state, action]` is at fault.
+            values: A number for each pair, to be quoted in the message.
+            cause: The message. The bad pair's number replaces `{}` in it.
+            part: The name of the argument at fault.
+
+        Raises:
+            InputError: If any pair is bad.
+        """
         if bad.any():
             state, action = divmod(int(bad.argmax()), len(self.actions))
             value = f"{values.flat[bad.argmax()]:.6g}"
@@ -166,20 +243,30 @@ class Dynamics(Shared):
             raise InputError(f"{where}: {cause.format(value)}", part)
 
     def refuse_states(self, bad: np.ndarray, values: np.ndarray, cause: str, part: str) -> None:
-        """Raise for the first state marked `bad`. Its value replaces the braces in `cause`."""
+        """Raise an error that names the first state marked as bad, if there is one.
+
+        Args:
+            bad: Whether each state is at fault.
+            values: A number for each state, to be quoted in the message.
+            cause: The message. The bad state's number replaces `{}` in it.
+            part: The name of the argument at fault.
+
+        Raises:
+            InputError: If any state is bad.
+        """
         if bad.any():
             value = f"{values[bad.argmax()]:.6g}"
             raise InputError(f"state {self.states[bad.argmax()]!r}: {cause.format(value)}", part)
 
 
 def labelled(values: np.ndarray, states: Labels, actions: Labels) -> pd.DataFrame:
-    """A read-only pandas table of states × actions."""
+    """Return an array `[state, action]` as a read-only pandas table with these labels."""
     axes = as_index(states, "state"), as_index(actions, "action")
     return pd.DataFrame(frozen_array(values), *axes, copy=False)
 
 
 def shares(weights: np.ndarray, otherwise: np.ndarray | float, least: float = 0.0) -> np.ndarray:
-    """Each row divided by its sum; `otherwise` where the sum does not exceed `least`."""
+    """Divide each row by its sum. A row whose sum is at most `least` becomes `otherwise`."""
     total = weights.sum(axis=-1, keepdims=True)
     return np.where(total > least, weights / np.where(total > least, total, 1), otherwise)
 
@@ -190,65 +277,64 @@ def checked(given: Dynamics) -> Dynamics:
     start = np.where(given.initial < -_NOISE, given.initial, given.initial.clip(0))
     given = replace(given, transitions=_without_noise(given.transitions), endings=endings)
     matrices = {"transitions": given.transitions, "terminated": given.endings.probability}
-    for part, matrix in matrices.items():
+    for argument, matrix in matrices.items():
         cells = matrix.tocoo()
         wrong = ~np.isfinite(cells.data) | (cells.data < 0)
         values = np.zeros(matrix.shape[0])
         values[cells.row[wrong]] = cells.data[wrong]
-        given.refuse_pairs(values != 0, values, "{} is not a probability", part)
+        given.refuse_pairs(values != 0, values, "{} is not a probability", argument)
     total = given.transitions.sum(axis=1) + given.terminated.ravel()
     off = (total > 0) & (np.abs(total - 1) > ROUNDING)
     given.refuse_pairs(off, total, "the probabilities sum to {}, not 1", "transitions")
 
-    stuck = ~given.available.any(axis=1)
+    no_action = ~given.available.any(axis=1)
     inflow = given.transitions.sum(axis=0)
     cause = "transitions lead to it, but it has no action; give it one, or mark them terminated"
-    given.refuse_states(stuck & (inflow > 0), inflow, cause, "transitions")
+    given.refuse_states(no_action & (inflow > 0), inflow, cause, "transitions")
 
     wrong = ~np.isfinite(start) | (start < 0)
     given.refuse_states(wrong, start, "the initial probability is {}", "initial")
     cause = "the initial probability is {}, but it has no action"
-    given.refuse_states(stuck & (start > 0), start, cause, "initial")
+    given.refuse_states(no_action & (start > 0), start, cause, "initial")
     if abs(start.sum() - 1) > ROUNDING:
         raise InputError(f"the initial probabilities sum to {start.sum():.6g}, not 1", "initial")
 
     scale = sp.diags_array(1 / np.where(total > 0, total, 1))
-    dynamics = Dynamics(
-        given.states,
-        given.actions,
-        given.discount,
-        frozen_matrix(scale @ given.transitions),
-        Endings(given.endings.labels, frozen_matrix(scale @ given.endings.probability)),
-        frozen_array(start / start.sum()),
-    )
+    transitions = frozen_matrix(scale @ given.transitions)
+    endings = endings._replace(probability=frozen_matrix(scale @ endings.probability))
+    initial = frozen_array(start / start.sum())
+    dynamics = Dynamics(given.states, given.actions, given.discount, transitions, endings, initial)
     if dynamics.discount == 1:
-        _refuse_loops(dynamics)
+        _refuse_improper_policies(dynamics)
     return dynamics
 
 
-def _refuse_loops(dynamics: Dynamics) -> None:
-    goes_on = dynamics.available & (dynamics.terminated <= _NOISE)
+def _refuse_improper_policies(dynamics: Dynamics) -> None:
+    """Refuse undiscounted dynamics in which a policy never ends, or takes too long to end."""
+    continuing = dynamics.available & (dynamics.terminated <= _NOISE)
     remedy = "Give a discount below 1, or put the period in the state"
-    if (state := improper_state(dynamics.transitions, goes_on)) is not None:
-        raise InputError(
-            "at a discount of 1 every policy must end, but one can return to the state "
-            f"{dynamics.states[state]!r} for ever. {remedy}",
-            "transitions",
-        )
+    if (state := improper_state(dynamics.transitions, continuing)) is not None:
+        loop = f"one can return to the state {dynamics.states[state]!r} for ever"
+        cause = f"at a discount of 1 every policy must end, but {loop}. {remedy}"
+        raise InputError(cause, "transitions")
     if not 0 < dynamics.horizon < _LONGEST:
         cause = f"at a discount of 1, an episode may last over {_LONGEST:,.0f} steps. {remedy}"
         raise InputError(cause, "transitions")
 
 
 def _without_noise(matrix: sp.csr_array) -> sp.csr_array:
+    """Set to 0 the entries that are negative only because of rounding."""
     if not (matrix.data < 0).any():
         return matrix
     data = np.where(matrix.data < -_NOISE, matrix.data, matrix.data.clip(0))
     return frozen_matrix(sp.csr_array((data, matrix.indices, matrix.indptr), matrix.shape))
 
 
-def checked_policy(dynamics: Dynamics, given: Any) -> np.ndarray:
-    """A policy as an array. Rows may be empty in states that it never reaches."""
+def checked_policy(dynamics: Dynamics, given: ArrayLike | pd.DataFrame) -> np.ndarray:
+    """Check a user's policy, and return it as an array whose rows are renormalised.
+
+    A row may be all zeros in a state that the policy never reaches. Such a row becomes uniform.
+    """
     policy = dynamics.read_table(given, "policy")
     dynamics.refuse_pairs(policy < -_NOISE, policy, "the policy's probability is {}", "policy")
     policy = policy.clip(0)

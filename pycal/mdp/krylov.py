@@ -1,11 +1,12 @@
-"""Two ways to solve a sparse, diagonally dominant system, and the choice between them.
+"""Sparse LU and Krylov solvers for a diagonally dominant system, and the choice between them.
 
 Where states lead to their neighbours on a line or a plane, an LU factor stays sparse. Where some
-lead anywhere, or in three dimensions, it fills in, and its work has no useful limit. A Krylov
-method never needs more than the matrix, but alone it crawls along chains and cycles, one state a
-step. So it gets two preconditioners whose factors have no fill. Gauss–Seidel sweeps, in the order
-of the likelier moves, cross a one-way chain at once. The exact solve on the heaviest spanning tree
-crosses a random walk.
+states lead anywhere, or in three dimensions, the factor fills in and takes far too long to make.
+
+A Krylov method needs little memory beyond the matrix, but along a chain or a cycle it advances by
+only one state in each iteration. So it has two preconditioners, whose factors have no fill.
+Symmetric Gauss–Seidel sweeps, in the order of the likelier transitions, cross a one-way chain at
+once. An exact solve on the heaviest spanning tree does the same for a random walk.
 """
 
 from functools import cached_property
@@ -18,42 +19,47 @@ from scipy.sparse.linalg import LinearOperator, SuperLU, bicgstab, gcrotmk, splu
 from pycal._utils.deadline import check_deadline
 from pycal.errors import InputError
 
-_HUB = 20  # a hub has so many times the usual number of neighbours
-_LIKELY = 0.1  # a likely move has this share of the chance of its state's likeliest
-_PRECISION = 1e-13  # of the residual, beside the solution
-_STEPS, _RESTARTS = 200, 100  # products with the matrix in one go, and how often it may go
+_HUB = 20  # A state is a hub if it has over this many times the mean number of neighbours.
+_LIKELY = 0.1  # A likely transition has at least this share of the largest probability in its row.
+_PRECISION = 1e-13  # The residual must be this small in relation to the solution.
+_PRODUCTS = 200  # The method restarts after this many products with the matrix.
+_RESTARTS = 100
 
 
 def fills_in(matrix: sp.csc_array) -> bool:
-    """Whether an LU factor would hold a dense block that dwarfs its part of the matrix.
+    """Predict whether an LU factor would hold a dense block that is far larger than the matrix.
 
-    The widest front of a breadth-first ordering is at least that block's width. Hubs, such as the
-    state after a repair, would widen every front, so each counts as one more state in it instead.
+    The widest front of a breadth-first (reverse Cuthill–McKee) ordering is an upper bound on the
+    width of that block. A hub, such as the state after a repair, would widen every front. So hubs
+    are left out of the ordering, and each adds 1 to the width. Each connected component is judged
+    alone.
     """
     graph = sp.csr_array(abs(matrix) + abs(matrix.T))
-    degree, (count, part) = np.diff(graph.indptr), csgraph.connected_components(graph)
+    degree = np.diff(graph.indptr)
+    count, component = csgraph.connected_components(graph)
     ordinary = degree <= _HUB * degree.mean()
     graph = graph[ordinary][:, ordinary]
-    place = np.argsort(csgraph.reverse_cuthill_mckee(graph, symmetric_mode=True))
-    first = np.minimum.reduceat(place[graph.indices], graph.indptr[:-1])
-    fronts = np.cumsum(np.bincount(first, minlength=len(place)) - 1)
+    rank = np.argsort(csgraph.reverse_cuthill_mckee(graph, symmetric_mode=True))
+    first = np.minimum.reduceat(rank[graph.indices], graph.indptr[:-1])
+    fronts = np.cumsum(np.bincount(first, minlength=len(rank)) - 1)
     widths = np.zeros(count)
-    np.maximum.at(widths, part[ordinary], fronts[place])
-    widths += np.bincount(part, ~ordinary)
-    return bool(((widths > 300) & (widths**2 > 1.5 * np.bincount(part, degree))).any())
+    np.maximum.at(widths, component[ordinary], fronts[rank])
+    widths += np.bincount(component, ~ordinary)
+    return bool(((widths > 300) & (widths**2 > 1.5 * np.bincount(component, degree))).any())
 
 
 def factorise(matrix: sp.csc_array, ordering: str = "NATURAL") -> SuperLU:
-    """The matrix is diagonally dominant, so it needs no pivoting."""
+    """Return the LU factors of a diagonally dominant matrix, which needs no pivoting."""
     options = {"SymmetricMode": True, "Equil": False}
     return splu(matrix, ordering, diag_pivot_thresh=0, relax=1, panel_size=1, options=options)
 
 
 def sweep_order(matrix: sp.csc_array) -> np.ndarray:
-    """An order in which the likelier moves all lead one way, but for those that close a cycle.
+    """Order the states so that the likely transitions lead one way, unless they close a cycle.
 
-    Those are the moves back toward a root in their strongly connected part. SciPy numbers such
-    parts in topological order; if it did not, only speed would suffer.
+    A transition closes a cycle if it leads back toward the root of its strongly connected
+    component. SciPy numbers such components in topological order. If it did not, only speed would
+    suffer.
     """
     moves = sp.coo_array(sp.diags_array(matrix.diagonal()) - matrix)
     target, source = moves.coords
@@ -62,32 +68,42 @@ def sweep_order(matrix: sp.csc_array) -> np.ndarray:
     def graph(kept: np.ndarray) -> sp.csr_array:
         return sp.csr_array((np.ones(kept.sum()), (source[kept], target[kept])), matrix.shape)
 
-    _, part = csgraph.connected_components(graph(likely), connection="strong")
-    inside, roots = part[source] == part[target], np.unique(part, return_index=True)[1]
+    _, component = csgraph.connected_components(graph(likely), connection="strong")
+    inside = component[source] == component[target]
+    _, roots = np.unique(component, return_index=True)
     depth = csgraph.dijkstra(graph(likely & inside), indices=roots, min_only=True)
     onward = graph(likely & (~inside | (depth[target] >= depth[source])))
     return np.argsort(csgraph.connected_components(onward, connection="strong")[1], kind="stable")
 
 
 class Krylov:
-    """SciPy's BiCGSTAB, or GCROT where that breaks down, behind the interface of `SuperLU`."""
+    """An iterative solver with the interface of `SuperLU`.
+
+    It uses SciPy's BiCGSTAB with iterative refinement, and GCROT where BiCGSTAB breaks down.
+    """
 
     def __init__(self, matrix: sp.csc_array) -> None:
         self._matrix, self._diagonal = matrix, matrix.diagonal()
-        self._triangles = [factorise(part(matrix, format="csc")) for part in (sp.tril, sp.triu)]
+        self._triangles = [factorise(half(matrix, format="csc")) for half in (sp.tril, sp.triu)]
 
     @cached_property
     def _tree(self) -> tuple[SuperLU, np.ndarray]:
+        """The LU factors of the matrix on its heaviest spanning tree, and their ordering."""
         matrix = self._matrix
-        tree = csgraph.minimum_spanning_tree(sp.triu(matrix + matrix.T, 1))  # entries are negative
+        # Entries off the diagonal are negative, so the minimum tree is the heaviest one.
+        tree = csgraph.minimum_spanning_tree(sp.triu(matrix + matrix.T, 1))
         tree = sp.csr_array((tree + tree.T != 0) + sp.eye_array(tree.shape[0], dtype=bool))
-        order = csgraph.reverse_cuthill_mckee(tree, symmetric_mode=True)  # leaves first: no fill
+        # This ordering eliminates the leaves first, which causes no fill.
+        order = csgraph.reverse_cuthill_mckee(tree, symmetric_mode=True)
         return factorise(sp.csc_array(matrix.multiply(tree))[order][:, order]), order
 
-    def solve(self, side: np.ndarray, transposed: str) -> np.ndarray:
-        """To rounding, for one side or several columns. `transposed` is "N" or "T"."""
-        if side.ndim == 2:
-            return np.column_stack([self.solve(column, transposed) for column in side.T])
+    def solve(self, rhs: np.ndarray, transposed: str) -> np.ndarray:
+        """Solve the system to rounding error, for one right-hand side or for several columns.
+
+        `transposed` is "N" for the matrix itself and "T" for its transpose.
+        """
+        if rhs.ndim == 2:
+            return np.column_stack([self.solve(column, transposed) for column in rhs.T])
         matrix = self._matrix.T if transposed == "T" else self._matrix
         first, second = self._triangles[:: -1 if transposed == "T" else 1]
 
@@ -100,21 +116,21 @@ class Krylov:
             guess[order] += factors.solve((vector - matrix @ guess)[order], transposed)
             return guess
 
-        solution, left = np.zeros(len(side)), side
-        method, steps, precondition = bicgstab, _STEPS // 2, sweep
+        solution, residual = np.zeros(len(rhs)), rhs
+        method, steps, precondition = bicgstab, _PRODUCTS // 2, sweep
         for _ in range(_RESTARTS):
-            size, enough = np.abs(left).sum(), _PRECISION * np.abs(solution).sum()
+            size, enough = np.abs(residual).sum(), _PRECISION * np.abs(solution).sum()
             if size <= enough:
                 return solution
-            near = LinearOperator(matrix.shape, precondition, dtype=float)
-            settings = {"rtol": max(enough / size / 10, _PRECISION), "maxiter": steps, "M": near}
+            inverse = LinearOperator(matrix.shape, precondition, dtype=float)
+            settings = {"rtol": max(enough / size / 10, _PRECISION), "maxiter": steps, "M": inverse}
             with np.errstate(all="ignore"):
-                change, unfinished = method(matrix, left / size, **settings)
-                after = side - matrix @ (solution + size * change)
-            if np.abs(after).sum() < size:
-                solution, left = solution + size * change, after
-            if precondition is sweep_and_tree and not np.abs(after).sum() < size / 10:
-                method, steps = gcrotmk, _STEPS // 20  # each of its steps takes 20 products
+                change, unfinished = method(matrix, residual / size, **settings)
+                new_residual = rhs - matrix @ (solution + size * change)
+            if np.abs(new_residual).sum() < size:
+                solution, residual = solution + size * change, new_residual
+            if precondition is sweep_and_tree and not np.abs(new_residual).sum() < size / 10:
+                method, steps = gcrotmk, _PRODUCTS // 20  # Each GCROT step takes 20 products.
             if unfinished:
                 precondition = sweep_and_tree
         raise InputError("these dynamics mix too slowly to be solved; give a smaller discount")

@@ -1,8 +1,11 @@
-"""The linear system I − γ P_π, which gives a policy's visits one way and its values the other."""
+"""The linear system I − γ P_π of a policy π.
+
+Solving it gives the policy's values, and solving its transpose gives the discounted visits.
+"""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from threading import Semaphore
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,18 +15,23 @@ from pycal.mdp.krylov import Krylov, factorise, fills_in, sweep_order
 from pycal.mdp.threaded_lu import BackgroundFactors
 
 Solve = Callable[[np.ndarray, str], np.ndarray]
-"""For a right-hand side, and "N" for the visits or "T" for the values."""
+"""A solver takes a right-hand side, and "N" to find visits or "T" to find values."""
 
-# From so many states on, it is quicker to factorise each environment alone, and then side by side.
-_STATES_APART, _STATES_FOR_THREADS = 3000, 20_000
+_STATES_APART = 3000  # From this many states on, it is quicker to factorise each environment alone.
+_STATES_FOR_THREADS = 20_000  # From this many on, the environments are factorised in parallel.
 
 
 class FlowSystem:
-    """The part of the system that does not depend on the policy, prepared once.
+    """The sparsity pattern and the ordering of the system, which are the same for every policy.
 
     Args:
-        transitions: One matrix for each environment. States are those of all, one after another.
-        discount: γ.
+        transitions: The transition matrix of each environment. The system's states are those of all
+            the environments, one environment after another.
+        discount: The discount factor γ.
+
+    Attributes:
+        size: The number of states in the system.
+        iterative: Whether a Krylov method takes the place of LU factors in any environment.
     """
 
     def __init__(self, transitions: Sequence[sp.csr_array], discount: float) -> None:
@@ -34,65 +42,64 @@ class FlowSystem:
         self.iterative = any(each.iterative for each in self._patterns)
 
     def under(self, policy: np.ndarray) -> "Flow":
-        """The system for a policy `[state, action]`, or one for each environment."""
-        several = min(len(self._patterns), cores()) > 1
+        """Prepare the system for a policy `[state, action]`, or for one in each environment."""
+        many = min(len(self._patterns), cores()) > 1
         large = self._patterns[0].size >= _STATES_FOR_THREADS
-        turns = Semaphore(cores()) if several and large else None
+        lu = partial(BackgroundFactors, turns=Semaphore(cores())) if many and large else factorise
         policies = zip(self._patterns, policy.reshape(len(self._patterns), -1), strict=True)
-        return Flow([pattern.under(own, turns) for pattern, own in policies])
+        return Flow([pattern.under(own, lu) for pattern, own in policies])
 
 
 class Flow:
-    """I − γ P_π for one policy, ready to be solved."""
+    """The system I − γ P_π of one policy, ready to be solved. It has a solver for each block."""
 
-    def __init__(self, parts: list[Solve]) -> None:
-        self._parts = parts
+    def __init__(self, solvers: list[Solve]) -> None:
+        self._solvers = solvers
 
     def visits(self, start: np.ndarray) -> np.ndarray:
-        """The discounted visits of each state, from the starting mass `start`."""
+        """Return the discounted visits of each state, from the starting mass `start`."""
         return np.maximum(self.spread(start), 0)
 
     def spread(self, start: np.ndarray) -> np.ndarray:
-        """The same for a mass of any sign. Like `values`, it takes several columns at once."""
+        """Return the visits from a starting mass of any sign, or from several as columns."""
         return self._solve(start, "N")
 
     def values(self, cost: np.ndarray) -> np.ndarray:
-        """The discounted total, from each state, of a cost per state."""
+        """Return each state's value for a cost per state, or for several costs as columns."""
         return self._solve(cost, "T")
 
-    def _solve(self, side: np.ndarray, transposed: str) -> np.ndarray:
-        sides = zip(self._parts, side.reshape(len(self._parts), -1, *side.shape[1:]), strict=True)
-        return np.concatenate([solve(own, transposed) for solve, own in sides])
+    def _solve(self, rhs: np.ndarray, transposed: str) -> np.ndarray:
+        blocks = zip(self._solvers, np.split(rhs, len(self._solvers)), strict=True)
+        return np.concatenate([solve(own, transposed) for solve, own in blocks])
 
 
 class _Pattern:
-    """Where the entries of (I − γ P_π)ᵀ stand, in an order that suits the way it is solved."""
+    """The sparsity pattern of one block of (I − γ P_π)ᵀ, in an order that suits its solver."""
 
     def __init__(self, transitions: sp.csr_array, discount: float) -> None:
         pairs, self.size = transitions.shape
-        moves, width = transitions.tocoo(), pairs // self.size
+        moves, actions = transitions.tocoo(), pairs // self.size
         self._pair, self._weight = moves.row, -discount * moves.data
-        self._ends = (moves.col, moves.row // width)
+        self._ends = (moves.col, moves.row // actions)
         self._arrange(np.arange(self.size))
-        uniform = self._matrix(np.full(pairs, 1 / width))
+        uniform = self._matrix(np.full(pairs, 1 / actions))
         self.iterative = fills_in(uniform)
         if self.iterative:
             self._arrange(np.argsort(sweep_order(uniform)))
         else:
             self._arrange(factorise(uniform, "MMD_AT_PLUS_A").perm_c)
 
-    def under(self, policy: np.ndarray, turns: Semaphore | None) -> Solve:
+    def under(self, policy: np.ndarray, lu: Callable) -> Solve:
+        """Return the solver for a policy. `lu` makes the factors, unless the block is iterative."""
         matrix = self._matrix(policy)
-        if self.iterative:
-            solver: Any = Krylov(matrix)
-        else:
-            solver = factorise(matrix) if turns is None else BackgroundFactors(matrix, turns)
-        return lambda side, transposed: solver.solve(side[self._order], transposed)[self._place]
+        solver = Krylov(matrix) if self.iterative else lu(matrix)
+        return lambda rhs, transposed: solver.solve(rhs[self._order], transposed)[self._position]
 
-    def _arrange(self, place: np.ndarray) -> None:
-        """Put state s in row and column `place[s]`."""
-        self._place, self._order = place.copy(), np.argsort(place)  # a view would keep its factors
-        rows, columns = (np.append(place[end], place).astype(np.int64) for end in self._ends)
+    def _arrange(self, position: np.ndarray) -> None:
+        """Put state s in row and column `position[s]`."""
+        # A view of `perm_c` would keep the factors that it came from in memory, so it is copied.
+        self._position, self._order = position.copy(), np.argsort(position)
+        rows, columns = (np.append(position[end], position).astype(np.int64) for end in self._ends)
         cells, self._cell = np.unique(columns * self.size + rows, return_inverse=True)
         self._indices = (cells % self.size).astype(np.int32)
         self._indptr = np.searchsorted(cells // self.size, np.arange(self.size + 1)).astype("i4")

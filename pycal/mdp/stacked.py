@@ -11,7 +11,15 @@ from pycal.mdp.mdp import Mdp
 
 
 class StackedMdp:
-    """Policies and measures here are arrays `[environment, state, action]`."""
+    """The MDPs of all environments, joined into block-diagonal matrices.
+
+    Policies and occupation measures are arrays `[environment, state, action]`. A residual or a
+    vector of feature weights holds the features of all environments, one environment after another.
+
+    Attributes:
+        weights: The weight of each environment's mismatch in the objective.
+        parts: For each environment, the slice of a residual that holds its features.
+    """
 
     def __init__(self, mdps: Sequence[Mdp]) -> None:
         first = mdps[0]
@@ -31,40 +39,47 @@ class StackedMdp:
         self._totals = sp.csr_array(self.features.T)
 
     def flow(self, policies: np.ndarray) -> tuple[Flow, np.ndarray]:
-        """The factorised system, and the occupation measures. One policy may stand for all."""
+        """Return the factorised system and the occupation measures of these policies.
+
+        A single policy `[state, action]` is used in every environment.
+        """
         policies = np.broadcast_to(policies, self.shape)
         flow = self.system.under(policies)
         return flow, flow.visits(self.initial).reshape(*self.shape[:2], 1) * policies
 
     def occupations(self, policies: np.ndarray) -> np.ndarray:
-        """The occupation measures."""
+        """Return the occupation measures of these policies."""
         return self.flow(policies)[1]
 
     def residual(self, measures: np.ndarray) -> np.ndarray:
-        """Ψᵀ(μ − E) of all environments, one after another."""
+        """Return the residual Ψᵀ(μ − E) of the occupation measures μ."""
         return self._totals @ measures.ravel() - self.target
 
     def by_environment(self, terms: np.ndarray) -> np.ndarray:
-        """The sum over each environment's features."""
-        return np.add.reduceat(terms, [part.start for part in self.parts])
+        """Sum a vector over each environment's features."""
+        return np.add.reduceat(terms, [each.start for each in self.parts])
 
     def mismatches(self, residual: np.ndarray) -> np.ndarray:
-        """That of each environment."""
-        return np.array([self.cost.worst_case(residual[part]) for part in self.parts])
+        """Return each environment's mismatch at this residual."""
+        return np.array([self.cost.worst_case(residual[each]) for each in self.parts])
 
     def mismatch(self, residual: np.ndarray) -> float:
-        """Their weighted sum."""
+        """Return the weighted sum of the environments' mismatches at this residual."""
         return float(self.weights @ self.mismatches(residual))
 
     def score(self, policies: np.ndarray) -> float:
-        """The same, from policies."""
+        """Return the weighted sum of the mismatches of these policies."""
         return self.mismatch(self.residual(self.occupations(policies)))
 
     def project_weights(self, weights: np.ndarray) -> np.ndarray:
-        """The nearest weights that are in the cost class for each environment."""
-        return np.concatenate([self.cost.project(weights[part]) for part in self.parts])
+        """Project each environment's feature weights onto the cost class."""
+        return np.concatenate([self.cost.project(weights[each]) for each in self.parts])
 
     def action_values(self, flow: Flow, policies: np.ndarray, cost: np.ndarray) -> np.ndarray:
-        """Q for a cost. The gradient of its total in π(s,a) is y(s) Q(s,a)."""
+        """Return the action values Q of these policies for a cost.
+
+        By the policy gradient theorem, the derivative of the total cost in π(s,a) is y(s) Q(s,a),
+        where y(s) is the discounted number of visits to s.
+        """
         values = flow.values(np.einsum("...a,...a->...", cost, policies).ravel())
         return cost + self.discount * (self.transitions @ values).reshape(self.shape)

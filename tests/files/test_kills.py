@@ -1,4 +1,4 @@
-"""A save that is killed at any point leaves the old whole or the new whole."""
+"""A save that is killed at any point leaves either all the old files or all the new ones."""
 
 import os
 import signal
@@ -14,11 +14,14 @@ pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="it needs fork")
 
 
 def killed_at(fatal, save):
-    """Run `save` in a process that dies just before that change to the disk. Did it die?"""
+    """Run `save` in a process that is killed just before its change to the disk number `fatal`.
+
+    Return whether it was killed. It is not if it makes fewer changes than that.
+    """
     if not (child := os.fork()):
         calls = count()
 
-        def mortal(change):
+        def killable(change):
             def call(*arguments, **settings):
                 if next(calls) == fatal:
                     os.kill(os.getpid(), signal.SIGKILL)
@@ -27,7 +30,7 @@ def killed_at(fatal, save):
             return call
 
         for name in ("rename", "replace", "unlink", "rmdir", "mkdir"):
-            setattr(os, name, mortal(getattr(os, name)))
+            setattr(os, name, killable(getattr(os, name)))
         try:
             save()
         finally:
@@ -35,7 +38,7 @@ def killed_at(fatal, save):
     return os.WIFSIGNALED(os.waitpid(child, 0)[1])
 
 
-def test_a_result(tmp_path):
+def test_a_killed_save_leaves_the_old_result_or_the_new_one(tmp_path):
     by_epsilon = {epsilon: pycal.solve(opposites(epsilon), "mccormick") for epsilon in (0.1, 0.3)}
     seen = set()
     for fatal in count():
@@ -51,7 +54,7 @@ def test_a_result(tmp_path):
     assert seen == {0.1, 0.3}
 
 
-def test_a_problem(tmp_path):
+def test_a_killed_write_leaves_a_whole_problem_or_can_be_repeated(tmp_path):
     for fatal in count():
         folder = tmp_path / str(fatal)
         if not killed_at(fatal, lambda folder=folder: pycal.write_problem(opposites(), folder)):

@@ -1,4 +1,4 @@
-"""The linear solves, on graphs that would fill an LU factor."""
+"""The linear solves, on graphs whose LU factors would fill in, and with several threads."""
 
 import gc
 import threading
@@ -21,7 +21,7 @@ def graphs():
     ("name", "size"),
     [("core_and_chain", {"size": 15_000}), ("cycle_with_jumps", {}), ("cube", {"side": 30})],
 )
-def test_such_graphs_are_solved_to_rounding_without_one(graphs, name, size):
+def test_graphs_that_fill_in_are_solved_to_rounding_by_a_krylov_method(graphs, name, size):
     mdp = graphs["build"](graphs[name], **size).first
     policy = np.random.default_rng(0).dirichlet([1, 1], len(mdp.states))
     assert mdp.flow.iterative
@@ -31,7 +31,7 @@ def test_such_graphs_are_solved_to_rounding_without_one(graphs, name, size):
     assert mdp.initial @ values == pytest.approx(measure[:, 0].sum(), rel=1e-9)
 
 
-def test_a_slow_random_walk_with_rare_jumps(graphs):
+def test_a_slow_random_walk_with_rare_jumps_is_solved(graphs):
     size, rng = 5000, np.random.default_rng(0)
     after = (np.arange(size)[:, None, None] + np.array([[1, -1, 0]])) % size
     after[:, :, 2] = rng.integers(size, size=(size, 1))
@@ -42,10 +42,8 @@ def test_a_slow_random_walk_with_rare_jumps(graphs):
 
 def test_threads_change_no_result_and_end_with_their_factors(monkeypatch):
     mdps = machines().mdps.values()
-    policies, before = (
-        np.array([mdp.expert_policy + mdp.uniform for mdp in mdps]),
-        set(threading.enumerate()),
-    )
+    before = set(threading.enumerate())
+    policies = np.array([mdp.expert_policy + mdp.uniform for mdp in mdps])
     policies /= policies.sum(axis=2, keepdims=True)
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     monkeypatch.setattr(linear_system, "_STATES_APART", 0)
@@ -58,5 +56,5 @@ def test_threads_change_no_result_and_end_with_their_factors(monkeypatch):
     del factors
     gc.collect()
     for thread in threads:
-        thread.join(30)
+        thread.join(600)  # The limit only keeps a thread that never ends from hanging the test.
     assert [thread.is_alive() for thread in threads] == [False] * 3
