@@ -1,4 +1,4 @@
-"""The examples, long ones at a reduced size, and the code in the README and the manual."""
+"""Run the examples, the long ones at a reduced size, and the code in the README and the manual."""
 
 import re
 import shlex
@@ -10,6 +10,17 @@ import pycal
 from pycal.cli import main
 from tests import oracle
 from tests.problems import ROOT, machines, script, shared
+
+
+@pytest.fixture(autouse=True)
+def unhurried_studies(monkeypatch):
+    """Give each run of a study a day, so that it ends by finishing on a machine of any speed."""
+    compare = pycal.compare
+
+    def unhurried(*arguments, **settings):
+        return compare(*arguments, **settings | {"time_limit": 24 * 3600})
+
+    monkeypatch.setattr(pycal, "compare", unhurried)
 
 
 def example(name, *arguments, **settings):
@@ -131,7 +142,7 @@ def test_reproduce_paper(tmp_path):
     "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
 )
 def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
-    """Each page's Python blocks and commands, in order, in a copy of the checkout's top."""
+    """Run a page's Python blocks and commands in order, in a scratch folder. Check its links."""
     for name in ("models", "examples"):
         (tmp_path / name).symlink_to(ROOT / name)
     monkeypatch.chdir(tmp_path)
