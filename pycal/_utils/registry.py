@@ -62,5 +62,5 @@ def named_settings(text: str) -> tuple[str, dict[str, Any]]:
     name, *assignments = text.split(":")
     settings = [each.partition("=") for each in assignments]
     if not all(key and equals for key, equals, _ in settings):
-        raise InputError(f"{text!r}: settings, if any, follow a name as :key=value")
+        raise InputError(f"{text!r}: write each setting after the name, as :key=value")
     return name, {key: literal(value) for key, _, value in settings}

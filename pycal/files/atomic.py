@@ -63,7 +63,7 @@ def replacing(folder: Path, names: Sequence[str]) -> Iterator[Path]:
     journal, made = _journal(folder, names), not folder.exists()
     try:
         if any((folder / name).is_dir() for name in names):
-            raise InputError(f"cannot write to {folder}: a folder has the name of a file")
+            raise InputError(f"cannot write to {folder}: a subfolder is in a file's place")
         folder.mkdir(parents=True, exist_ok=True)
         finish_saving(folder, names)
         for abandoned in folder.glob(f"{journal.name}-*"):

@@ -53,7 +53,7 @@ def read_source(path: str | PathLike, **log: Any) -> Problem | PyomoModel:
             raise InputError(f"{path} is a log, which needs a discount, such as --discount 0.95")
         return from_logs(path, **log)
     if log:
-        raise InputError(f"{path} is no log file, so it takes no discount, columns or bins")
+        raise InputError(f"{path} is not a log, so it takes no discount, columns or bins")
     if path.is_dir():
         return read_problem(path)
     if path.suffix != ".py":

@@ -70,8 +70,9 @@ def find_columns(
             alike = key and (re.fullmatch(synonyms, key) or resembles(key, plain(name)))
             if alike and i not in found.values():
                 raise InputError(
-                    f"the column {texts[i]!r} may be meant as {name}: call it so, or something "
-                    f"unlike it. For a single log, {name}=None or --column {name}= says it is not"
+                    f"the column {texts[i]!r} may be meant as {name}: if so, rename it {name}. "
+                    f"If not, give it a different heading or, for a single log, "
+                    f"pass {name}=None or --column {name}="
                 )
     return found
 

@@ -76,7 +76,7 @@ def _by_format(texts: pd.Series, date_format: str) -> pd.Series:
     try:
         return _parse(texts, date_format)
     except (TypeError, ValueError, re.error) as error:
-        raise InputError(f"date_format {date_format!r} is no format such as %d/%m/%Y") from error
+        raise InputError(f"date_format {date_format!r} is not a format like %d/%m/%Y") from error
 
 
 def _parse(texts: pd.Series, form: str) -> pd.Series:

@@ -51,7 +51,7 @@ class Coded(NamedTuple):
         try:
             codes, labels = pd.factorize(column)
         except TypeError as error:
-            raise InputError(f"the column {column.name} holds no labels: {error}") from error
+            raise InputError(f"cannot read {column.name} as labels: {error}") from error
         cells = (int(x) if isinstance(x, float) and x.is_integer() else x for x in labels.tolist())
         return cls(codes.astype(np.int32), np.fromiter(cells, object, len(labels)))
 
