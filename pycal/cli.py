@@ -1,9 +1,9 @@
-"""The command line: arguments and printing only."""
+"""The command line. It only parses arguments, calls the library and prints."""
 
 import argparse
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,21 +32,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
         return options.command(options)
-    except pycal.InputError as error:
-        print(f"pycal: error: {error}", file=sys.stderr)
-        return 2
-    except BrokenPipeError:  # the reader, such as head, has had enough
+    except BrokenPipeError:  # the program that reads the output, such as head, has closed it
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    except OSError as error:
+    except (pycal.InputError, OSError) as error:
         print(f"pycal: error: {error}", file=sys.stderr)
-        return 1
+        return 2 if isinstance(error, pycal.InputError) else 1
     except KeyboardInterrupt:
         print("pycal: interrupted", file=sys.stderr)
         return 1
 
 
-def _solve(options: Any) -> int:
+def _solve(options: argparse.Namespace) -> int:
     if (options.source is None) == (options.site is None):
         raise pycal.InputError("give either a SOURCE or --site folders")
     if options.out is not None:
@@ -72,7 +69,7 @@ def _solve(options: Any) -> int:
     return 0 if result.policies else 1
 
 
-def _evaluate(options: Any) -> int:
+def _evaluate(options: argparse.Namespace) -> int:
     result = pycal.read_result(options.result)
     problem = problem_of(_source(options, result.layout))
     cost = options.cost and read_cost(options.cost, problem)
@@ -81,7 +78,7 @@ def _evaluate(options: Any) -> int:
     return 0
 
 
-def _report(options: Any) -> int:
+def _report(options: argparse.Namespace) -> int:
     check_result_folder(options.out, with_report=True)
     settings = {"epsilon": options.epsilon, "time_limit": options.time_limit, "progress": True}
     report = pycal.report(_source(options), options.out, **settings)
@@ -89,14 +86,14 @@ def _report(options: Any) -> int:
     return 0
 
 
-def _predict(options: Any) -> int:
+def _predict(options: argparse.Namespace) -> int:
     result = pycal.read_result(options.result)
     rows = read_table(options.file, Wanted(state_columns(result.layout or Layout())))
     write_csv(result.predict(rows, options.environment), sys.stdout)
     return 0
 
 
-def _sweep(options: Any) -> int:
+def _sweep(options: argparse.Namespace) -> int:
     check_sweep_folder(options.out)
     arguments = _source(options), options.epsilon, options.method, options.solver
     sweep = pycal.sweep(*arguments, time_limit=options.time_limit, gap=options.gap, progress=True)
@@ -106,7 +103,7 @@ def _sweep(options: Any) -> int:
     return 0 if sweep.scores else 1
 
 
-def _compare(options: Any) -> int:
+def _compare(options: argparse.Namespace) -> int:
     sources, log = named_sources(options.source), _log_settings(options)
     logs = {name: s for name, s in sources.items() if isinstance(s, Path) and is_log(s)}
     if log and not logs:
@@ -122,13 +119,13 @@ def _compare(options: Any) -> int:
     return 0 if study.table["objective"].notna().any() else 1
 
 
-def _export(options: Any) -> int:
+def _export(options: argparse.Namespace) -> int:
     export(_source(options), options.file, options.epsilon, options.transform)
     print(f"Wrote {options.file}")
     return 0
 
 
-def _solvers(_: Any) -> int:
+def _solvers(_: argparse.Namespace) -> int:
     for solver in installed_solvers():
         kinds = [k for k in ("linear", "integer", "conic", "nonlinear") if k in solver.kinds]
         reach = (" (globally)" if solver.is_global else " (locally)") * ("nonlinear" in kinds)
@@ -136,8 +133,8 @@ def _solvers(_: Any) -> int:
     return 0
 
 
-def _source(options: Any, like: Layout | None = None) -> Any:
-    """A log is read `like` an earlier one, unless the options say otherwise."""
+def _source(options: argparse.Namespace, like: Layout | None = None) -> Any:
+    """Read SOURCE. A log is read with the layout `like`, unless the options name columns."""
     earlier = {}
     if like is not None and is_log(options.source) and not options.column:
         bins = {name: each.width or each.edges for name, each in like.bins.items()}
@@ -145,8 +142,8 @@ def _source(options: Any, like: Layout | None = None) -> Any:
     return read_source(options.source, **earlier | _log_settings(options))
 
 
-def _log_settings(options: Any) -> dict[str, Any]:
-    """The arguments of `from_logs` that were given."""
+def _log_settings(options: argparse.Namespace) -> dict[str, Any]:
+    """Collect the arguments of `from_logs` from the options that were given."""
     settings: dict[str, Any] = {}
     for role, name in options.column:
         if role.lower() not in ROLES:
@@ -174,7 +171,7 @@ def _bin(text: str) -> tuple[str, list[float]]:
 
 def _arm(text: str) -> tuple[str, tuple[str, str | None]]:
     name, equals, way = text.partition("=")
-    if not equals or ":" in name:  # it has no name, and that sign belongs to a setting
+    if not equals or ":" in name:  # the arm has no name, and any "=" belongs to a setting
         name = way = text
     method, _, solver = way.partition(",")
     return name.strip(), (method.strip(), solver.strip() or None)
@@ -198,31 +195,31 @@ def _parser() -> argparse.ArgumentParser:
     methods = ", ".join(sorted(METHODS.classes)) + "; settings follow as :key=value"
     epsilon = "how far each policy may be from the cross policy, from 0 to 1"
 
-    def command(function: Any, summary: str) -> Any:
+    def command(function: Callable, summary: str) -> Callable:
         own = commands.add_parser(function.__name__[1:], help=summary, description=summary)
         own.set_defaults(command=function)
         return own.add_argument
 
-    def add_source(add: Any, count: str | None = None) -> None:
+    def add_source(add: Callable, count: str | None = None) -> None:
         add("source", nargs=count, metavar="SOURCE", help=_SOURCE)
         repeated: dict[str, Any] = {"action": "append", "default": []}
         add("--discount", type=float, metavar="G", help="for a log: the discount of one step")
         add("--column", type=_role, metavar="ROLE=NAME", help=", ".join(ROLES), **repeated)
-        add("--bin", type=_bin, metavar="NAME=WIDTH", help="or edges: NAME=0,10,50", **repeated)
+        add("--bin", type=_bin, metavar="NAME=WIDTH", help="bins; edges as NAME=0,10", **repeated)
         add("--end", action="append", metavar="STATE", help="a state that ends an episode")
-        add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
+        add("--date-format", metavar="FORMAT", help="how dates are logged, such as %%d/%%m/%%Y")
 
-    def add_solving(add: Any, method: str | None) -> None:
+    def add_solving(add: Callable, method: str | None) -> None:
         add("--method", default=method, metavar="M", help=methods)
         add("--solver", metavar="S", help="the solver of the method's main problem")
-        add("--time-limit", type=float, metavar="T", help="seconds for each solve")
+        add("--time-limit", type=float, metavar="T", help="the most seconds for each solve")
         add("--gap", type=float, default=1e-4, help="the gap that counts as optimal (0.0001)")
 
-    add = command(_report, "from logs to checked policies, with a page to sign off")
+    add = command(_report, "learn policies from logs, validate them, and write a policy report")
     add_source(add)
     add("--epsilon", type=float, metavar="E", help=f"{epsilon}; by default chosen on held-out data")
-    add("--time-limit", type=float, metavar="T", help="seconds for each solve")
-    add("--out", type=Path, required=True, metavar="DIR", help="for the result and report.html")
+    add("--time-limit", type=float, metavar="T", help="the most seconds for each solve")
+    add("--out", type=Path, required=True, metavar="DIR", help="where to save the report")
 
     add = command(_solve, "learn the policies, print a summary and save the result")
     add_source(add, "?")
@@ -235,38 +232,38 @@ def _parser() -> argparse.ArgumentParser:
     add = command(_predict, "print a policy's probabilities for each row of FILE, as CSV")
     add("result", metavar="RESULT", help="a result folder")
     add("file", type=Path, metavar="FILE", help="a table with the state columns, as logged")
-    add("--environment", metavar="NAME", help="whose own policy, in place of the cross policy")
+    add("--environment", metavar="NAME", help="use its own policy, not the cross policy")
 
     add = command(_evaluate, "score every saved policy in every environment of SOURCE")
     add("result", metavar="RESULT", help="a result folder")
     add_source(add)
-    add("--goal", action="append", metavar="STATE", help="count the steps to it; may be repeated")
+    add("--goal", action="append", metavar="STATE", help="a state to count steps to; repeatable")
     add("--cap", type=int, default=2000, help="the most steps that are counted (2000)")
     add("--cost", type=Path, metavar="FILE", help="a CSV file: [environment], state, action, cost")
-    add("--weights", type=_numbers, metavar="W,...", help="by default the problem's own")
+    add("--weights", type=_numbers, metavar="W,...", help="one weight for each environment")
 
     add = command(_sweep, "solve for several values of epsilon, and write a report")
     add_source(add)
     add("--epsilon", type=_numbers, required=True, metavar="E,...", help=epsilon)
     add_solving(add, "auto")
-    add("--out", type=Path, required=True, metavar="DIR", help="for sweep.csv and report.html")
+    add("--out", type=Path, required=True, metavar="DIR", help="where to save the sweep")
 
     add = command(_compare, "run a solver study or resume one; a SOURCE may be suite:small")
     add_source(add, "+")
     add("--epsilon", type=_numbers, required=True, metavar="E,...", help=epsilon)
     add("--arm", type=_arm, action="append", metavar="[NAME=]M[,S]", help="a method and a solver")
     add("--method", type=_names, metavar="M,...", help=f"in place of arms: {methods}")
-    add("--solver", type=_names, metavar="S,...", help="each is run with each method")
-    add("--repeats", type=int, default=1, metavar="N", help="runs of each, with other seeds (1)")
+    add("--solver", type=_names, metavar="S,...", help="solvers to run with each method")
+    add("--repeats", type=int, default=1, metavar="N", help="seeds to try for each run (1)")
     add("--jobs", type=int, default=1, metavar="N", help="runs at once, with one thread each (1)")
     add("--time-limit", type=float, default=60.0, metavar="T", help="seconds for each run (60)")
-    add("--out", type=Path, required=True, metavar="DIR", help="for the runs and the reports")
+    add("--out", type=Path, required=True, metavar="DIR", help="where to save the study")
 
     add = command(_export, "write the model for another solver")
     add_source(add)
-    add("file", metavar="FILE", help="ending in .lp, .mps or .nl")
+    add("file", metavar="FILE", help="the file to write, ending in .lp, .mps or .nl")
     add("--epsilon", type=float, metavar="E", help=epsilon)
-    add("--transform", metavar="NAME", help="such as pycal.mccormick or pycal.lifted")
+    add("--transform", metavar="NAME", help="a transformation, such as pycal.mccormick")
 
     command(_solvers, "list the solvers found, their versions, and what each can solve")
     return parser

@@ -1,28 +1,42 @@
-"""Pictures. Each function draws on the matplotlib axes that it is given, or on new ones."""
+"""Plots. Each function draws on the matplotlib axes that it is given, or on new ones."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from pycal.data import Result
 from pycal.errors import InputError
+from pycal.instances.gridworlds import MOVES
 
-_COMPASS = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _DASHES = ("-", "--", "-.", ":")
 _MEASURES = {
     "good_seconds": "time to a good objective",
     "proof_seconds": "time to a proof",
     "peak_mb": "peak memory",
 }
+_IN_CELLS: dict = {"angles": "xy", "scale_units": "xy", "scale": 1, "units": "xy"}  # for arrows
 _CASE = ["problem", "epsilon"]
 _MOST_TICKS, _MOST_CELLS = 40, 150
 
 
-def tradeoff(table: pd.DataFrame, ax: Any = None) -> Any:
-    """The objective and its bound against ε, from `Sweep.table`."""
+def tradeoff(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """Plot the objective, its lower bound and the cross policy's objective against ε.
+
+    Args:
+        table: The table of a sweep, `Sweep.table`.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes.
+    """
     ax, table = _axes(ax), table.sort_values("epsilon")
     epsilon, objective, bound = table[["epsilon", "objective", "lower_bound"]].to_numpy(float).T
     ax.plot(epsilon, objective, "o-", label="each policy in its own environment")
@@ -35,19 +49,36 @@ def tradeoff(table: pd.DataFrame, ax: Any = None) -> Any:
     return ax
 
 
-def scores(table: pd.DataFrame, ax: Any = None, label: str = "mismatch") -> Any:
-    """Policies against environments, from one of the tables of an `Evaluation`."""
+def scores(table: pd.DataFrame, ax: Axes | None = None, label: str = "mismatch") -> Axes:
+    """Draw a heat map of each policy's score in each environment.
+
+    Args:
+        table: One of the tables of an `Evaluation`.
+        ax: The axes to draw on. By default a new figure is made.
+        label: The label of the colour bar.
+
+    Returns:
+        The axes.
+    """
     ax = _heat_map(table, ax, label)
     if table.size <= _MOST_CELLS:
         for (row, column), value in np.ndenumerate(table.to_numpy()):
-            colour = "white" if ax.images[-1].norm(value) > 0.6 else "black"
+            colour = "white" if np.asarray(ax.images[-1].norm(value)) > 0.6 else "black"
             text = f"{value:.0f}" if abs(value) >= 100 else f"{round(value, 3) + 0:.3g}"
             ax.text(column, row, text, ha="center", va="center", color=colour, fontsize="small")
     return ax
 
 
-def policy(table: pd.DataFrame, ax: Any = None) -> Any:
-    """A policy's probabilities, with the states along the bottom."""
+def policy(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """Draw a heat map of a policy's probabilities, with the states along the bottom.
+
+    Args:
+        table: The policy, as a table of states × actions.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes.
+    """
     return _heat_map(table.T, ax, "probability", vmin=0, vmax=1)
 
 
@@ -55,29 +86,34 @@ def chances(
     policy: pd.Series,
     interval: Sequence[pd.Series] | None = None,
     logged: pd.DataFrame | None = None,
-    ax: Any = None,
-) -> Any:
-    """One action's probability over the states, on a square-root scale that shows rare ones too.
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot one action's probability over the states, on a square-root scale.
+
+    That scale keeps small probabilities visible.
 
     Args:
-        policy: A column of a policy. A numeric index gives a curve, and any other a row of dots.
-        interval: Its lower and upper ends.
-        logged: The logs' `share` of that action in each state, and their `visits` there.
-        ax: The axes.
+        policy: One column of a policy. A numeric index gives a curve, and any other gives dots.
+        interval: The lower and upper ends of an interval for each probability.
+        logged: For each state, the action's `share` of the logged decisions, and their number as
+            `visits`.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes.
     """
     ax, numeric = _axes(ax), policy.index.dtype.kind in "iuf"
-    places = policy.index.to_numpy(float) if numeric else np.arange(len(policy))
+    positions = policy.index.to_numpy(float) if numeric else np.arange(len(policy))
     if interval is not None:
         draw = ax.fill_between if numeric else partial(ax.vlines, linewidth=5)
-        draw(places, *interval, color="C0", alpha=0.25, label="interval")
-    ax.plot(places, policy, "-" if numeric else "D", color="C0", label="policy", clip_on=False)
+        draw(positions, *interval, color="C0", alpha=0.25, label="interval")
+    ax.plot(positions, policy, "-" if numeric else "D", color="C0", label="policy", clip_on=False)
     if logged is not None:
         size = 4 + 36 * np.sqrt(logged["visits"] / logged["visits"].max())
-        style = {"color": "0.25", "alpha": 0.55, "linewidth": 0, "clip_on": False}
-        ax.scatter(places, logged["share"], size, label="logged", **style)
-    ax.set_yscale(
-        "function", functions=(lambda p: np.sqrt(np.abs(p)) * np.sign(p), lambda r: r * np.abs(r))
-    )
+        style: dict = {"color": "0.25", "alpha": 0.55, "linewidth": 0, "clip_on": False}
+        ax.scatter(positions, logged["share"], size, label="logged", **style)
+    root_and_square = (lambda p: np.sqrt(np.abs(p)) * np.sign(p), lambda r: r * np.abs(r))
+    ax.set_yscale("function", functions=root_and_square)
     ticks = [0, 0.005, 0.02, 0.05, 0.1, 0.25, 0.5, 0.75, 1]
     ax.set_yticks(ticks, [f"{100 * each:g}%" for each in ticks])
     ax.set_ylim(0, 1)
@@ -86,11 +122,10 @@ def chances(
         ax.xaxis.set_major_formatter("{x:,.10g}")
         ax.locator_params(axis="x", nbins=5)
     else:
-        ax.set_xticks(
-            places, _literal(policy.index), rotation=90 * (len(policy) > 5), fontsize="small"
-        )
-    ax.set_xlabel(*_literal([policy.index.name or "state"]))
-    ax.set_ylabel(*_literal([policy.name]))
+        rotation = 90 if len(policy) > 5 else 0
+        ax.set_xticks(positions, _literal(policy.index), rotation=rotation, fontsize="small")
+    xlabel, ylabel = _literal([policy.index.name or "state", policy.name])
+    ax.set(xlabel=xlabel, ylabel=ylabel)
     ax.legend(fontsize="small")
     return ax
 
@@ -98,27 +133,32 @@ def chances(
 def arrows(
     table: pd.DataFrame,
     shape: tuple[int, int],
-    moves: Mapping[Any, tuple[int, int]] | None = None,
-    ax: Any = None,
-) -> Any:
-    """A policy on a grid, with arrows as long as the actions are likely.
+    moves: Mapping[Hashable, tuple[int, int]] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a policy on a grid, with arrows whose lengths are the actions' probabilities.
 
     Args:
         table: The policy. Its states are the cells, row by row from the top.
-        shape: The numbers of rows and columns.
-        moves: Each action's (rows down, columns right). Actions called up, down, left and right
-            need none.
-        ax: The axes.
+        shape: The numbers of rows and columns of the grid.
+        moves: For each action, how many rows down and columns right it moves. The default covers
+            actions called up, down, left and right.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes.
+
+    Raises:
+        InputError: If the policy does not have one state for each cell, or no action is in `moves`.
     """
-    moves = _COMPASS if moves is None else moves
-    if len(table) != shape[0] * shape[1] or not any(action in moves for action in table):
+    steps: Mapping = MOVES if moves is None else moves
+    if len(table) != shape[0] * shape[1] or not any(action in steps for action in table):
         raise InputError(f"the policy needs {shape[0] * shape[1]} states, and actions from moves")
     ax, (row, column) = _axes(ax), np.indices(shape).reshape(2, -1)
-    for action in (each for each in table if each in moves):
+    for action in (each for each in table if each in steps):
         shown = table[action].to_numpy() > 0.02
-        down, right = np.outer(moves[action], 0.48 * table[action][shown])
-        style = {"angles": "xy", "scale_units": "xy", "scale": 1, "units": "xy", "width": 0.04}
-        ax.quiver(column[shown], row[shown], right, down, color="C0", **style)
+        down, right = np.outer(steps[action], 0.48 * table[action][shown])
+        ax.quiver(column[shown], row[shown], right, down, color="C0", width=0.04, **_IN_CELLS)
     for axis, size in ((ax.yaxis, shape[0]), (ax.xaxis, shape[1])):
         axis.set_ticks(range(0, size, -(-size // 20)))
         axis.set_ticks(np.arange(size + 1) - 0.5, minor=True)
@@ -129,9 +169,21 @@ def arrows(
 
 
 def gap(
-    results: Result | Mapping[str, Result], ax: Any = None, order: Iterable[str] | None = None
-) -> Any:
-    """The gap over time, of one result or of several by name. `order` fixes each name's style."""
+    results: Result | Mapping[str, Result],
+    ax: Axes | None = None,
+    order: Iterable[str] | None = None,
+) -> Axes:
+    """Plot the optimality gap against time.
+
+    Args:
+        results: One result, or a mapping from names to results.
+        ax: The axes to draw on. By default a new figure is made.
+        order: All the names, in the order that sets their colours and line styles. Give the same
+            order to keep the styles the same across plots.
+
+    Returns:
+        The axes.
+    """
     ax, named = _axes(ax), {results.method: results} if isinstance(results, Result) else results
     histories = {name: result.history.dropna() for name, result in named.items()}
     curves = {name: (h["seconds"], 100 * h["gap"]) for name, h in histories.items() if len(h)}
@@ -143,18 +195,25 @@ def gap(
 
 
 def profiles(
-    runs: pd.DataFrame, measure: str = "seconds", tolerance: float | None = 0.01, ax: Any = None
-) -> Any:
-    """Dolan–Moré profiles: the share of cases that an arm solves within a factor of the best.
+    runs: pd.DataFrame,
+    measure: str = "seconds",
+    tolerance: float | None = 0.01,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot Dolan–Moré performance profiles.
 
-    An arm that solves none is left out.
+    Each curve is the share of cases that an arm solves within a factor of the best arm's cost. A
+    case is a problem with one ε. An arm that solves no case is left out.
 
     Args:
         runs: `Study.table` or `Study.measures`.
         measure: The column to compare, such as `"seconds"`, `"proof_seconds"` or `"peak_mb"`.
-        tolerance: A run solves a case if it has that measure and, unless this is `None`, if its
-            objective is this close to the best found, relatively.
-        ax: The axes.
+        tolerance: A run solves a case if it has a value for the measure, and its objective is
+            within this relative distance of the best found. With `None` the objective is ignored.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes.
     """
     ax, costs = _axes(ax), runs[measure]
     if tolerance is not None:
@@ -170,28 +229,34 @@ def profiles(
     return ax
 
 
-def bounds(runs: pd.DataFrame, ax: Any = None) -> Any:
-    """The share of runs whose bound is so close to the best objective, from `Study.measures`."""
+def bounds(runs: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """Plot the share of each arm's runs whose bound is within a given gap of the best objective.
+
+    Args:
+        runs: `Study.measures`.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes.
+    """
     ax = _axes(ax)
     _shares_within(ax, runs, 100 * runs["bound_gap"].where(runs["lower_bound"].notna()), 0, 100)
     ax.set(xlabel="the bound's gap to the best objective (%)", ylabel="share of runs")
     return ax
 
 
-def _shares_within(ax: Any, runs: pd.DataFrame, values: pd.Series, *ends: float) -> None:
+def _shares_within(ax: Axes, runs: pd.DataFrame, values: pd.Series, *ends: float) -> None:
+    """Plot for each arm the share of its runs whose value is at most each level."""
     levels = np.unique([*ends, *values.dropna()])
     names = runs["arm"] if "arm" in runs else runs["method"] + "/" + runs["solver"]
     arms = values.groupby(names, sort=False)
-    curves = {
-        arm: (levels, (own.to_numpy()[:, None] <= levels).mean(axis=0))
-        for arm, own in arms
-        if own.notna().any()
-    }
+    within = {arm: own.to_numpy()[:, None] <= levels for arm, own in arms if own.notna().any()}
+    curves = {arm: (levels, each.mean(axis=0)) for arm, each in within.items()}
     _steps(ax, curves, names.unique())
     ax.set_ylim(-0.03, 1.03)
 
 
-def _axes(ax: Any) -> Any:
+def _axes(ax: Axes | None) -> Axes:
     if ax is not None:
         return ax
     import matplotlib.pyplot as plt
@@ -199,26 +264,24 @@ def _axes(ax: Any) -> Any:
     return plt.subplots(layout="constrained")[1]
 
 
-def _steps(
-    ax: Any, curves: Mapping[Any, tuple[Any, Any]], order: Iterable[Any], **style: Any
-) -> None:
-    styles = {
-        name: {"color": f"C{place}", "linestyle": _DASHES[place % len(_DASHES)]}
-        for place, name in enumerate(order)
-    }
-    lines = [ax.step(*xy, where="post", **styles[name], **style)[0] for name, xy in curves.items()]
+def _steps(ax: Axes, curves: Mapping[str, tuple], order: Iterable[str], **style: Any) -> None:
+    """Draw step curves by name. A name's position in `order` sets its colour and dashes."""
+    lines, names = [], list(order)
+    for name, (x, y) in curves.items():
+        index = names.index(name)
+        lines += ax.step(x, y, _DASHES[index % len(_DASHES)], c=f"C{index}", where="post", **style)
     if lines:
         ax.legend(lines, _literal(curves))
 
 
-def _heat_map(table: pd.DataFrame, ax: Any, label: str, **limits: float) -> Any:
+def _heat_map(table: pd.DataFrame, ax: Axes | None, label: str, **style: Any) -> Axes:
     ax = _axes(ax)
-    style = {"cmap": "Blues", "aspect": "auto", "interpolation": "nearest"}
-    image = ax.imshow(table.to_numpy(float), **style, **limits)
+    style |= {"cmap": "Blues", "aspect": "auto", "interpolation": "nearest"}
+    image = ax.imshow(table.to_numpy(float), **style)
     ax.figure.colorbar(image, ax=ax, label=label)
     for axis, labels in ((ax.yaxis, table.index), (ax.xaxis, table.columns)):
-        places = range(0, len(labels), -(-len(labels) // _MOST_TICKS))
-        axis.set_ticks(places, _literal(labels[places]))
+        positions = range(0, len(labels), -(-len(labels) // _MOST_TICKS))
+        axis.set_ticks(positions, _literal(labels[positions]))
         axis.set_label_text(labels.name or "")
     if sum(len(str(each)) + 2 for each in table.columns) > 50:
         ax.tick_params(axis="x", rotation=90, labelsize="small")
@@ -226,5 +289,5 @@ def _heat_map(table: pd.DataFrame, ax: Any, label: str, **limits: float) -> Any:
 
 
 def _literal(labels: Iterable[Any]) -> list[str]:
-    """Labels that matplotlib will not read as mathematics."""
+    """Escape labels, so that matplotlib does not read them as mathematics."""
     return [str(label).replace("$", r"\$") for label in labels]

@@ -88,10 +88,8 @@ def test_highs_alone_finds_the_same_optimum_in_an_export(tmp_path, suffix):
 def test_sweep_compare_and_solvers(tmp_path, capfd):
     assert run("sweep", MACHINES, "--epsilon", "1,0.2", "--out", tmp_path / "a") == 0
     assert pd.read_csv(tmp_path / "a/sweep.csv")["epsilon"].tolist() == [1, 0.2]
-    assert (
-        run("compare", MACHINES, "--epsilon", 0.2, "--method", "local", "--out", tmp_path / "b")
-        == 0
-    )
+    options = "--epsilon", 0.2, "--method", "local", "--time-limit", 3600
+    assert run("compare", MACHINES, *options, "--out", tmp_path / "b") == 0
     assert (tmp_path / "b/report.html").exists()
     assert run("solvers") == 0
     out, err = capfd.readouterr()
@@ -108,13 +106,20 @@ def test_help_imports_no_solver():
 
 
 def test_progress_shows_on_a_terminal():
+    """The search would take far longer than the test, which ends it once it has shown a gap."""
     import termios
 
     reader, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 120))
-    windy = ROOT / "models/windy_gridworld.py"
-    options = ["--epsilon", "0.2", "--method", "global", "--time-limit", "3"]
-    subprocess.run(
-        [sys.executable, "-m", "pycal", "solve", windy, *options], stderr=terminal, check=True
-    )
-    assert b", gap " in os.read(reader, 10**5)
+    command = [sys.executable, "-m", "pycal", "solve", ROOT / "models/windy_gridworld.py"]
+    options = ["--epsilon", "0.2", "--method", "global", "--time-limit", "600"]
+    with subprocess.Popen([*command, *options], stderr=terminal) as process:
+        os.close(terminal)  # so that reading stops if the solve ends
+        shown = b""
+        try:
+            while b", gap " not in shown and (more := os.read(reader, 1000)):
+                shown += more
+        finally:
+            process.kill()
+            os.close(reader)
+    assert b", gap " in shown

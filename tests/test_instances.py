@@ -1,5 +1,7 @@
 """The families and suites that ship with pycal."""
 
+import zlib
+
 import numpy as np
 import pytest
 
@@ -44,7 +46,19 @@ def test_a_seed_gives_the_same_problem_in_every_release(family, settings, expect
     assert mark(family(seed=4, **settings)) != pytest.approx(expected, abs=1e-3)
 
 
-def test_and_so_does_a_suite():
+@pytest.mark.parametrize(
+    ("family", "expected"),
+    list(zip(FAMILIES, [1494005893, 3450137498, 2468966469, 2757363817], strict=True)),
+)
+def test_a_seed_gives_the_same_logs_in_every_release(family, expected):
+    """Other logs can give the same estimate of a deterministic expert, so logs are pinned too."""
+    problem = family(seed=3, episodes=3)
+    logs = [each.demonstrations.table() for each in problem.environments.values()]
+    decisions = [f"{row.state} {row.action}" for log in logs for row in log.itertuples()]
+    assert zlib.crc32(" ".join(decisions).encode()) == expected
+
+
+def test_a_suite_is_the_same_in_every_release():
     totals = [sum(map(mark, instances.suite(name).values())) for name in ("small", "medium")]
     assert totals == pytest.approx([40.3082616, 24.3325763], abs=1e-6)
     assert all(len(suite) == 6 for suite in SUITES.values())

@@ -1,4 +1,4 @@
-"""Scores, projections and descent: functions on arrays, with no model and no solver."""
+"""Scoring and simulating policies. Nothing here needs a Pyomo model or a solver."""
 
 from pycal.evaluation.episodes import simulate
 from pycal.evaluation.scores import Evaluation, evaluate, optimal_policy

@@ -1,11 +1,11 @@
-"""Seeded episodes."""
+"""Simulating episodes of a policy."""
 
 from collections.abc import Hashable
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from pycal.data import Problem
 from pycal.errors import InputError, count, unknown
@@ -15,16 +15,16 @@ MAX_STEPS = 50_000_000
 
 
 class RowSampler:
-    """Draws a column for each of many rows of a sparse matrix of weights."""
+    """Samples columns of a sparse matrix, with probabilities proportional to a row's weights."""
 
-    def __init__(self, weights: Any) -> None:
+    def __init__(self, weights: ArrayLike | sp.sparray) -> None:
         matrix = sp.csr_array(weights, dtype=float, copy=True)
         matrix.eliminate_zeros()
         self._columns, self._ends = matrix.indices, matrix.indptr
         self._cumulative = np.append(0, matrix.data.cumsum())
 
     def draw(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """One column for each of `rows`, none of which may be empty."""
+        """Draw one column for each of `rows`, none of which may be empty."""
         start, stop = self._ends[rows], self._ends[rows + 1]
         low, high = self._cumulative[start], self._cumulative[stop]
         cells = self._cumulative.searchsorted(low + rng.random(len(rows)) * (high - low), "right")
@@ -32,7 +32,7 @@ class RowSampler:
 
 
 def simulate(
-    policy: Any,
+    policy: pd.DataFrame | ArrayLike,
     problem: Problem,
     environment: Hashable,
     *,
@@ -40,15 +40,32 @@ def simulate(
     steps: int,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """Episodes of a policy, as a table that `Environment` accepts as demonstrations.
+    """Simulate episodes of a policy in one environment.
 
     Args:
-        policy: A table or array `[state, action]`.
+        policy: A table or array `[state, action]` of probabilities.
         problem: The problem that holds the environment.
-        environment: Its name.
-        episodes: How many.
-        steps: The length at which an episode that has not terminated is cut off.
-        seed: The same seed gives the same episodes.
+        environment: The environment's name.
+        episodes: The number of episodes.
+        steps: The length at which an episode is cut off, if it has not terminated.
+        seed: The random seed. The same seed gives the same episodes.
+
+    Returns:
+        A table with a row for each step, which `Environment` accepts as demonstrations.
+
+    Raises:
+        InputError: If the environment is unknown, the policy does not fit it, or `episodes` or
+            `steps` is out of range. Their product may be at most 50 million.
+
+    Examples:
+        >>> import pycal
+        >>> problem = pycal.instances.replacement(levels=3)
+        >>> always_run = [[1, 0], [1, 0], [1, 0]]
+        >>> log = pycal.simulate(always_run, problem, "plant1", episodes=2, steps=5)
+        >>> list(log.columns)
+        ['episode', 'step', 'state', 'action', 'next_state', 'terminated']
+        >>> len(log), set(log["action"])
+        (10, {'run'})
     """
     if environment not in problem.mdps:
         raise unknown("environment", environment, problem.mdps)
@@ -69,8 +86,8 @@ def simulate(
             break
     columns = np.concatenate(rows, axis=1)
     episode, time, state, action, after = columns[:, columns[0].argsort(kind="stable")]
-    places = np.fromiter((*mdp.states, *mdp.endings.labels), dtype=object)
+    labels = np.fromiter((*mdp.states, *mdp.endings.labels), dtype=object)
     actions = np.fromiter(mdp.actions, dtype=object)
-    table = {"episode": episode, "step": time, "state": places[state], "action": actions[action]}
-    table |= {"next_state": places[after], "terminated": after >= size}
+    table = {"episode": episode, "step": time, "state": labels[state], "action": actions[action]}
+    table |= {"next_state": labels[after], "terminated": after >= size}
     return pd.DataFrame(table).infer_objects()

@@ -1,12 +1,13 @@
-"""Any policy in any environment, exactly."""
+"""Exact scores of any policy in any environment."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 from scipy.sparse.csgraph import dijkstra
 
 from pycal._utils.labels import aligned, as_index, positions
@@ -19,19 +20,25 @@ from pycal.mdp.dynamics import checked_policy
 CROSS_POLICY = "cross policy"
 MAX_CAP = 100_000
 
+Table: TypeAlias = pd.DataFrame | ArrayLike
+"""A value for each state and action, as a labelled table or an array `[state, action]`."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
-    """Tables with a row for each policy and a column for each environment.
+    """The scores from `evaluate`, with a row for each policy and a column for each environment.
 
     Attributes:
-        mismatch: With that environment's expert, in the problem's cost class.
-        weighted: V_β of Aravind et al.: the weighted mean of each row of `mismatch`.
-        cost: The expected discounted cost, if one was given.
-        steps: The expected steps to the goal, if one was given. Not arriving counts as `cap`.
-        arrival: The probability of arriving within `cap` steps.
-        filled: The share of the policy's decisions there that had to be filled in, as it lacks the
-            state or its action is one that the logs there never show. Scores rest on those too.
+        mismatch: The occupation mismatch with that environment's expert, in the problem's cost
+            class.
+        weighted: The weighted mean of each row of `mismatch`, which is V_β of Aravind et al.
+        cost: The expected discounted cost, if a cost was given.
+        steps: The expected number of steps to the goal, if a goal was given. Not arriving counts as
+            `cap` steps.
+        arrival: The probability of arriving within `cap` steps, if a goal was given.
+        filled: The share of the policy's decisions that had to be filled in, because the policy
+            lacks the state or takes an action that the environment's logs never show. The other
+            scores include those decisions.
     """
 
     mismatch: pd.DataFrame
@@ -42,7 +49,11 @@ class Evaluation:
     arrival: pd.DataFrame | None
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        """Those that were computed, by title."""
+        """Collect the tables that were computed.
+
+        Returns:
+            The tables by title, as they are printed.
+        """
         tables = {
             "Mismatch with the expert": pd.concat([self.mismatch, self.weighted], axis=1),
             "Expected discounted cost": self.cost,
@@ -62,55 +73,74 @@ class Evaluation:
 
 
 def evaluate(
-    policies: Any,
+    policies: Result | Table | Mapping[Hashable, Table],
     problem: Problem,
     *,
-    weights: Any = None,
-    cost: Any = None,
-    goal: Any = None,
+    weights: ArrayLike | Mapping[Hashable, float] | None = None,
+    cost: Table | Mapping[Hashable, Table] | None = None,
+    goal: Hashable | list[Hashable] | None = None,
     cap: int = 2000,
 ) -> Evaluation:
-    """Score policies in every environment of a problem, which need not be the one they came from.
+    """Score policies exactly in every environment of a problem.
+
+    The problem need not be the one that the policies were learned from.
 
     Args:
-        policies: A `Result`, one table or array `[state, action]`, or a mapping of these by name.
+        policies: A `Result`, one table or array `[state, action]`, or a mapping from names to such
+            tables.
         problem: The environments and their experts.
-        weights: β: one for each environment, by default the problem's. They are scaled to sum to 1.
-        cost: A table or array `[state, action]`, or a mapping of these by environment.
-        goal: A state or an ending, or a list of them.
-        cap: The most steps that are counted.
+        weights: The weight β of each environment, in order or by name. By default they are the
+            problem's own. They are scaled to sum to 1.
+        cost: A cost to total, as a table or array `[state, action]`, or a mapping from environments
+            to such tables.
+        goal: A state or an ending, or a list of them, to count the steps to.
+        cap: The most steps to the goal that are counted, up to 100,000.
+
+    Returns:
+        The score of each policy in each environment. A result's cross policy is included.
+
+    Raises:
+        InputError: If a result has no policies, `cap` is out of range, or a policy, the weights,
+            the cost or the goal does not fit the problem.
+
+    Examples:
+        >>> import pycal
+        >>> problem = pycal.instances.replacement(levels=3, discount=0.9)
+        >>> always_replace = [[0, 1], [0, 1], [0, 1]]
+        >>> scores = pycal.evaluate(always_replace, problem, cost=[[0, 5], [1, 5], [2, 5]])
+        >>> scores.cost.round(6).loc["policy"].tolist()  # 5 in every step, over 1 - 0.9
+        [50.0, 50.0, 50.0]
     """
     if not isinstance(problem, Problem):
         raise InputError(f"evaluate needs a pycal.Problem; got {type(problem).__name__}")
     if count("cap", cap) > MAX_CAP:
         raise InputError(f"cap must be at most {MAX_CAP:,}")
-    named, beta = (
-        _named(policies),
-        _weights(problem.weights if weights is None else weights, tuple(problem.mdps)),
-    )
+    named = _named(policies)
+    beta = _weights(problem.weights if weights is None else weights, tuple(problem.mdps))
     goals = _goals(goal, problem)
     layouts = policies.layout if isinstance(policies, Result) else None, problem.layout
-    scores = np.zeros((5, len(named), len(problem.mdps)))
+    axes = as_index(named, "policy"), as_index(problem.mdps, "environment")
+    mismatch, paid, steps, arrival, filled = (pd.DataFrame(0.0, *axes) for _ in range(5))
     for j, (name, mdp) in enumerate(problem.mdps.items()):
         with blaming(name):
             own = cost.get(name, ()) if isinstance(cost, Mapping) else cost
-            prices = None if cost is None else mdp.read_table(own, "cost")
+            costs = None if cost is None else mdp.read_table(own, "cost")
             for i, given in enumerate(named.values()):
-                policy, made_up = fit_policy(mdp, given, layouts)
+                policy, filled_in = fit_policy(mdp, given, layouts)
                 measure = mdp.occupation(policy)
-                scores[0, i, j] = mdp.cost.worst_case(mdp.residual(measure))
-                scores[1, i, j] = 0 if prices is None else (prices * measure).sum()
-                scores[4, i, j] = measure.sum(axis=1) @ made_up / measure.sum()
-                scores[2:4, i, j] = _journey(mdp, policy, goals, cap) if goals else 0
-    axes = as_index(named, "policy"), as_index(problem.mdps, "environment")
-    mismatch, paid, steps, arrival, filled = (pd.DataFrame(each, *axes) for each in scores)
-    journeys = (steps, arrival) if goals else (None, None)
+                mismatch.iat[i, j] = mdp.cost.worst_case(mdp.residual(measure))
+                filled.iat[i, j] = measure.sum(axis=1) @ filled_in / measure.sum()
+                if costs is not None:
+                    paid.iat[i, j] = (costs * measure).sum()
+                if goals:
+                    steps.iat[i, j], arrival.iat[i, j] = _arrival(mdp, policy, goals, cap)
     weighted = (mismatch @ beta).rename("weighted")
-    return Evaluation(mismatch, weighted, None if cost is None else paid, filled, *journeys)
+    to_goal = (steps, arrival) if goals else (None, None)
+    return Evaluation(mismatch, weighted, None if cost is None else paid, filled, *to_goal)
 
 
 def read_policy(dynamics: Dynamics, given: Any) -> np.ndarray:
-    """A checked policy. A table may have rows for states that this environment lacks."""
+    """Check a policy and return it as an array. A table may have states that `dynamics` lacks."""
     if isinstance(given, pd.DataFrame):
         given = given[positions(dynamics.states, given.index) >= 0]
         if given.empty:
@@ -145,14 +175,14 @@ def _goals(goal: Any, problem: Problem) -> list[Hashable]:
     goals = list(goal) if isinstance(goal, list | set | np.ndarray) else [goal]
     endings = [label for mdp in problem.mdps.values() for label in mdp.endings.labels]
     known = list(dict.fromkeys([*endings, *problem.states]))
-    for label, place in zip(goals, positions(known, goals), strict=True):
-        if place < 0:
+    for label, position in zip(goals, positions(known, goals), strict=True):
+        if position < 0:
             raise unknown("goal", label, known)
     return goals
 
 
-def _journey(dynamics: Dynamics, policy: np.ndarray, goals: list, cap: int) -> tuple[float, float]:
-    """E[min(T, cap)] = Σ_{t < cap} P(T > t), and P(T ≤ cap), for the time T of arrival."""
+def _arrival(dynamics: Dynamics, policy: np.ndarray, goals: list, cap: int) -> tuple[float, float]:
+    """Return E[min(T, cap)] = Σ_{t < cap} P(T > t) and P(T ≤ cap), for the time T of arrival."""
     size, width = dynamics.shape
     choose = sp.csr_array((policy.ravel(), np.arange(size * width), np.arange(size + 1) * width))
     at_goal = positions(goals, dynamics.states) >= 0
@@ -160,12 +190,12 @@ def _journey(dynamics: Dynamics, policy: np.ndarray, goals: list, cap: int) -> t
     arrives = choose @ (dynamics.transitions @ at_goal + dynamics.endings.probability @ wins)
     arrived = float(dynamics.initial @ at_goal)
 
-    # Only mass that can still arrive is followed, so a policy that never does costs nothing.
+    # Only states that can reach the goal are followed, so a policy that never arrives is quick.
     moves = sp.csr_array((choose @ dynamics.transitions).T)
     moves.eliminate_zeros()
     last = np.flatnonzero(arrives * ~at_goal)
-    hopeful = np.isfinite(dijkstra(moves, indices=last, unweighted=True, min_only=True)) & ~at_goal
-    moves, arrives, mass = moves[hopeful][:, hopeful], arrives[hopeful], dynamics.initial[hopeful]
+    kept = np.isfinite(dijkstra(moves, indices=last, unweighted=True, min_only=True)) & ~at_goal
+    moves, arrives, mass = moves[kept][:, kept], arrives[kept], dynamics.initial[kept]
     steps = 0.0
     for time in range(cap):
         if mass.sum() < 1e-18:
@@ -176,14 +206,18 @@ def _journey(dynamics: Dynamics, policy: np.ndarray, goals: list, cap: int) -> t
     return steps, min(arrived, 1)
 
 
-def optimal_policy(dynamics: Dynamics, cost: Any) -> tuple[np.ndarray, np.ndarray]:
-    """A deterministic optimal policy and its action values Q, by policy iteration.
+def optimal_policy(dynamics: Dynamics, cost: Table) -> tuple[np.ndarray, np.ndarray]:
+    """Find a deterministic policy of least expected cost, by policy iteration.
 
     Args:
         dynamics: One of `problem.mdps`.
-        cost: A table or array `[state, action]`.
+        cost: The cost of each step, as a table or array `[state, action]`.
 
     Returns:
-        Two arrays `[state, action]`. Q is infinite for an unavailable action.
+        The policy and its action values Q, as two arrays `[state, action]`. Q is infinite for an
+            unavailable action.
+
+    Raises:
+        InputError: If the cost does not fit the states and actions.
     """
     return dynamics.plan(dynamics.read_table(cost, "cost"))

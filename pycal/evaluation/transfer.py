@@ -1,4 +1,4 @@
-"""A policy in an environment that has other states or actions than it was learned with."""
+"""Carrying a policy over to an environment with other states or actions."""
 
 from typing import Any
 
@@ -16,25 +16,28 @@ from pycal.mdp.dynamics import ROUNDING, checked_policy, shares
 def fit_policy(
     mdp: Mdp, given: Any, layouts: tuple[Layout | None, Layout | None] = (None, None)
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A policy for all of an environment's states, and in each the share that was filled in.
+    """Extend a policy to all of an environment's states and actions.
 
-    A state that a table lacks takes the nearest bin, or else each action equally often. What it
-    gives to an action that the logs there never show is spread over its other actions.
+    A state that the policy lacks takes the probabilities of the nearest bin, or else equal ones.
+    Probability on an action that the environment's logs never show is spread over the policy's
+    other actions.
 
     Args:
         mdp: The environment.
-        given: A labelled table. An array must fit as it is.
-        layouts: That of the policy's logs, and that of the environment's.
+        given: The policy, as a labelled table. An array must already fit the environment.
+        layouts: The layout of the logs that the policy was learned from, and the layout of the
+            environment's logs.
+
+    Returns:
+        The policy as an array, and for each state the share of its probability that was filled in.
     """
     if not isinstance(given, pd.DataFrame):
         return checked_policy(mdp, given), np.zeros(len(mdp.states))
     given = given[frozen_array(given, "policy").any(axis=1)]
     states, actions = (checked_labels("policy", axis) for axis in given.axes)
     own = positions(states, mdp.states)
-    state, action = (
-        np.where(own < 0, _nearest(mdp, states, own, *layouts), own),
-        positions(actions, mdp.actions),
-    )
+    state = np.where(own < 0, _nearest(mdp, states, own, *layouts), own)
+    action = positions(actions, mdp.actions)
     for kind, found in {"states": state, "actions": action}.items():
         if (found < 0).all():
             raise InputError(f"the policy has none of this problem's {kind}; read both logs alike")
@@ -56,15 +59,15 @@ def fit_policy(
 def _nearest(
     mdp: Mdp, states: tuple, own: np.ndarray, theirs: Layout | None, ours: Layout | None
 ) -> np.ndarray:
-    """For each state that the policy lacks, its nearest in the same bins, or -1."""
+    """Find the nearest state to each that the policy lacks if the bins agree, and else -1."""
     found = np.full(len(own), -1)
     if theirs is None or ours is None or [*theirs.bins.values()] != [*ours.bins.values()]:
         return found
     names, known = ours.columns["state"], np.append(positions(states, theirs.states), -1)
-    for place in np.flatnonzero(own < 0) if len(names) == len(theirs.columns["state"]) else ():
-        cells = ours.states.get(str(mdp.states[place]), ())
+    for state in np.flatnonzero(own < 0) if len(names) == len(theirs.columns["state"]) else ():
+        cells = ours.states.get(str(mdp.states[state]), ())
         ends = [ours.bins[n].ends(c) for n, c in zip(names, cells, strict=False) if n in ours.bins]
         middle = np.ma.masked_invalid(np.reshape(ends, (-1, 2))).mean(axis=1).filled()
         if len(middle):
-            found[place] = known[theirs.nearest(cells, middle[None], known[:-1] >= 0)[0]]
+            found[state] = known[theirs.nearest(cells, middle[None], known[:-1] >= 0)[0]]
     return found

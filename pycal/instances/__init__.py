@@ -1,7 +1,8 @@
-"""Seeded families of problems, and three named suites.
+"""Seeded families of problems, and three named suites of them.
 
-The same arguments give the same problem in every release. Each family has exact experts, or with
-`episodes=` their logs, which are counted by the estimator `frequencies`. ε is left to the solve.
+The same arguments give the same problem in every release. Each family gives its experts' exact
+policies, or with `episodes=` their logs, from which the estimator `frequencies` estimates them.
+The problems have no ε, so give one when you solve.
 """
 
 from pycal.instances.gridworlds import windy

@@ -21,28 +21,35 @@ def replacement(
     episodes: int | None = None,
     steps: int = 100,
 ) -> Problem:
-    """A machine runs, and may wear by one level, or is replaced. It starts at any level.
+    """Make machine replacement problems, with one plant as each environment.
 
-    Each plant has its own rate of wear, from 0.1 to 0.7, and its own level from which it replaces,
-    in the middle three fifths of the range.
+    A machine starts at any level of wear. In each step it either runs, and may wear by one level,
+    or is replaced. Each plant has its own rate of wear, from 0.1 to 0.7, and its expert replaces
+    from a threshold in the middle three fifths of the levels.
 
     Args:
-        levels: Of wear.
-        environments: How many plants.
-        seed: For the rates, the foremen and the logs.
-        discount: γ.
-        episodes: How many to log in each plant. Without it, the experts are exact.
-        steps: The length of an episode.
+        levels: The number of levels of wear, which are the states.
+        environments: The number of plants.
+        seed: The seed for the rates, the thresholds and the logs.
+        discount: The discount factor γ.
+        episodes: The number of episodes to log in each environment. By default nothing is logged,
+            and the experts' exact policies are given.
+        steps: The number of steps in a logged episode.
+
+    Returns:
+        The problem, with no ε set.
+
+    Raises:
+        InputError: If an argument is out of range, or the problem would be too large.
     """
-    rng, plants = stream(seed, levels=levels, actions=2, environments=environments), {}
+    rng = stream(seed, levels=levels, actions=2, environments=environments)
+    plants, initial = {}, np.full(levels, 1 / levels)
     wear, stay = np.arange(levels), sp.eye_array(levels, format="csr")
-    for place, (rate, point) in enumerate(0.6 * rng.random((environments, 2)) + [0.1, 0.2]):
+    for index, (rate, threshold) in enumerate(0.6 * rng.random((environments, 2)) + [0.1, 0.2]):
         run = (1 - rate) * stay + rate * stay[np.minimum(wear + 1, levels - 1)]
         transitions = run[np.column_stack([wear, 0 * wear]).ravel()]
-        policy = np.eye(2)[1 * (wear >= point * levels)]
-        plants[f"plant{place + 1}"] = Environment(
-            transitions, np.full(levels, 1 / levels), policy=policy
-        )
+        policy = np.eye(2)[1 * (wear >= threshold * levels)]
+        plants[f"plant{index + 1}"] = Environment(transitions, initial, policy=policy)
     states = [f"wear{level}" for level in wear]
     problem = Problem(plants, discount, states=states, actions=["run", "replace"])
     return demonstrated(problem, episodes, steps, seed)
@@ -58,19 +65,27 @@ def inventory(
     episodes: int | None = None,
     steps: int = 100,
 ) -> Problem:
-    """A store orders, the order arrives, and Poisson demand takes what it can. It starts empty.
+    """Make inventory control problems, with one store as each environment.
 
-    An order that would not fit on the shelf is unavailable. Each manager follows an (s, S) rule:
-    at a stock of s or less, order up to S.
+    A store starts empty. In each step it orders, the order arrives, and Poisson demand takes what
+    stock there is. An order that would exceed the capacity is unavailable. Each expert follows an
+    (s, S) rule: at a stock of s or less, order up to S.
 
     Args:
-        capacity: Of the shelf.
-        environments: How many stores.
-        seed: For the demands, the rules and the logs.
-        stores: By name, the mean demand, s and S, in place of drawn ones.
-        discount: γ.
-        episodes: How many to log in each store. Without it, the experts are exact.
-        steps: The length of an episode.
+        capacity: The most units that a store can hold.
+        environments: The number of stores.
+        seed: The seed for the demands, the rules and the logs.
+        stores: By name, each store's mean demand, s and S. These replace the random stores.
+        discount: The discount factor γ.
+        episodes: The number of episodes to log in each environment. By default nothing is logged,
+            and the experts' exact policies are given.
+        steps: The number of steps in a logged episode.
+
+    Returns:
+        The problem, with no ε set.
+
+    Raises:
+        InputError: If an argument is out of range, or the problem would be too large.
     """
     size, environments = count("capacity", capacity) + 1, len(stores) if stores else environments
     rng = stream(seed, states=size, actions=size, environments=environments)
@@ -78,7 +93,7 @@ def inventory(
     if not stores:
         drawn = capacity * (rng.random((environments, 3)) * [0.4, 0.5, 0.5] + [0.1, 0, 0.5])
         rules = [(demand, int(low), int(np.ceil(high))) for demand, low, high in drawn]
-        stores = {f"store{place + 1}": rule for place, rule in enumerate(rules)}
+        stores = {f"store{index + 1}": rule for index, rule in enumerate(rules)}
     if not all(mean > 0 and 0 <= low <= high <= capacity for mean, low, high in stores.values()):
         raise InputError("each store needs a demand above 0, and 0 <= s <= S <= capacity")
     problem = Problem(

@@ -25,35 +25,42 @@ def random_sparse(
     episodes: int | None = None,
     steps: int = 100,
 ) -> Problem:
-    """Each pair leads to a few states anywhere, with chances that differ between environments.
+    """Make random MDPs in which each state-action pair leads to a few states.
 
-    An expert is optimal for a cost that all share, plus half as much of its own.
+    The environments share those next states, but not their probabilities. Each expert is optimal
+    for a cost that all share, plus a cost of its own that is half as large.
 
     Args:
-        states: How many.
-        actions: How many.
-        environments: How many.
-        seed: For all of it.
-        successors: The most states that a pair leads to.
-        features: How many dense features to draw from −1 to 1. With 0, each pair is one.
-        discount: γ.
-        episodes: How many to log in each environment. Without it, the experts are exact.
-        steps: The length of an episode.
+        states: The number of states.
+        actions: The number of actions.
+        environments: The number of environments.
+        seed: The seed for the dynamics, the costs, the features and the logs.
+        successors: The most next states that a pair can have.
+        features: The number of dense cost features, which are drawn between −1 and 1. With 0, each
+            pair is a feature of its own.
+        discount: The discount factor γ.
+        episodes: The number of episodes to log in each environment. By default nothing is logged,
+            and the experts' exact policies are given.
+        steps: The number of steps in a logged episode.
+
+    Returns:
+        The problem, with no ε set.
+
+    Raises:
+        InputError: If an argument is out of range, or the problem would be too large.
     """
     rng = stream(seed, states=states, actions=actions, environments=environments)
     pairs, successors = states * actions, count("successors", successors)
     check_size(states, actions * max(successors, count("features", features, least=0)), 1)
-    cells = (
-        np.arange(pairs).repeat(successors),
-        (states * rng.random(pairs * successors)).astype(int),
-    )
+    next_states = (states * rng.random(pairs * successors)).astype(int)
+    cells = np.arange(pairs).repeat(successors), next_states
     shared_cost, costs = rng.random((states, actions)), []
     drafts: dict[Hashable, Environment] = {}
-    for place in range(environments):
-        chances = shares(-np.log1p(-rng.random((pairs, successors))), 1 / successors)
-        transitions = sp.csr_array((chances.ravel(), cells), (pairs, states))
+    for index in range(environments):
+        probabilities = shares(-np.log1p(-rng.random((pairs, successors))), 1 / successors)
+        transitions = sp.csr_array((probabilities.ravel(), cells), (pairs, states))
         start, uniform = np.full(states, 1 / states), np.full((states, actions), 1 / actions)
-        drafts[f"site{place + 1}"] = Environment(transitions, start, policy=uniform)
+        drafts[f"site{index + 1}"] = Environment(transitions, start, policy=uniform)
         costs.append(shared_cost + 0.5 * rng.random((states, actions)))
     mdps = Problem(drafts, discount).mdps.items()
     experts = {

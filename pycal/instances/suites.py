@@ -38,11 +38,17 @@ SUITES: dict[str, dict[str, Callable[[], Problem]]] = {
 
 
 def suite(name: str) -> dict[str, Problem]:
-    """Six problems by name, in which the number is that of the states.
+    """Make a named suite of six problems.
 
     Args:
-        name: `"small"`, whose optima can be proved; `"medium"`, which Ipopt takes in seconds; or
-            `"large"`, which are for descent.
+        name: `"small"`, whose optima can be proved; `"medium"`, which Ipopt solves in seconds; or
+            `"large"`, which is for first-order methods.
+
+    Returns:
+        The problems by name. The first number in a name is the number of states.
+
+    Raises:
+        InputError: If there is no such suite.
     """
     one_of("suite", name, tuple(SUITES))
     return {title: build() for title, build in SUITES[name].items()}

@@ -1,6 +1,7 @@
-"""Learning from a simulator, by the method of Kamoutsi, Banjac and Lygeros (2021).
+"""Apprenticeship learning from a simulator, by a stochastic primal-dual method.
 
-That paper scales measures and values by 1 − γ. So does the inside of this package; every score
+The method is that of Kamoutsi, Banjac and Lygeros (2021), called "the paper" below. The paper
+scales occupation measures and values by 1 − γ, and so does this package internally. Every score
 that it returns is unnormalised, as everywhere in pycal.
 """
 

@@ -3,17 +3,16 @@
 L(θ, λ, w) = ⟨Φθ, Cw − T*Ψλ⟩ + ⟨ν, Ψλ⟩ − ⟨w, ρ⟩,   (T*u)(x,a) = (u(x) − γ E u(y)) / (1 − γ)
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pycal.simulation.features import OccupationFeatures
-from pycal.simulation.task import Task, checked_batch, checked_feature_batch
+from pycal.simulation.task import Matrix, Task, ValueFeatures, checked_batch, checked_feature_batch
 
 
 class Point(NamedTuple):
-    """θ, λ and w; or a gradient in each."""
+    """The variables θ, λ and w of the saddle-point problem, or a gradient in each of them."""
 
     theta: np.ndarray
     values: np.ndarray
@@ -21,7 +20,7 @@ class Point(NamedTuple):
 
 
 class Oracle:
-    """Lines 8 to 15 of Algorithm 1, for a batch.
+    """The stochastic gradients of lines 8 to 15 of the paper's Algorithm 1, for a batch.
 
     A batch is spread evenly over the features, or over θ, from one random offset. Each draw keeps
     the paper's distribution, and a batch of one is the paper's estimator.
@@ -31,18 +30,18 @@ class Oracle:
         self,
         task: Task,
         occupation: OccupationFeatures,
-        value: Callable[[np.ndarray], Any] | None,
+        value: ValueFeatures | None,
         rng: np.random.Generator,
     ) -> None:
         self.task, self.occupation, self._value, self.rng = task, occupation, value, rng
-        self._width: int | None = None
+        self._width = 0  # until it is known, any number of value features is accepted
         self._width = 0 if value is None else self._features(task.initial(2, rng)).shape[1]
         sizes = occupation.size, len(task.expert)
         theta, weights = (np.full(size, 1 / size) for size in sizes)
         self.start = Point(theta, np.zeros(self._width), weights)
 
     def theta_gradient(self, point: Point, batch: int, offset: float = 0.0) -> np.ndarray:
-        """∇_θ L, plus `offset` in each entry."""
+        """Estimate ∇_θ L, and add `offset` to each entry."""
         size = self.occupation.size
         which, states, actions = self._draw(self.start.theta, batch)
         advantage = self.task.costs(states, actions) @ point.weights + offset
@@ -53,7 +52,7 @@ class Oracle:
         return np.bincount(which, advantage, size) * size / batch
 
     def dual_gradients(self, point: Point, batch: int) -> tuple[np.ndarray, np.ndarray]:
-        """∇_λ L and ∇_w L, from the same draws."""
+        """Estimate ∇_λ L and ∇_w L from the same draws."""
         _, states, actions = self._draw(point.theta, batch)
         mean, discount = np.full(batch, 1 / batch), self.task.discount
         excess = mean @ self.task.costs(states, actions) - self.task.expert
@@ -70,10 +69,10 @@ class Oracle:
         states, actions = (checked_batch("the features' sample", part, batch) for part in drawn)
         return which, states, actions
 
-    def _move(self, states: np.ndarray, actions: np.ndarray) -> tuple[Any, Any]:
+    def _move(self, states: np.ndarray, actions: np.ndarray) -> tuple[Matrix, Matrix]:
         return self._features(states), self._features(self.task.step(states, actions, self.rng))
 
-    def _features(self, states: np.ndarray) -> Any:
+    def _features(self, states: np.ndarray) -> Matrix:
         assert self._value is not None
         features = self._value(states)
         return checked_feature_batch("the value features", features, len(states), self._width)

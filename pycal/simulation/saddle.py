@@ -1,10 +1,10 @@
-"""The reduced saddle-point problem (2), where the dynamics are known."""
+"""The paper's reduced saddle-point problem (2), solved exactly where the dynamics are known."""
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyomo.environ as pyo
 import scipy.sparse as sp
 
@@ -13,34 +13,46 @@ from pycal.data import COST_CLASSES
 from pycal.errors import InputError, number
 from pycal.simulation.features import PairFeatures, known_dynamics, per_state
 from pycal.simulation.gradients import Point
-from pycal.simulation.task import Task, checked_feature_batch
+from pycal.simulation.task import Task, ValueFeatures, checked_feature_batch
 from pycal.solvers import Highs, compile_model
 
 
 class SaddlePoint(NamedTuple):
-    """θ, λ and w, the saddle value, and the policy of Φθ."""
+    """The solution of a `SaddleProblem`.
+
+    Attributes:
+        point: θ, λ and w, as `theta`, `values` and `weights`.
+        value: The saddle value, in the user's units.
+        policy: The policy of the occupation measure Φθ.
+    """
 
     point: Point
     value: float
-    policy: Any
+    policy: pd.DataFrame
 
 
 class SaddleProblem:
-    """min over θ, max over λ and w, of ⟨Φθ, Cw − T*Ψλ⟩ + ⟨ν, Ψλ⟩ − ⟨w, ρ⟩.
+    """The paper's reduced saddle-point problem, for a task with known dynamics.
+
+    It minimises over θ, and maximises over λ and w, ⟨Φθ, Cw − T*Ψλ⟩ + ⟨ν, Ψλ⟩ − ⟨w, ρ⟩.
 
     Args:
-        task: One with known dynamics.
-        occupation: Φ; one feature for each pair by default.
-        value: Ψ, as a function of states; one feature for each state by default.
-        beta: With β, λ lies in the paper's ball of radius β/√n. By default it lies in the box
-            ‖λ‖∞ ≤ 1, which holds every value function when there is a feature for each state.
+        task: A task with known dynamics.
+        occupation: The features Φ of the occupation measure. The default is one for each pair.
+        value: The features Ψ of the value function. The default is one for each state.
+        beta: If β is given, λ lies in the paper's ball of radius β/√n. By default it lies in the
+            box ‖λ‖∞ ≤ 1, which holds every value function when there is a feature for each state.
+
+    Raises:
+        InputError: If the dynamics are unknown, `occupation` is not `PairFeatures`, or the value
+            features or `beta` are out of range.
     """
 
     def __init__(
         self,
         task: Task,
         occupation: PairFeatures | None = None,
-        value: Callable[[np.ndarray], Any] | None = None,
+        value: ValueFeatures | None = None,
         beta: float | None = None,
     ) -> None:
         table, discount = known_dynamics(task), task.discount
@@ -57,22 +69,46 @@ class SaddleProblem:
         self._radius = 1.0 if beta is None else number("beta", beta) / math.sqrt(psi.shape[1])
 
     def gradient(self, point: Point) -> Point:
-        """The exact gradient in θ, λ and w, in the paper's normalised units."""
+        """Compute the exact gradient of the Lagrangian.
+
+        Args:
+            point: The values of θ, λ and w.
+
+        Returns:
+            The gradient in each of them, in the paper's normalised units.
+        """
         return Point(
             self._costs @ point.weights - self._flows @ point.values,
             self._starts - point.theta @ self._flows,
             point.theta @ self._costs - self.task.expert,
         )
 
-    def residual(self, point: Any) -> float:
-        """The saddle-point residual (3) of a candidate (θ, λ, w). 0 marks a saddle point."""
+    def residual(self, point: Point) -> float:
+        """Compute the paper's saddle-point residual (3).
+
+        Args:
+            point: A candidate (θ, λ, w).
+
+        Returns:
+            The residual in the user's units, which is 0 exactly at a saddle point.
+
+        Raises:
+            InputError: If the point has the wrong lengths, or is not feasible.
+        """
         point = self._checked(point)
         slope = self.gradient(point)
         upper = slope.weights.max() + self._radius * self._region.worst_case(slope.values)
         return float(self.task.unnormalised(upper - self._lower(point)))
 
     def solve(self) -> SaddlePoint:
-        """Solve for λ and w; θ is the dual solution."""
+        """Solve for λ and w with HiGHS, and take θ from the dual solution.
+
+        Returns:
+            The saddle point, its value and its policy.
+
+        Raises:
+            RuntimeError: If HiGHS does not solve the problem.
+        """
         model = pyo.ConcreteModel()
         model.least, model.costs, model.flows = pyo.Var(), pyo.Block(), pyo.Block()
         model.costs.weight = pyo.Var(range(self._costs.shape[1]))
@@ -101,7 +137,7 @@ class SaddleProblem:
         least = self.gradient(point).theta.min()
         return least + self._starts @ point.values - self.task.expert @ point.weights
 
-    def _checked(self, given: Any) -> Point:
+    def _checked(self, given: Point) -> Point:
         point = Point(*(np.asarray(part, dtype=float) for part in given))
         sizes = (*self._flows.shape, self._costs.shape[1])
         if [part.shape for part in point] != [(size,) for size in sizes]:

@@ -1,4 +1,4 @@
-"""How the stochastic method steps: as in the paper, or with step sizes that adapt."""
+"""Step-size schedules for the stochastic method: the paper's own, and an adaptive one."""
 
 import math
 from collections.abc import Iterator
@@ -11,8 +11,8 @@ from scipy.special import softmax
 from pycal.errors import InputError, count, number
 from pycal.simulation.gradients import Oracle, Point
 
-_FLOOR = 10  # no logarithm of a share falls further behind, so that it can recover
-_THETA_AHEAD, _WEIGHTS_AHEAD = 10, 20  # playing this many steps ahead damps the cycling of a game
+_FLOOR = 10  # a log-weight stays within about this of the largest, so that it can recover
+_THETA_AHEAD, _WEIGHTS_AHEAD = 10, 20  # extrapolating by this many steps damps cycling
 
 
 class Step(NamedTuple):
@@ -26,12 +26,13 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Paper:
-    """Algorithm 1 exactly: one sample for each gradient, and λ in the ball of radius β/√n.
+    """The paper's Algorithm 1: one sample for each gradient, and λ in the ball of radius β/√n.
 
     Attributes:
-        iterations: N.
-        beta: β.
-        step: η; by default that of Theorem 1, with which the iterates hardly move.
+        iterations: The number of iterations N.
+        beta: The constant β, at least 2, which sets the radius.
+        step: The step size η. The default is that of Theorem 1, with which the iterates hardly
+            move.
     """
 
     iterations: int
@@ -39,10 +40,25 @@ class Paper:
     step: float | None = None
 
     def length(self, oracle: Oracle) -> int:
-        """The number of iterations."""
+        """Count the iterations. `learn` calls this.
+
+        Args:
+            oracle: The source of stochastic gradients.
+
+        Returns:
+            The number of iterations.
+        """
         return count("iterations", self.iterations)
 
     def steps(self, oracle: Oracle) -> Iterator[Step]:
+        """Run the iterations. `learn` calls this.
+
+        Args:
+            oracle: The source of stochastic gradients.
+
+        Yields:
+            Each iterate, with its weight in the average.
+        """
         point, discount = oracle.start, oracle.task.discount
         beta, width = number("beta", self.beta, least=2), max(len(point.values), 1)
         step = _theorem_step(self.length(oracle), len(point.theta), discount, beta)
@@ -61,22 +77,41 @@ class Paper:
 
 @dataclass(frozen=True)
 class Adaptive:
-    """Batches, λ in the box ‖λ‖∞ ≤ 1, steps scaled by the gradients seen, and a late average.
+    """A schedule with batches and step sizes that adapt to the gradients, as in RMSProp.
+
+    It keeps λ in the box ‖λ‖∞ ≤ 1, and gives later iterates more weight in the average.
 
     Attributes:
-        iterations: By default 300, and 4 more for each feature of the measure, up to 20,000.
-        batch: Samples for each gradient. The default is a multiple of the number of features.
+        iterations: The number of iterations. The default is 300, plus 4 for each feature of the
+            occupation measure, up to 20,000.
+        batch: The number of samples for each gradient. The default is the least multiple of the
+            number of features that is at least 2,000.
     """
 
     iterations: int | None = None
     batch: int | None = None
 
     def length(self, oracle: Oracle) -> int:
-        """The number of iterations."""
+        """Count the iterations. `learn` calls this.
+
+        Args:
+            oracle: The source of stochastic gradients.
+
+        Returns:
+            The number of iterations.
+        """
         default = min(300 + 4 * oracle.occupation.size, 20_000)
         return default if self.iterations is None else count("iterations", self.iterations)
 
     def steps(self, oracle: Oracle) -> Iterator[Step]:
+        """Run the iterations. `learn` calls this.
+
+        Args:
+            oracle: The source of stochastic gradients.
+
+        Yields:
+            Each iterate, with its weight in the average.
+        """
         point, size, total = oracle.start, oracle.occupation.size, self.length(oracle)
         batch = size * math.ceil(2000 / size) if self.batch is None else count("batch", self.batch)
         theta, weights = np.log(point.theta), np.log(point.weights)
@@ -113,7 +148,7 @@ class _Rate:
 
 
 class Sizes(NamedTuple):
-    """What Theorem 1 asks for."""
+    """The numbers of iterations and episodes, the episodes' length and the step of Theorem 1."""
 
     iterations: int
     episodes: int
@@ -124,22 +159,29 @@ class Sizes(NamedTuple):
 def theorem_sizes(
     accuracy: float, risk: float, discount: float, features: int, costs: int, beta: float = 2.0
 ) -> Sizes:
-    """The sizes in Theorem 1, with the constants that its O(·) hides taken as 1.
+    """Compute the sizes in the paper's Theorem 1, taking the constants in its O(·) as 1.
 
     Args:
         accuracy: The theorem's ε, in the paper's normalised units.
-        risk: δ, the probability of missing it.
-        discount: γ.
-        features: The number of features of the measure.
+        risk: The probability δ of missing that accuracy.
+        discount: The discount factor γ.
+        features: The number of features of the occupation measure.
         costs: The number of cost features.
-        beta: β.
+        beta: The constant β, at least 2, which sets the radius of λ.
+
+    Returns:
+        The number of `iterations`, the number of the expert's `episodes`, their length as
+            `horizon`, and the `step` size.
+
+    Raises:
+        InputError: If an argument is out of range.
     """
     if not (0 < accuracy < 1 and 0 < risk < 1):
         raise InputError("accuracy and risk must be above 0 and below 1")
-    remainder, doubt = 1 - number("discount", discount, below=1), math.log(1 / risk)
+    remainder, log_risk = 1 - number("discount", discount, below=1), math.log(1 / risk)
     scale = number("beta", beta, least=2) / (remainder * accuracy)
     size = count("features", features)
-    iterations = math.ceil(max(scale**2 * size * doubt, scale * math.sqrt(size**3 * doubt)))
+    iterations = math.ceil(max(scale**2 * size * log_risk, scale * math.sqrt(size**3 * log_risk)))
     return Sizes(
         iterations,
         math.ceil(8 * math.log(4 * count("costs", costs) / risk) / accuracy**2),

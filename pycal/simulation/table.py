@@ -8,11 +8,13 @@ from pycal.evaluation.episodes import RowSampler
 
 
 class TableSimulator:
-    """States and actions are positions. If anything terminates, one more state is the end.
+    """A simulator of a known MDP, whose states and actions are their positions.
+
+    If episodes can terminate, there is one more state, which stands for the end.
 
     Attributes:
         available: The pairs `[state, action]` that can be chosen; at the end, only action 0.
-        transitions: Row `s * A + a` belongs to the pair.
+        transitions: Row `s * A + a` is the distribution of the next state after action a in s.
         start: The initial distribution.
         costs: The problem's features, divided by `scale` to be within [−1, 1].
     """
@@ -42,5 +44,5 @@ class TableSimulator:
         return self._moves.draw(states * self.width + actions, rng)
 
     def cost_rows(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        """The scaled features of these pairs."""
+        """Return the scaled cost features of these state-action pairs."""
         return self._cost_rows[states * self.width + actions]

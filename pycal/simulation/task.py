@@ -1,54 +1,89 @@
 """What the stochastic method is given: a simulator, cost features and an expert."""
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from pycal._utils.frozen import frozen_array
 from pycal.data import Environment, Problem
 from pycal.errors import InputError, number
 from pycal.simulation.table import TableSimulator
 
+Score = TypeVar("Score", float, np.ndarray)
+
 Policy = Callable[[np.ndarray, np.random.Generator], np.ndarray]
-"""Draws an action for each of a batch of states."""
+"""A function that draws an action for each of a batch of states."""
+
+Matrix: TypeAlias = np.ndarray | sp.sparray
+"""A dense or sparse matrix, such as a batch of features `[batch, feature]`."""
+
+ValueFeatures = Callable[[np.ndarray], Matrix]
+"""A function from a batch of states to their features for the value function, within [−1, 1]."""
 
 
 class Simulator(Protocol):
-    """A batch of states is an array whose first axis runs over the batch."""
+    """What a simulator must provide. It works on batches.
+
+    A batch of states is an array whose first axis runs over the batch.
+    """
 
     def initial(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Draw first states."""
+        """Draw states from the initial distribution.
+
+        Args:
+            count: The number of states to draw.
+            rng: The source of random numbers.
+
+        Returns:
+            A batch of states.
+        """
 
     def step(self, states: np.ndarray, actions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Draw a next state for each state and action."""
+        """Draw a next state for each state and action.
+
+        Args:
+            states: A batch of states.
+            actions: An action for each state.
+            rng: The source of random numbers.
+
+        Returns:
+            The next states, in the same shape as `states`.
+        """
 
 
 class Task:
-    """One environment, known only through samples. The cost class is `simplex`.
+    """One environment and its expert, known through samples. The cost class is `simplex`.
 
     Args:
         simulator: A `Simulator`, or an `Environment`, which brings its own expert.
-        discount: γ.
-        costs: A function from a batch of states and actions to an array `[batch, feature]` within
-            [−1, 1]. With an `Environment`, a matrix as for `Problem` will do, of any scale.
-        demonstrations: Episodes `(states, actions)`, or `(states, actions, True)` for one that
-            ended, after which nothing costs anything.
-        max_tail: The largest share of discounted time that cutting episodes off may lose.
+        discount: The discount factor γ, below 1.
+        costs: The cost features, as a function from a batch of states and actions to an array
+            `[batch, feature]` within [−1, 1]. With an `Environment` they may instead be a matrix of
+            any scale, like the `features` of a `Problem`.
+        demonstrations: The expert's episodes, each as `(states, actions)`. An episode that ended,
+            after which nothing costs anything, is `(states, actions, True)`.
+        max_tail: The largest share of discounted time that may be lost because episodes are cut
+            off.
 
     Attributes:
         expert: The expert's discounted total of each feature, times (1 − γ) / `scale`.
-        scale: What features were divided by.
-        table: The simulator if its dynamics are known; otherwise `None`.
+        scale: The number that the features were divided by.
+        table: The simulator if its dynamics are known, and otherwise `None`.
+
+    Raises:
+        InputError: If the simulator lacks a method, the features are out of range, or the
+            demonstrations are missing, malformed or cut off too early.
     """
 
     def __init__(
         self,
-        simulator: Any,
+        simulator: Simulator | Environment,
         discount: float,
-        costs: Any = None,
-        demonstrations: Iterable[Any] | None = None,
+        costs: Callable[[np.ndarray, np.ndarray], Matrix] | ArrayLike | Matrix | None = None,
+        demonstrations: Iterable[tuple] | None = None,
         max_tail: float = 0.01,
     ) -> None:
         self.discount = number("discount", discount, below=1)
@@ -57,7 +92,7 @@ class Task:
         self.table = simulator if isinstance(simulator, TableSimulator) else None
         self.scale = 1.0 if self.table is None else self.table.scale
         self._simulator = simulator
-        self._costs = costs if self.table is None else self.table.cost_rows
+        self._costs: Any = costs if self.table is None else self.table.cost_rows
         if not (hasattr(simulator, "initial") and hasattr(simulator, "step")):
             raise InputError("a simulator needs initial(count, rng) and step(states, actions, rng)")
         if not callable(self._costs):
@@ -71,37 +106,89 @@ class Task:
 
     @classmethod
     def of(cls, problem: Problem, environment: Hashable = None) -> "Task":
-        """The task of one of a problem's environments, or of its only one."""
+        """Make the task of one of a problem's environments.
+
+        Args:
+            problem: The problem, which gives the dynamics, the features and the expert.
+            environment: The environment's name. It may be left out if there is only one.
+
+        Returns:
+            A task with known dynamics.
+
+        Raises:
+            InputError: If the environment is unknown, or the discount is 1.
+        """
         if environment is not None or len(problem.mdps) > 1:
             problem = problem.only(environment)
         return cls(TableSimulator(problem.first), problem.discount)
 
-    def unnormalised(self, score: Any) -> Any:
-        """A score in the user's units."""
+    def unnormalised(self, score: Score) -> Score:
+        """Convert from the paper's normalised units to the user's.
+
+        Args:
+            score: A score or an array of scores, in normalised units.
+
+        Returns:
+            The score times `scale` / (1 − γ).
+        """
         return score * self.scale / (1 - self.discount)
 
     def initial(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """The simulator's first states, checked."""
+        """Draw initial states from the simulator, and check them.
+
+        Args:
+            count: The number of states to draw.
+            rng: The source of random numbers.
+
+        Returns:
+            A batch of states.
+
+        Raises:
+            InputError: If the simulator returns the wrong shape.
+        """
         return checked_batch("the simulator's initial", self._simulator.initial(count, rng), count)
 
     def step(self, states: np.ndarray, actions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """The simulator's next states, checked. It gets a copy, which it may change."""
+        """Draw next states from the simulator, and check them.
+
+        The simulator gets a copy of the states, which it may change.
+
+        Args:
+            states: A batch of states.
+            actions: An action for each state.
+            rng: The source of random numbers.
+
+        Returns:
+            The next states, in the same shape as `states`.
+
+        Raises:
+            InputError: If the simulator returns the wrong shape.
+        """
         after = np.asarray(self._simulator.step(states.copy(), actions, rng))
         if after.shape != states.shape:
-            raise InputError(
-                f"the simulator's step returned the shape {after.shape} for states of shape "
-                f"{states.shape}; it must return one next state for each"
-            )
+            shapes = f"{after.shape} for states of shape {states.shape}"
+            raise InputError(f"the simulator's step returned the shape {shapes}; they must match")
         return after
 
-    def costs(self, states: np.ndarray, actions: np.ndarray) -> Any:
-        """The cost features `[batch, feature]`, checked."""
+    def costs(self, states: np.ndarray, actions: np.ndarray) -> Matrix:
+        """Compute the cost features, and check them.
+
+        Args:
+            states: A batch of states.
+            actions: An action for each state.
+
+        Returns:
+            The features `[batch, feature]`.
+
+        Raises:
+            InputError: If the features have the wrong shape, or are outside [−1, 1].
+        """
         width = len(self.expert) if hasattr(self, "expert") else None
         return checked_feature_batch("costs", self._costs(states, actions), len(states), width)
 
     def _mean_totals(self, episodes: Iterable[Any], max_tail: float) -> np.ndarray:
         totals, tails = [], []
-        for place, episode in enumerate(episodes):
+        for index, episode in enumerate(episodes):
             try:
                 states, actions, *ended = episode
                 states, actions = np.asarray(states), np.asarray(actions)
@@ -110,7 +197,7 @@ class Task:
                 fits = False
             if not fits:
                 form = "(states, actions), with as many states or one more"
-                raise InputError(f"episode {place} must be {form}")
+                raise InputError(f"episode {index} must be {form}")
             weights = (1 - self.discount) * self.discount ** np.arange(len(actions))
             totals.append(weights @ self.costs(states[: len(actions)], actions))
             tails.append(0.0 if any(ended) else self.discount ** len(actions))
@@ -126,7 +213,7 @@ class Task:
 
 
 def checked_batch(source: str, batch: Any, count: int) -> np.ndarray:
-    """`batch` as an array with `count` rows."""
+    """Return `batch` as an array, after checking that it has `count` rows."""
     batch = np.asarray(batch)
     if batch.shape[:1] != (count,):
         raise InputError(f"{source} returned the shape {batch.shape} for a batch of {count}")
@@ -134,7 +221,7 @@ def checked_batch(source: str, batch: Any, count: int) -> np.ndarray:
 
 
 def checked_feature_batch(source: str, features: Any, count: int, width: int | None) -> Any:
-    """An array or sparse matrix `[count, width]` within the paper's bounds of ±1."""
+    """Check that features have the shape `[count, width]` and lie within the paper's ±1."""
     features = features if sp.issparse(features) else frozen_array(features, source)
     if features.ndim != 2 or features.shape != (count, width or features.shape[1]):
         raise InputError(

@@ -1,7 +1,8 @@
-"""Many solves at once: the trade-off in ε, cross-validation, and solver studies."""
+"""Studies that take many solves: sweeps over ε, validation, reports and solver comparisons."""
 
 from pycal.studies.benchmark.comparison import Study, compare
-from pycal.studies.policy_report.build import Report, report
+from pycal.studies.policy_report.build import report
+from pycal.studies.policy_report.findings import Report
 from pycal.studies.sweeps import Sweep, sweep
 from pycal.studies.validation.cross_validation import Choice, choose_epsilon
 from pycal.studies.validation.intervals import Spread, bootstrap

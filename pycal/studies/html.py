@@ -1,4 +1,4 @@
-"""One self-contained page of tables and pictures."""
+"""Tables and pictures as one self-contained HTML page, and tables as text."""
 
 import base64
 import io
@@ -11,9 +11,14 @@ import pandas as pd
 
 
 class Section(NamedTuple):
-    """A heading, paragraphs that blank lines separate, a table, pictures, and tables to unfold.
+    """One section of a page.
 
-    Each picture is drawn by `draw(ax=...)`.
+    Attributes:
+        title: The heading.
+        text: The paragraphs, separated by blank lines.
+        table: A table to show below the text.
+        pictures: By caption, a function that is called as `draw(ax=...)` and returns the axes.
+        details: By caption, further tables that the reader can unfold.
     """
 
     title: str
@@ -24,35 +29,24 @@ class Section(NamedTuple):
 
 
 def render(title: str, sections: Sequence[Section], size: tuple[float, float] = (6.4, 4.8)) -> str:
-    """The page, with pictures of this size in inches. All text in it is escaped."""
+    """Render the page, with pictures of this size in inches. All text in it is escaped."""
     import jinja2
 
     source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    filled = [
-        {
-            "title": section.title,
-            "paragraphs": filter(None, section.text.split("\n\n")),
-            "details": [(name, table_html(t)) for name, t in (section.details or {}).items()],
-            "table": None if section.table is None else table_html(section.table),
-            "pictures": [
-                (name, _png(name, draw, size)) for name, draw in (section.pictures or {}).items()
-            ],
-        }
-        for section in sections
-    ]
-    return jinja2.Template(source, autoescape=True).render(title=title, sections=filled)
+    template = jinja2.Template(source, autoescape=True)
+    return template.render(title=title, sections=sections, size=size, html=table_html, png=_png)
 
 
 def table_html(table: pd.DataFrame) -> str:
-    """A table with readable numbers and escaped text."""
+    """Format a table as HTML, with rounded numbers and escaped text."""
     if not table.attrs.get("in_users_words"):
         table = _rounded(table).rename(columns=lambda name: name.replace("_", " "))
-    return table.to_html(index=False, border=0, na_rep="", float_format=_figure)
+    return table.to_html(index=False, border=0, na_rep="", float_format=_number)
 
 
 def table_text(table: pd.DataFrame) -> str:
-    """The same for a terminal."""
-    return _rounded(table).to_string(index=False, na_rep="-", float_format=_figure)
+    """Format a table for a terminal, with rounded numbers."""
+    return _rounded(table).to_string(index=False, na_rep="-", float_format=_number)
 
 
 def _rounded(table: pd.DataFrame) -> pd.DataFrame:
@@ -60,7 +54,7 @@ def _rounded(table: pd.DataFrame) -> pd.DataFrame:
     return table.round(digits | {"gap": 4, "peak_mb": 0})
 
 
-def _figure(value: float) -> str:
+def _number(value: float) -> str:
     return f"{round(value, 6) + 0:.5g}"
 
 

@@ -1,17 +1,17 @@
-"""The trade-off between doing well at home and staying close to one policy."""
+"""Sweeps over ε: the trade-off between matching each expert and sharing one policy."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from pycal import plots
 from pycal._utils.frozen import FrozenDict
-from pycal.data import Result
+from pycal.blocks.model import BlockData
+from pycal.data import Problem, Result
 from pycal.engine.solve import solve_for_each
 from pycal.errors import InputError, number
 from pycal.evaluation import evaluate
@@ -33,11 +33,12 @@ _MARKS = {
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sweep:
-    """Solves for several values of ε.
+    """The solutions of one model for several values of ε.
 
     Attributes:
-        results: By ε, in the order given.
-        scores: By ε, each policy's mismatch in each environment.
+        results: The result for each ε, in the order in which they were given.
+        scores: For each ε that has policies, a table of each policy's occupation mismatch in each
+            environment.
     """
 
     results: Mapping[float, Result]
@@ -45,15 +46,21 @@ class Sweep:
 
     @property
     def table(self) -> pd.DataFrame:
-        """One row for each ε."""
-        results = self.results.values()
-        rows = [[getattr(result, name) for name in _FIGURES] for result in results]
-        table = pd.DataFrame(rows, columns=_FIGURES, dtype=float)
-        table["status"] = [result.status for result in results]
-        return table.assign(stopped=[result.stopped for result in results])
+        """A row for each ε, with its objective, bound, gap, cross objective, time and status."""
+        columns = [*_FIGURES, "status", "stopped"]
+        rows = [{name: getattr(each, name) for name in columns} for each in self.results.values()]
+        return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(_FIGURES, float))
 
     def save(self, folder: str | PathLike) -> None:
-        """Write `sweep.csv`, `scores.csv` and `report.html`, over an earlier sweep's alone."""
+        """Write `sweep.csv`, `scores.csv` and `report.html`.
+
+        Args:
+            folder: The folder to write in. An earlier sweep there is replaced.
+
+        Raises:
+            InputError: If the folder cannot be written, if a file of one of these names is not a
+                sweep's, or if this sweep has no policies and the earlier one has.
+        """
         rows = [
             (epsilon, policy, environment, value)
             for epsilon, table in self.scores.items()
@@ -63,16 +70,14 @@ class Sweep:
         check_sweep_folder(folder)
         earlier = current(Path(folder), list(_MARKS), "scores.csv")
         if not rows and earlier.exists() and len(pd.read_csv(earlier, nrows=1)):
-            raise InputError(
-                f"this sweep found no policies, so it does not replace that in {folder}"
-            )
+            raise InputError(f"this sweep found no policies, so it does not replace {folder}")
         with replacing(Path(folder), list(_MARKS)) as scratch:
             write_csv(self.table, scratch / "sweep.csv")
             write_csv(pd.DataFrame(rows, columns=_SCORES), scratch / "scores.csv")
             (scratch / "report.html").write_text(self._report(), encoding="utf-8")
 
     def _report(self) -> str:
-        centres = {e: result.cross_policy for e, result in self.results.items() if e in self.scores}
+        cross = {e: result.cross_policy for e, result in self.results.items() if e in self.scores}
         sections = [
             Section(
                 "The trade-off",
@@ -84,13 +89,14 @@ class Sweep:
             ),
             Section(
                 "Each policy in each environment",
-                "The mismatch with each environment's expert.",
+                "Each cell is a policy's occupation mismatch with that environment's expert.",
                 pictures={f"ε = {e:g}": partial(plots.scores, t) for e, t in self.scores.items()},
             ),
             Section(
                 "The cross policy",
-                "The policy to deploy in a new environment.",
-                pictures={f"ε = {e:g}": partial(plots.policy, t) for e, t in centres.items()},
+                "Every environment's policy stays within ε of this one. For a new environment, use "
+                "the one at ε = 0: at a larger ε it can be a poor policy in its own right.",
+                pictures={f"ε = {e:g}": partial(plots.policy, t) for e, t in cross.items()},
             ),
         ]
         return render(_TITLE, sections)
@@ -103,7 +109,7 @@ class Sweep:
 
 
 def sweep(
-    source: Any,
+    source: Problem | BlockData,
     epsilons: Iterable[float],
     method: Method | str = "auto",
     solver: Solver | str | None = None,
@@ -114,11 +120,34 @@ def sweep(
 ) -> Sweep:
     """Solve one model for several values of ε.
 
-    Each point starts from the policies of the next smaller ε, and inherits the bounds of all larger
-    ones, so neither objectives nor bounds rise with ε. Bounds are not handed on where a model
-    uses `model.epsilon` in constraints of its own. Ctrl-C returns the points reached so far.
+    Each solve starts from the policies of the next smaller ε, and inherits the bounds of all larger
+    ones, so neither objectives nor bounds rise with ε. Bounds are not inherited if a model uses
+    `model.epsilon` in constraints of its own. Ctrl-C returns the results found so far.
 
-    The arguments are those of `solve`; `time_limit` holds for each point.
+    Args:
+        source: A `Problem`, or a model from `build_model` with any extensions. It is not changed.
+        epsilons: The values of ε, in any order.
+        method: A method's name, or an object from `pycal.methods` that carries its own settings.
+        solver: The solver of the method's main problem, as a name or an object. By default the
+            method chooses.
+        time_limit: The most seconds for each solve. By default there is no limit.
+        gap: The relative gap within which a result counts as optimal.
+        progress: Whether to show a progress bar on a terminal.
+
+    Returns:
+        The result for each ε, and each policy's score in each environment.
+
+    Raises:
+        InputError: If an argument is invalid, or the method or the solver cannot take this model.
+
+    Examples:
+        >>> import pycal
+        >>> problem = pycal.instances.replacement(levels=4)
+        >>> found = pycal.sweep(problem, [0, 1], "first-order")
+        >>> found.results[0].objective > 1  # one policy cannot match all three experts
+        True
+        >>> found.results[1].objective < 1e-6  # each policy is free to copy its expert
+        True
     """
     epsilons = checked_epsilons(epsilons)
     problem, solved = solve_for_each(source, epsilons, method, solver, time_limit, gap, progress)
@@ -128,12 +157,12 @@ def sweep(
 
 
 def check_sweep_folder(folder: str | PathLike) -> None:
-    """Refuse a folder in which saving would fail, or replace anything but an earlier sweep."""
+    """Raise InputError if saving there would fail, or replace anything but an earlier sweep."""
     check_own(Path(folder), _MARKS, "a sweep")
 
 
-def checked_epsilons(epsilons: Any) -> list[float]:
-    """At least one value of ε, each once."""
+def checked_epsilons(epsilons: Iterable[float] | float) -> list[float]:
+    """Return the values of ε without repeats, after checking that there is at least one."""
     given = epsilons if isinstance(epsilons, Iterable) else [epsilons]
     values = list(dict.fromkeys(number("epsilon", each) for each in given))
     if not values:

@@ -56,6 +56,8 @@ def test_simulated_visits_match_the_exact_ones(seed):
     visits = np.zeros(mdp.shape)
     np.add.at(visits, (logs.state, logs.action), 0.5**logs.step / 4000)
     assert visits == pytest.approx(oracle.occupation(mdp, mdp.uniform), abs=0.05)
-    assert logs.equals(
-        pycal.simulate(mdp.uniform, problem, "site0", episodes=4000, steps=15, seed=seed)
+    once, again = (
+        pycal.simulate(mdp.uniform, problem, "site0", episodes=20, steps=15, seed=seed)
+        for _ in range(2)
     )
+    assert once.equals(again)

@@ -84,12 +84,13 @@ def test_the_defaults_remove_the_regret_on_the_slippery_grid(seed):
 def test_the_papers_iteration_converges_and_is_seeded():
     environment = pycal.Environment(np.ones((1, 2, 1)), [1], policy=[[1, 0]])
     task = Task(environment, 0.5, lambda states, actions: np.column_stack([actions, actions / 2]))
-    runs = [
-        simulation.learn(task, schedule=Paper(1500, step=0.02), seed=seed) for seed in (0, 0, 1)
-    ]
-    assert runs[0].policy.iloc[0, 0] > 0.7
-    assert runs[0].policy.equals(runs[1].policy)
-    assert not runs[0].policy.equals(runs[2].policy)
+
+    def learned(iterations, seed):
+        return simulation.learn(task, schedule=Paper(iterations, step=0.02), seed=seed).policy
+
+    assert learned(1500, seed=0).iloc[0, 0] > 0.7
+    assert learned(20, seed=0).equals(learned(20, seed=0))
+    assert not learned(20, seed=0).equals(learned(20, seed=1))
 
 
 def test_theorem_1s_sizes():

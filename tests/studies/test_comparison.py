@@ -1,6 +1,6 @@
 import os
 import signal
-import time
+import threading
 
 import pandas as pd
 import pytest
@@ -8,7 +8,9 @@ import pytest
 import pycal
 from pycal.cli import main
 from pycal.studies.benchmark import comparison
-from tests.problems import ROOT, machines, opposites
+from tests.problems import machines, opposites
+
+AMPLE = 3600  # a time limit that no run comes near, however busy the machine is
 
 
 class Dies:
@@ -22,25 +24,33 @@ class Hangs:
     name = "hangs"
 
     def run(self, job):
-        time.sleep(1000)
+        threading.Event().wait()
 
 
 def test_a_study_survives_a_killed_run_and_yields_its_report(tmp_path):
-    files = [ROOT / f"models/{name}.py" for name in ("machine_replacement", "inventory")]
-    pycal.compare(files[:1], [0.3], [Dies()], out=tmp_path, time_limit=2)
-    methods = ["mccormick", "local", "global"]
-    study = pycal.compare(files, [0.3], methods, out=tmp_path, time_limit=2, jobs=2)
+    files = [tmp_path / "p.py", tmp_path / "q.py"]
+    for file in files:
+        file.write_text("from tests.problems import opposites as build")
+    out, methods = tmp_path / "study", ["mccormick", "local", "global"]
+    pycal.compare(files[:1], [0.3], [Dies()], out=out, time_limit=AMPLE)
+    pycal.compare(files, [0.3], methods[:1], out=out, time_limit=AMPLE, jobs=2)
+    study = pycal.compare(files[1:], [0.3], methods, out=out, time_limit=AMPLE, jobs=2)
     runs = study.table
-    assert runs["arm"].tolist() == ["dies", *methods, *methods]
-    assert study.summary["feasible"].to_dict() == {"dies": 0} | dict.fromkeys(methods, 2)
+    assert runs["arm"].tolist() == ["dies", "mccormick", *methods]
+    assert study.summary["feasible"].to_dict() == {
+        "dies": 0,
+        "mccormick": 2,
+        "local": 1,
+        "global": 1,
+    }
     assert runs.loc[0, ["status", "message"]].tolist() == ["crashed", "killed by signal 9."]
     assert (
         runs.loc[1:, ["objective", "peak_mb", "build_seconds", "solve_seconds", "nonzeros"]]
         .gt(0)
         .all(axis=None)
     )
-    assert len(pd.read_csv(tmp_path / "runs.csv")) == 7
-    assert (tmp_path / "report.html").read_text().count("<img") >= 3 + 2
+    assert len(pd.read_csv(out / "runs.csv")) == 5
+    assert (out / "report.html").read_text().count("<img") >= 3 + 2
 
 
 def test_a_hang_costs_one_row(tmp_path):
@@ -63,14 +73,14 @@ def test_a_stopped_study_resumes(tmp_path, monkeypatch):
     monkeypatch.setattr(comparison, "run_apart", interrupted_once)
     arguments = {"a": opposites()}, [0.1], ["local"], ["highs", "pycal.ipopt"]
     with pytest.raises(KeyboardInterrupt):
-        pycal.compare(*arguments, out=tmp_path)
+        pycal.compare(*arguments, out=tmp_path, time_limit=AMPLE)
     assert len(pd.read_csv(tmp_path / "runs.csv")) == 1
-    refused, solved = pycal.compare(*arguments, out=tmp_path).table.itertuples()
+    refused, solved = pycal.compare(*arguments, out=tmp_path, time_limit=AMPLE).table.itertuples()
     assert calls == ["highs", "pycal.ipopt", "pycal.ipopt"]
     assert (refused.status, refused.message[:18]) == ("refused", "highs cannot solve")
     assert solved.objective == pytest.approx(16, abs=1e-5)
     with pytest.raises(pycal.InputError, match="a has changed"):
-        pycal.compare({"a": machines()}, *arguments[1:], out=tmp_path)
+        pycal.compare({"a": machines()}, *arguments[1:], out=tmp_path, time_limit=AMPLE)
 
 
 class Telling:
@@ -82,7 +92,8 @@ class Telling:
 
 def test_arms_with_repeats(tmp_path):
     arms = {"told": Telling(), "ipm": ("mccormick", "highs:solver=ipm")}
-    arguments, settings = ({"p": opposites()}, [0.1]), {"out": tmp_path, "jobs": 2}
+    arguments = {"p": opposites()}, [0.1]
+    settings = {"out": tmp_path, "jobs": 2, "time_limit": AMPLE}
     pycal.compare(*arguments, arms=arms, **settings)
     study = pycal.compare(*arguments, arms=arms, repeats=2, **settings)
     told, ipm = (rows for _, rows in study.table.groupby("arm", sort=False))

@@ -62,11 +62,28 @@ def test_an_arm_that_only_bounds_shows_in_the_bounds_profile_alone(runs):
     assert curves(plots.bounds)["bound"] == [[0, 0], [25, 0.5], [75, 0.5], [100, 0.5]]
 
 
-def test_labels_stay_text_in_latex(runs, tmp_path):
-    labels = [r"[a_1] & 5% \input{x} ~^#$", "<ε|é>\n", "*"]
-    text = as_latex(summarise(runs).set_axis(labels), "A #1 processor.")
-    assert r"{[a\_1] \& 5\% \textbackslash{}input\{x\} " in text
-    if shutil.which("pdflatex"):
-        (tmp_path / "summary.tex").write_text(text, encoding="utf-8")
-        command = ["pdflatex", "-halt-on-error", "-interaction=batchmode", "summary.tex"]
-        assert subprocess.run(command, cwd=tmp_path, check=False).returncode == 0
+ESCAPED = {
+    r"[a_1] & 5% \input{x} ~^#$": r"[a\_1] \& 5\% \textbackslash{}input\{x\} "
+    r"\textasciitilde{}\textasciicircum{}\#\$",
+    "<ε|é>\n": r"\textless{}$\varepsilon$\textbar{}é\textgreater{}(U+000A)",
+    "*--日": "*-{}-(U+65E5)",
+}
+
+
+@pytest.fixture
+def latex(runs):
+    return as_latex(summarise(runs).set_axis(list(ESCAPED)), "A #1 processor.")
+
+
+def test_labels_stay_text_in_latex(latex):
+    """The braces stop a leading [ or * from being read as an option of the line break before."""
+    for escaped in ESCAPED.values():
+        assert f"\n{{{escaped}}} & {{2}} & " in latex
+    assert r"A \#1 processor." in latex
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def test_the_summary_compiles(latex, tmp_path):
+    (tmp_path / "summary.tex").write_text(latex, encoding="utf-8")
+    command = ["pdflatex", "-halt-on-error", "-interaction=batchmode", "summary.tex"]
+    assert subprocess.run(command, cwd=tmp_path, check=False).returncode == 0

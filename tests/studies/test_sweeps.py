@@ -9,16 +9,24 @@ from tests import oracle
 from tests.problems import machines, opposites
 
 
-@pytest.mark.parametrize(("method", "models"), [("auto", 2), ("mccormick", 5), ("first-order", 0)])
-@pytest.mark.parametrize("extended", [False, True])
+@pytest.mark.parametrize(
+    ("method", "extended", "models"),
+    [
+        ("auto", False, 2),
+        ("auto", True, 0),
+        ("mccormick", False, 5),
+        ("mccormick", True, 0),
+        ("first-order", False, 0),
+    ],
+)
 def test_a_sweep_never_rises_and_keeps_its_models(monkeypatch, method, models, extended):
     """`auto` needs the exact and the lifted model once. `mccormick` transforms one for each ε."""
     built, build = [], instance.build_model
     monkeypatch.setattr(instance, "build_model", lambda p: built.append(p) or build(p))
-    source = build(machines()) if extended and method != "first-order" else machines()
+    source = build(machines()) if extended else machines()
     sweep = pycal.sweep(source, [0.4, 0, 1, 0.1, 0.11], method)
     table = sweep.table.sort_values("epsilon")
-    assert len(built) == (0 if extended else models)
+    assert len(built) == models
     assert list(sweep.results) == [0.4, 0, 1, 0.1, 0.11]
     assert table["objective"].is_monotonic_decreasing
     assert table["lower_bound"].is_monotonic_decreasing

@@ -1,10 +1,13 @@
 import numpy as np
+import pandas as pd
 import pyomo.environ as pyo
 import pytest
 import scipy.stats
 
 import pycal
-from pycal.studies.validation import folds
+from pycal.studies.validation import folds, verdicts
+from pycal.studies.validation.cross_validation import best_epsilon
+from pycal.studies.validation.learner import PoliciesOnly
 from tests.problems import machines, opposites
 
 
@@ -34,6 +37,30 @@ def test_like_experts_are_pooled_and_unlike_ones_are_not(alone):
     assert choice.baselines.loc["own cloning", "difference"] == pytest.approx(0, abs=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("mismatch", "log_loss", "expected"),
+    [
+        ([5, 5.9, 9], [0.3, 0.2, 0.1], 0.1),  # 1 has the least log-loss, but too much mismatch
+        ([5, 6.1, 5.5], [0.3, 0.1, 0.2], 1),
+        ([9, 5.5, 5], [0.1, 0.2, 0.2 - 1e-8], 0.1),  # a tie goes to the smaller ε
+    ],
+)
+def test_the_least_log_loss_wins_within_a_standard_error(mismatch, log_loss, expected):
+    table = pd.DataFrame({"mismatch": mismatch, "log_loss": log_loss}, [0, 0.1, 1])
+    assert best_epsilon(table.assign(standard_error=1.0), unit=1.0) == expected
+
+
+def test_a_verdict_gives_both_measures():
+    ends = ["log_loss_low", "log_loss_high", "low", "high"]
+    baselines = pd.DataFrame([[-2, -1, 1, 2], [1, 2, -1, 1]], ["a", "b"], ends)
+    baselines[["mismatch", "difference", "log_loss", "log_loss_difference"]] = 0.0
+    assert verdicts.verdict(baselines) == (
+        "In held-out log-loss, pycal beats a; it does not beat b, and is worse. In held-out "
+        "occupation mismatch, pycal does not beat a, and is worse; it does not beat b clearly."
+    )
+    assert verdicts.better_baselines(baselines) == ["b"]
+
+
 def test_the_baselines_by_hand():
     """Each expert takes action 1 in this share of its steps. A mismatch is 20 |p − q|."""
     shares = np.array([0.1, 0.2, 0.6, 1])
@@ -43,7 +70,7 @@ def test_the_baselines_by_hand():
     }
     problem = pycal.Problem(environments, 0.9, estimator="frequencies")
     choice = pycal.choose_epsilon(problem, [0], "new")
-    others = [np.delete(shares, place) for place in range(4)]
+    others = [np.delete(shares, index) for index in range(4)]
     pooled, ours = (20 * np.abs(shares - f(others, axis=1)) for f in (np.mean, np.median))
     interval = scipy.stats.ttest_rel(ours, pooled).confidence_interval()
     assert choice.baselines.loc["pooled cloning"].iloc[:4].tolist() == pytest.approx(
@@ -77,9 +104,9 @@ def at_most_a_fifth(model):
     model.rule = pyo.Constraint(expr=model.cross_policy[0, 1] <= 0.2)
 
 
-def test_the_users_rows_hold_in_every_fold_and_sample():
+def test_the_users_constraints_hold_in_every_fold_and_sample():
     problem = coins([0.9, 0.9], 4, 50)
-    choice = pycal.choose_epsilon(problem, [0], folds=2, extend=at_most_a_fifth, time_limit=10)
+    choice = pycal.choose_epsilon(problem, [0], folds=2, extend=at_most_a_fifth, time_limit=3600)
     assert choice.table["mismatch"][0] == pytest.approx(14, abs=1)
     assert "does not beat pooled cloning" in choice.verdict
     spread = pycal.bootstrap(problem, 0, samples=3, extend=at_most_a_fifth)
@@ -88,7 +115,7 @@ def test_the_users_rows_hold_in_every_fold_and_sample():
 
 def test_a_bootstrap_has_the_width_that_theory_gives():
     problem = coins([0.5], 100, 4)
-    spread = pycal.bootstrap(problem, epsilon=1, samples=100)
+    spread = pycal.bootstrap(problem, epsilon=1, samples=100, method=PoliciesOnly())
     width = (spread.high - spread.low).loc[0, 1]
     assert width == pytest.approx(2 * 1.96 * np.sqrt(0.25 / 400), rel=0.3)
     logged = problem.first.expert[0, 1] / 10

@@ -1,4 +1,4 @@
-"""The ways of solving that a study compares."""
+"""The arms of a solver study. An arm is a method together with a solver."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import is_dataclass
@@ -9,13 +9,17 @@ from typing import Any, NamedTuple
 from pycal.engine.method import describe, find_method
 from pycal.errors import InputError
 from pycal.methods import FirstOrder, Method, Relaxation
+from pycal.solvers import Solver
 from pycal.solvers.external import check_solver_name, find_solver
 from pycal.solvers.trial import try_out
 from pycal.transformations import transformation
 
+ArmSpec = Method | str | tuple[Method | str, Solver | str | None]
+"""An arm as the user gives it: a method, or a pair of a method and a solver."""
+
 
 class Arm(NamedTuple):
-    """A method with its solver, and what the two are called in a table."""
+    """A method and its solver, with the names that they have in tables."""
 
     method: Method
     solver: Any
@@ -24,20 +28,19 @@ class Arm(NamedTuple):
 
     @property
     def settings(self) -> str:
-        """The plain attributes of a method that is no dataclass, which its name does not show."""
+        """The simple attributes of a method that is not a dataclass, as its name omits them."""
         own = {} if is_dataclass(self.method) else getattr(self.method, "__dict__", {})
-        return ", ".join(
-            f"{k}={v!r}" for k, v in own.items() if isinstance(v, str | Number | tuple)
-        )
+        simple = {name: v for name, v in own.items() if isinstance(v, str | Number | tuple)}
+        return ", ".join(f"{name}={value!r}" for name, value in simple.items())
 
 
 def arm_name(method: str, solver: str) -> str:
-    """For an arm that the user did not name."""
+    """Make a name for an arm that the user did not name."""
     return method if solver == "default" else f"{method}/{solver}"
 
 
 def checked_arms(arms: Any, methods: Any, solvers: Any) -> dict[str, Arm]:
-    """Those that are listed, or else each method with each solver, by name."""
+    """Return the arms by name: those that were given, or else each method with each solver."""
     if (arms is None) == (methods is None) or (arms is not None and solvers is not None):
         raise InputError("a study needs either arms, or methods with any solvers")
     if arms is None:
@@ -55,16 +58,17 @@ def checked_arms(arms: Any, methods: Any, solvers: Any) -> dict[str, Arm]:
 
 
 def listed(given: Any) -> list[Any]:
-    """Several things, or one alone."""
+    """Return the items of an iterable as a list, or a list of one string or other object."""
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 def _arm(given: Any, needed: bool = True) -> Arm:
-    """A solver that is not `needed` may be missing. Its runs are then rows that say so."""
+    """Check one arm. Unless it is `needed`, its solver may be missing, and its runs will say so."""
     pair = given if isinstance(given, tuple | list) else (given, None)
     if len(pair) != 2:
         raise InputError(f"an arm is a method, or a pair of a method and a solver; got {given!r}")
-    method, solver, solver_name = find_method(pair[0]), pair[1], check_solver_name(pair[1])
+    method, solver = find_method(pair[0]), pair[1]
+    solver_name = check_solver_name(solver)
     if isinstance(method, Relaxation):
         transformation(method.transformation)
     if needed and isinstance(method, FirstOrder):

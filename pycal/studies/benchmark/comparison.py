@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 from os import PathLike
@@ -13,6 +12,7 @@ from typing import Any
 import pandas as pd
 
 from pycal._utils.progress import progress_bar
+from pycal.blocks.model import BlockData
 from pycal.data import Problem, Result
 from pycal.errors import InputError, count, number
 from pycal.files.atomic import replacing
@@ -20,7 +20,9 @@ from pycal.files.result_folder import read_result
 from pycal.files.source import read_source
 from pycal.files.spreadsheets import write_csv
 from pycal.instances import suite
-from pycal.studies.benchmark.arms import checked_arms, listed
+from pycal.methods import Method
+from pycal.solvers import Solver
+from pycal.studies.benchmark.arms import ArmSpec, checked_arms, listed
 from pycal.studies.benchmark.latex import as_latex
 from pycal.studies.benchmark.measures import CASE, measures, summarise
 from pycal.studies.benchmark.page import page
@@ -30,19 +32,20 @@ from pycal.studies.html import table_html, table_text
 from pycal.studies.sweeps import checked_epsilons
 
 _SUITE = "suite:"
-_MOST_LISTED = 24  # runs, when a study is printed
+_MOST_LISTED = 24  # a study with more runs than this prints only its summary
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
-    """The runs of a study.
+    """The runs of a solver study, as `compare` returns them.
 
     Attributes:
-        table: One row for each run, as in `runs.csv`. Besides a result's own, `status` can be
-            `refused`, `crashed` or `hung`, and `message` then says why.
-        folder: Where it is saved. The column `result` names each run's result folder in there.
-        summary: One row for each arm, by its name, as in `summary.csv`.
-        measures: `table`, with each run's integrals, and its times to a good objective and a proof.
+        table: A row for each run, as in `runs.csv`. Besides the statuses of a result, `status` can
+            be `refused`, `crashed` or `hung`, and `message` then says why.
+        folder: The study's folder. The column `result` names each run's result folder inside it.
+        summary: A row for each arm, indexed by its name, as in `summary.csv`.
+        measures: `table` with more columns: each run's primal and primal-dual integrals, and its
+            times to a good objective and to a proof.
     """
 
     table: pd.DataFrame
@@ -58,9 +61,8 @@ class Study:
         return self.table.query("message != ''")[["problem", "arm", "message"]].drop_duplicates()
 
     def __repr__(self) -> str:
-        notes = "\n".join(
-            f"{r.problem}, {r.arm}: {r.message}" for r in self._failures().itertuples()
-        )
+        failures = self._failures().itertuples()
+        notes = "\n".join(f"{run.problem}, {run.arm}: {run.message}" for run in failures)
         return "\n\n".join(filter(None, [*map(table_text, self._brief()), notes]))
 
     def _repr_html_(self) -> str:
@@ -68,54 +70,66 @@ class Study:
 
 
 def compare(
-    sources: Any,
+    sources: Iterable[str | PathLike] | Mapping[str, str | PathLike | Problem | BlockData],
     epsilons: Iterable[float],
-    methods: Iterable[Any] | None = None,
-    solvers: Iterable[Any] | None = None,
+    methods: Iterable[Method | str] | None = None,
+    solvers: Iterable[Solver | str] | None = None,
     *,
     out: str | PathLike,
-    arms: Any = None,
+    arms: Mapping[str, ArmSpec] | Iterable[ArmSpec] | None = None,
     repeats: int = 1,
     jobs: int = 1,
     time_limit: float = 60,
     grace: float = 60,
     progress: bool = False,
 ) -> Study:
-    """Run each arm on each problem and ε, in a process with one thread, and write the reports.
+    """Compare methods and solvers: run each arm on each problem and ε, and write the reports.
 
-    Rows are saved as they finish. Called again with the same `out`, it runs only what is missing.
+    An arm is a method, or a method with a solver. Each run has a process of its own with one
+    thread, and is saved as it finishes. Calling this again with the same `out` runs only what is
+    missing.
 
     Args:
-        sources: Paths of problem folders or Python files, or `"suite:small"`; or a mapping from
-            names to paths, problems or models.
+        sources: Paths of problem folders or Python files, or names such as `"suite:small"`; or a
+            mapping from names to paths, problems or models.
         epsilons: The values of ε.
-        methods: In place of `arms`: names or objects, each of which is run with each of `solvers`.
-        solvers: Names or objects; by default each method's own.
+        methods: Names or objects, each of which is run with each of `solvers`. Give either these or
+            `arms`.
+        solvers: Names or objects. By default each method chooses its solver.
         out: The study's folder.
-        arms: A method, or a pair of a method and a solver, for each name; or a list of those.
-        repeats: How often to run each. The solvers' seeds are 0, 1, 2 and so on.
+        arms: A mapping from names to arms, or a list of arms. Each is a method, or a pair of a
+            method and a solver.
+        repeats: How many times to repeat each run. The solvers' seeds are 0, 1, 2 and so on.
         jobs: How many runs go on at once.
-        time_limit: Seconds for each run.
-        grace: How many seconds past its time limit a run counts as hung, and is ended.
-        progress: Whether to show a bar on a terminal.
+        time_limit: The most seconds for each run.
+        grace: How many seconds a run may last past its time limit before it is ended as hung.
+        progress: Whether to show a progress bar on a terminal.
+
+    Returns:
+        All the runs in the folder, and their summary. A run that fails is a row that says why.
+
+    Raises:
+        InputError: Before any run, if an argument is invalid, a source cannot be read, or `out` is
+            in use or holds a study whose problems, arms or time limit differ.
     """
-    folder, arms, jobs = Path(out), checked_arms(arms, methods, solvers), count("jobs", jobs)
+    folder, jobs = Path(out), count("jobs", jobs)
+    named_arms = checked_arms(arms, methods, solvers)
     time_limit, grace = number("time_limit", time_limit), number("grace", grace)
-    ways = checked_epsilons(epsilons), arms, range(count("repeats", repeats))
+    ways = checked_epsilons(epsilons), named_arms, range(count("repeats", repeats))
     named = named_sources(sources)
     if not (keys := list(product(named, *ways))):
         raise InputError("a study needs at least one problem and one arm")
     loaded = {name: read_source(s) if isinstance(s, Path) else s for name, s in named.items()}
     files = {name: s for name, s in named.items() if isinstance(s, Path) and s.is_file()}
-    # A run reads its own source, unless that would fit the experts again.
-    named |= {
-        n: s for n, s in loaded.items() if isinstance(s, Problem) and s.shared_cost is not None
-    }
-    with open_record(folder, loaded, files, time_limit, arms) as record:
+    # Each run reads its source itself, unless reading it would estimate the experts again.
+    for name, source in loaded.items():
+        if isinstance(source, Problem) and source.shared_cost is not None:
+            named[name] = source
+    with open_record(folder, loaded, files, time_limit, named_arms) as record:
         runs = {}
         for key in record.missing(keys):
             problem, epsilon, arm, repeat = key
-            way = arms[arm].method, arms[arm].solver, time_limit, repeat
+            way = named_arms[arm].method, named_arms[arm].solver, time_limit, repeat
             runs[key] = Run(named[problem], epsilon, *way, folder / record.reserve(key))
         _run_all(runs, record, jobs, time_limit + grace, progress)
         record.save()  # this finishes a save that was killed
@@ -123,13 +137,13 @@ def compare(
 
 
 def _run_all(runs: dict, record: Record, jobs: int, patience: float, progress: bool) -> None:
+    """Run `jobs` runs at a time, and record each. A run is ended after `patience` seconds."""
     abandoned = Event()
     with ThreadPoolExecutor(jobs) as pool:
         keys = {pool.submit(run_apart, run, patience, abandoned): key for key, run in runs.items()}
+        finished = progress_bar(progress, "runs", iterable=as_completed(keys), total=len(keys))
         try:
-            for done in progress_bar(
-                progress, "runs", iterable=as_completed(keys), total=len(keys)
-            ):
+            for done in finished:
                 record.add(keys[done], done.result())
         finally:
             abandoned.set()
@@ -137,6 +151,7 @@ def _run_all(runs: dict, record: Record, jobs: int, patience: float, progress: b
 
 
 def _report(record: Record) -> Study:
+    """Write the study's summary and its page, and return the study."""
     runs, folder = record.table, record.folder
     results = [_result(folder, name) for name in runs["result"]]
     histories = [(each.milestones, each.resolution) if each else None for each in results]
@@ -149,7 +164,7 @@ def _report(record: Record) -> Study:
         f"Processor: {processors}. Versions: {versions}."
     )
     if runs.groupby(CASE)["arm"].nunique().min() < len(summary):
-        setting += " Not every arm was run on every problem and epsilon, so they do not compare."
+        setting += " Not every arm was run on every problem and epsilon, so totals do not compare."
     with replacing(folder, REPORTS) as scratch:
         write_csv(summary.reset_index(), scratch / "summary.csv")
         (scratch / "summary.tex").write_text(as_latex(summary, setting), encoding="utf-8")
@@ -159,13 +174,14 @@ def _report(record: Record) -> Study:
 
 
 def _result(folder: Path, name: str) -> Result | None:
-    with suppress(InputError):  # the user may have cleared it away
+    try:
         return read_result(folder / name) if name else None
-    return None
+    except InputError:  # the user may have deleted the folder
+        return None
 
 
 def named_sources(sources: Any) -> dict[str, Any]:
-    """Paths are named by their last part, unless two would then have the same name."""
+    """Return the sources by name. A path is named by its last part, unless two would clash."""
     if not isinstance(sources, Mapping):
         given, suites = listed(sources), dict[str, Problem]()
         if not all(isinstance(path, str | PathLike) for path in given):

@@ -1,5 +1,7 @@
 """A study's summary as a LaTeX document, whose table can be copied into a paper."""
 
+import re
+
 import pandas as pd
 
 FIRST_LINE = "% pycal: the summary of a solver study"
@@ -10,14 +12,16 @@ _COLUMNS = {
     "primal_integral": ("PI", "{:.2f}"),
     "primal_dual_integral": ("PDI", "{:.2f}"),
 }
-_NAMED = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum"}
-_NAMED |= {"<": "less", ">": "greater", "|": "bar"}
-_GREEK = {"ε": r"\varepsilon", "γ": r"\gamma", "λ": r"\lambda", "μ": r"\mu", "π": r"\pi"}
+_ESCAPES = {character: "\\" + character for character in "&%$#_{}"}
+_ESCAPES |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_ESCAPES |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+_ESCAPES |= {"ε": r"$\varepsilon$", "γ": r"$\gamma$", "λ": r"$\lambda$"}
+_ESCAPES |= {"μ": r"$\mu$", "π": r"$\pi$"}
 _ACCENTED = "ÀÁÂÃÄÅÆÇÈÉÊËÌÍÎÏÑÒÓÔÕÖØÙÚÛÜÝßàáâãäåæçèéêëìíîïñòóôõöøùúûüýÿ"
 
 
 def as_latex(summary: pd.DataFrame, setting: str) -> str:
-    """It needs no package. `setting` says what the study ran on."""
+    """Return a LaTeX document that needs no package. `setting` says what the study ran on."""
     rows = [["Arm", *(title for title, _ in _COLUMNS.values())]]
     for arm in summary.itertuples():
         figures = [(getattr(arm, name), form) for name, (_, form) in _COLUMNS.items()]
@@ -35,16 +39,10 @@ def as_latex(summary: pd.DataFrame, setting: str) -> str:
 
 
 def _escaped(text: str) -> str:
-    """pandas' own escaping leaves characters that stop pdflatex. Those become their code points."""
+    """Escape text for LaTeX, writing a character that pdflatex lacks as its code point.
 
-    def spelt(character: str) -> str:
-        if character in _NAMED:
-            return rf"\text{_NAMED[character]}{{}}"
-        if character in _GREEK:
-            return f"${_GREEK[character]}$"
-        if character in "&%$#_{}":
-            return "\\" + character
-        known = " " <= character <= "~" or character in _ACCENTED
-        return character if known else f"(U+{ord(character):04X})"
-
-    return "".join(map(spelt, text)).replace("--", "-{}-")
+    The escaping in pandas is not enough, because it leaves such characters in.
+    """
+    text = "".join(_ESCAPES.get(character, character) for character in text)
+    text = re.sub(f"[^ -~{_ACCENTED}]", lambda found: f"(U+{ord(found[0]):04X})", text)
+    return text.replace("--", "-{}-")

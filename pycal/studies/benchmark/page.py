@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import compress
 
 import pandas as pd
 
@@ -16,7 +15,7 @@ from pycal.studies.html import Section, render
 def page(
     runs: pd.DataFrame, summary: pd.DataFrame, results: Sequence[Result | None], setting: str
 ) -> str:
-    """From the runs with their `measures`, and each one's result where it has one."""
+    """Render the page from the table of `measures` and each run's result, if it has one."""
     key = [*CASE, "arm", *["repeat"] * bool(runs["repeat"].any())]
     failed, profiles, curves = runs["message"] != "", {}, {}
     if runs["good_seconds"].notna().any():
@@ -29,7 +28,7 @@ def page(
         profiles["Memory for a good objective"] = partial(plots.profiles, runs, "peak_mb")
     for (problem, epsilon), rows in runs[runs["gap"].notna()].groupby(CASE, sort=False):
         firsts = rows.drop_duplicates("arm")["arm"]
-        shown = {arm: result for place, arm in firsts.items() if (result := results[place])}
+        shown = {arm: result for row, arm in firsts.items() if (result := results[row])}
         curves[f"{problem}, ε = {epsilon:g}"] = partial(plots.gap, shown, order=summary.index)
 
     arms = runs[["arm", "method", "solver"]].drop_duplicates()
@@ -44,16 +43,16 @@ def page(
             details={"The arms": arms},
         ),
         Section(
-            "Profiles",
+            "Performance profiles",
             "A higher curve is better. An arm that never reaches a goal is not in that picture.",
             pictures=profiles,
         ),
-        Section("Gap over time", "For each arm's first run with a gap.", pictures=curves),
+        Section("Gap over time", "Each curve is an arm's first run with a gap.", pictures=curves),
         Section("Runs", "", runs[[*key, "status", "stopped", *SCORES, COSTS[0], COSTS[-1]]]),
         Section(
             "Runs without a result",
-            "These could not work, crashed or hung.",
+            "These runs were refused, crashed or hung.",
             runs.loc[failed, [*key, "status", "message"]],
         ),
     ]
-    return render(TITLE, list(compress(sections, (True, profiles, curves, True, failed.any()))))
+    return render(TITLE, [s for s in sections if (s.pictures if s.table is None else len(s.table))])

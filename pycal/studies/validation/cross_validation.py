@@ -1,23 +1,22 @@
 """Choosing ε by cross-validation, beside behaviour cloning on the same folds."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
 from pycal._utils.progress import progress_bar
-from pycal.blocks import build_model
+from pycal.blocks.model import BlockData
 from pycal.data import Problem, Result
-from pycal.engine.solve import solve_for_each
-from pycal.errors import InputError, count, unknown
+from pycal.errors import InputError, count, one_of
 from pycal.evaluation.transfer import fit_policy
 from pycal.mdp.dynamics import shares
 from pycal.methods import Method
 from pycal.studies.html import table_html, table_text
 from pycal.studies.sweeps import checked_epsilons
+from pycal.studies.validation import verdicts
 from pycal.studies.validation.folds import (
     Fold,
     by_environment,
@@ -25,57 +24,35 @@ from pycal.studies.validation.folds import (
     counts_of,
     pooled_cloning,
 )
+from pycal.studies.validation.learner import Learner, PoliciesOnly
 
-LEAST_CHANCE = 1e-4
-"""In a log-loss, a decision counts as at least so probable."""
+EPSILONS = (0, 0.02, 0.1, 0.3, 1)
+"""The values of ε that are tried unless the user gives others."""
 
-_MEASURES = ["mismatch", "log_loss"]
+LEAST_PROBABILITY = 1e-4
+"""The log-loss counts a decision as at least this probable, so that it is always finite."""
+
+POOLED = "pooled cloning"
+
+_TIE = 1e-6  # scores this close count as equal, so that a solver's rounding never decides
+_MEASURES = list(verdicts.PREFIXES)
 _SPLITTERS = {"home": by_episode, "new": by_environment}
-_CLONING = POOLED, _OWN = "pooled cloning", "own cloning"
-
-
-class Learner(NamedTuple):
-    """How each fold's or sample's problem is solved. See `choose_epsilon`."""
-
-    method: Method | str | None
-    extend: Callable[[Any], Any] | None
-    time_limit: float | None
-
-    def solve(self, problem: Problem, epsilons: Sequence[float]) -> dict[float, Result]:
-        """A result with policies for each ε."""
-        source: Any = problem
-        if self.extend is not None:
-            source = build_model(problem.replace(epsilon=epsilons[0]))
-            try:
-                self.extend(source)
-            except KeyError as error:
-                raise InputError(
-                    f"extend needs what this part of the logs lacks: {error}. Go by the model's "
-                    "own environments and pairs"
-                ) from error
-        method = self.method or ("first-order" if self.extend is None else "auto")
-        _, results = solve_for_each(source, epsilons, method, None, self.time_limit, 1e-4, False)
-        for result in results.values():
-            if result.stopped == "interrupted":
-                raise KeyboardInterrupt
-            if result.cross_policy is None:
-                where = f"at epsilon {result.epsilon:g} ({result.status}, {result.stopped})"
-                raise InputError(f"{result.method} found no policies {where}")
-        return results
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Choice:
-    """The ε with the least held-out mismatch; of equals, the smallest.
+    """The ε that `choose_epsilon` chose, with the held-out scores that it was chosen by.
 
     Attributes:
-        epsilon: That value.
-        table: For each ε, the mean mismatch over the folds, its standard error, and the log-loss
-            of a held-out decision. Environments count by their weights.
-        scores: The same for each ε, fold and environment.
-        baselines: For each kind of cloning its `mismatch`, the chosen ε's `difference` from that,
-            which is good if negative, and its paired 95% interval from `low` to `high`. The
-            columns that begin with `log_loss` are the same for that measure.
+        epsilon: The chosen value.
+        table: A row for each ε, with the mean occupation `mismatch` over the folds, its
+            `standard_error`, and the mean `log_loss` of a held-out decision. Environments count by
+            their weights.
+        scores: The mismatch and the log-loss for each ε, fold and held-out environment.
+        baselines: A row for each kind of behaviour cloning. `mismatch` is the baseline's score,
+            `difference` is the chosen ε's score less that, so negative is good, and `low` and
+            `high` are the ends of a paired 95% interval for the difference. The columns that begin
+            with `log_loss` hold the same four figures for the log-loss.
     """
 
     epsilon: float
@@ -85,131 +62,156 @@ class Choice:
 
     @property
     def verdict(self) -> str:
-        """Whether pycal beats each baseline, in a sentence."""
-
-        def words(low: float, high: float) -> str:
-            if high < -1e-9:
-                return "beats {}"
-            return "does not beat {}, and is worse" if low > 1e-9 else "does not beat {} clearly"
-
-        rows = self.baselines.itertuples()
-        parts = (words(row.low, row.high).format(row.Index) for row in rows)
-        return f"In mismatch on held-out data, pycal {'; it '.join(parts)}."
+        """Whether pycal beats each baseline, by log-loss and by occupation mismatch, in words."""
+        return verdicts.verdict(self.baselines)
 
     def __repr__(self) -> str:
-        tables = map(table_text, (self.table, self.baselines.iloc[:, :5].reset_index()))
+        tables = map(table_text, (self.table, verdicts.comparisons(self.baselines)))
         return "\n\n".join([f"epsilon = {self.epsilon:g}", *tables, self.verdict])
 
     def _repr_html_(self) -> str:
-        tables = map(table_html, (self.table, self.baselines.reset_index()))
+        tables = map(table_html, (self.table, verdicts.comparisons(self.baselines)))
         return f"<p>ε = {self.epsilon:g}</p>{''.join(tables)}<p>{self.verdict}</p>"
 
 
 def choose_epsilon(
     problem: Problem,
-    epsilons: Iterable[float] = (0, 0.05, 0.1, 0.2, 0.4, 0.6, 1),
+    epsilons: Iterable[float] = EPSILONS,
     purpose: str = "home",
     *,
     folds: int = 5,
     seed: int = 0,
     method: Method | str | None = None,
-    extend: Callable[[Any], Any] | None = None,
+    extend: Callable[[BlockData], object] | None = None,
     time_limit: float | None = None,
     progress: bool = False,
 ) -> Choice:
-    """Choose ε for how well policies match experts' data that they were not learned from.
+    """Choose ε by cross-validation, and compare the policies with behaviour cloning.
 
-    Each fold is estimated afresh from its own data, and scored against the plain frequencies of
-    the held-out data. The two share only which states and actions there are.
+    Policies are scored on held-out data in two ways: by their occupation mismatch with the held-out
+    expert, and by the log-loss of a held-out decision. Among the values of ε whose mismatch is
+    within one standard error of the least, the one with the least log-loss is chosen, because
+    log-loss is much less noisy. A tie goes to the smaller ε. `report` chooses its ε by calling this
+    function.
+
+    Each fold is estimated afresh from its own data, and scored against the plain frequencies of the
+    held-out data. The two share only which states and actions there are.
+
+    The baselines are behaviour cloning, which copies the logged frequencies of the actions: "pooled
+    cloning" from all environments together, and "own cloning" from each environment's own logs.
 
     Args:
-        problem: For `"home"` it needs demonstrations.
-        epsilons: The candidates.
-        purpose: `"home"` holds out episodes, and scores each policy in its own environment.
-            `"new"` holds out environments, and scores the cross policy there.
-        folds: The most folds.
-        seed: For dealing episodes or environments into folds.
-        method: As for `solve`. By default the quickest: `first-order`, or with `extend`, `auto`.
-        extend: It is called with each fold's model, to add your own rows. Cloning ignores them.
-        time_limit: Seconds for each solve.
-        progress: Whether to show a bar on a terminal.
+        problem: The problem to learn from. For the purpose `"home"` it needs demonstrations.
+        epsilons: The values of ε to try.
+        purpose: `"home"` holds out episodes, and scores each policy in its own environment. `"new"`
+            holds out environments, and scores the cross policy in them.
+        folds: The number of folds. There are fewer if there is too little to hold out.
+        seed: The seed with which episodes or environments are dealt into folds.
+        method: The method for each fold. A name or an object, as for `solve`. The default is
+            projected policy gradient alone; `first-order` for `"new"` with an ε above 0, as it also
+            chooses the cross policy; and `auto` with `extend`.
+        extend: A function that is called with each fold's model, to add your own constraints. The
+            baselines ignore those constraints.
+        time_limit: The most seconds for each solve. By default there is no limit.
+        progress: Whether to show a progress bar on a terminal.
+
+    Returns:
+        The chosen ε, the scores of every ε, and the comparison with the baselines.
+
+    Raises:
+        InputError: If an argument is invalid, there are too few episodes or environments to hold
+            any out, or a fold's solve finds no policies.
+
+    Examples:
+        >>> import pycal
+        >>> problem = pycal.instances.replacement(levels=4, episodes=6, steps=20)
+        >>> choice = pycal.choose_epsilon(problem, [0, 1], folds=3)
+        >>> choice.epsilon
+        1.0
+        >>> list(choice.baselines.index)
+        ['pooled cloning', 'own cloning']
     """
     if not isinstance(problem, Problem):
-        raise InputError("choose_epsilon needs a pycal.Problem; give your own rows as extend=")
-    if purpose not in _SPLITTERS:
-        raise unknown("purpose", purpose, _SPLITTERS)
+        raise InputError("choose_epsilon needs a pycal.Problem; give your constraints as extend=")
+    one_of("purpose", purpose, tuple(_SPLITTERS))
+    epsilons = checked_epsilons(epsilons)
+    if method is None and extend is None and (purpose == "home" or epsilons == [0]):
+        # Either the cross policy is not scored, or there is no choice of it.
+        method = PoliciesOnly()
     splits = _SPLITTERS[purpose](problem, count("folds", folds, 2), np.random.default_rng(seed))
     splits = progress_bar(progress, f"{purpose} folds", iterable=splits)
-    every = cross_validate(splits, checked_epsilons(epsilons), Learner(method, extend, time_limit))
-    table = by_epsilon(every)
-    best = table["mismatch"] <= table["mismatch"].min() + 1e-6 * problem.first.unit
-    return choice_of(every, table["epsilon"][best.idxmax()])
+    scores = _cross_validate(splits, epsilons, Learner(method, extend, time_limit))
+
+    is_baseline = scores["epsilon"].map(lambda key: isinstance(key, str))
+    ours = scores[~is_baseline].astype({"epsilon": float}).reset_index(drop=True)
+    our_folds = _by_fold(ours, "epsilon")
+    columns = {"mismatch": ("mismatch", "mean"), "standard_error": ("mismatch", "sem")}
+    table = our_folds.groupby("epsilon").agg(**columns, log_loss=("log_loss", "mean"))
+    epsilon = best_epsilon(table, problem.first.unit)
+    groups = scores[is_baseline].groupby("epsilon", sort=False)
+    baselines = {name: _paired(our_folds.loc[epsilon], _by_fold(rows)) for name, rows in groups}
+    return Choice(
+        epsilon, table.reset_index(), ours, pd.DataFrame(baselines).T.rename_axis("baseline")
+    )
 
 
-def cross_validate(folds: Iterable[Fold], epsilons: list[float], learner: Learner) -> pd.DataFrame:
-    """The scores of each ε and each kind of cloning, in each fold and held-out environment."""
+def best_epsilon(table: pd.DataFrame, unit: float) -> float:
+    """Apply the rule that `choose_epsilon` describes to its table of scores, indexed by ε.
+
+    `unit` is the problem's scale of mismatch, against which a tie is judged.
+    """
+    least = table.loc[table["mismatch"].idxmin()]
+    close = table[table["mismatch"] <= least["mismatch"] + least["standard_error"] + _TIE * unit]
+    return float(close.index[close["log_loss"] <= close["log_loss"].min() + _TIE].min())
+
+
+def _cross_validate(folds: Iterable[Fold], epsilons: list[float], learner: Learner) -> pd.DataFrame:
+    """Score each ε and each baseline in each fold and held-out environment.
+
+    In a baseline's rows, the column `epsilon` holds the baseline's name.
+    """
     rows = []
-    for place, fold in enumerate(folds):
+    for number, fold in enumerate(folds):
         results = learner.solve(fold.training, epsilons)
         for name, counts in counts_of(fold.held_out).items():
-            for key, table in _candidates(fold, results, name):
-                weight = fold.held_out.weights[name]
-                rows.append((key, place, name, weight, *_scores(fold, name, counts, table)))
+            weight = fold.held_out.weights[name]
+            for key, policy in _candidates(fold, results, name):
+                rows.append((key, number, name, weight, *_scores(fold, name, counts, policy)))
     return pd.DataFrame(rows, columns=["epsilon", "fold", "environment", "weight", *_MEASURES])
 
 
 def _by_fold(scores: pd.DataFrame, *keys: str) -> pd.DataFrame:
-    """Each fold's mean, with the environments' weights scaled to average 1 over all folds."""
+    """Average the scores in each fold, with the environments' weights scaled to a mean of 1."""
     groups = [scores[key] for key in (*keys, "fold")]
     totals = scores[_MEASURES].mul(scores["weight"], axis=0).groupby(groups).mean()
     return totals / scores["weight"].groupby(groups).mean().mean()
 
 
-def by_epsilon(every: pd.DataFrame) -> pd.DataFrame:
-    """`Choice.table`, from what `cross_validate` gave."""
-    ours = every[~every["epsilon"].isin(_CLONING)].astype({"epsilon": float})
-    folds = _by_fold(ours, "epsilon").groupby("epsilon")
-    columns = {"mismatch": ("mismatch", "mean"), "standard_error": ("mismatch", "sem")}
-    return folds.agg(**columns, log_loss=("log_loss", "mean")).reset_index()
-
-
-def choice_of(every: pd.DataFrame, epsilon: float) -> Choice:
-    """One ε beside the baselines, from what `cross_validate` gave."""
-
-    def by_fold(key: float | str) -> pd.DataFrame:
-        return _by_fold(every[every["epsilon"] == key])
-
-    cloned = every["epsilon"].isin(_CLONING)
-    names = every["epsilon"][cloned].unique()
-    baselines = pd.DataFrame({name: _paired(by_fold(epsilon), by_fold(name)) for name in names})
-    scores = every[~cloned].astype({"epsilon": float}).reset_index(drop=True)
-    return Choice(float(epsilon), by_epsilon(every), scores, baselines.T.rename_axis("baseline"))
-
-
 def _candidates(
     fold: Fold, results: dict[float, Result], name: Hashable
 ) -> Iterator[tuple[float | str, pd.DataFrame]]:
-    """The policy for one held-out environment, from each ε and from each kind of cloning."""
+    """Yield the policy that each ε and each baseline gives for one held-out environment."""
     for epsilon, result in results.items():
         yield epsilon, result.policies.get(name, result.cross_policy)
     first, counts = fold.training.first, counts_of(fold.training)
     pooled = pooled_cloning(fold.training)
     yield POOLED, first.table(pooled)
     if name in counts:
-        yield _OWN, first.table(shares(counts[name], pooled))
+        yield "own cloning", first.table(shares(counts[name], pooled))
 
 
 def _scores(fold: Fold, name: Hashable, counts: np.ndarray, table: pd.DataFrame) -> list[float]:
+    """Return a policy's occupation mismatch and log-loss in one held-out environment."""
     mdp = fold.held_out.mdps[name]
     policy, _ = fit_policy(mdp, table, (fold.training.layout, fold.held_out.layout))
-    surprise = -np.log(np.maximum(policy, LEAST_CHANCE))
-    return [mdp.mismatch(policy), float((counts * surprise).sum() / counts.sum())]
+    log_loss = -np.log(np.maximum(policy, LEAST_PROBABILITY))
+    return [mdp.mismatch(policy), float((counts * log_loss).sum() / counts.sum())]
 
 
 def _paired(ours: pd.DataFrame, theirs: pd.DataFrame) -> dict[str, float]:
-    """Student's interval for the mean difference over the folds."""
+    """Return a row of `Choice.baselines`, with Student's interval for the mean difference."""
     figures = {}
-    for measure, prefix in zip(_MEASURES, ("", "log_loss_"), strict=True):
+    for measure, prefix in verdicts.PREFIXES.items():
         difference = ours[measure] - theirs[measure]
         mean, half = difference.mean(), stdtrit(len(ours) - 1, 0.975) * difference.sem()
         figures[measure] = theirs[measure].mean()
