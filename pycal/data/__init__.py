@@ -1,4 +1,4 @@
-"""Environments, problems and results: frozen, labelled, and checked once on entry."""
+"""What users hold: problems and results, and the immutable values that they are made of."""
 
 from pycal.data.problem import Problem
 from pycal.data.result import Result

@@ -2,53 +2,69 @@
 
 import copy
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from pycal._utils.frozen import FrozenDict, Shared, assign
 from pycal._utils.labels import Labels, checked_labels, positions
 from pycal.errors import InputError, number, unknown
-from pycal.estimation import assemble, observe
-from pycal.estimation.empirical import ESTIMATORS
+from pycal.estimation import Estimates, Estimator, Observations
+from pycal.estimation.base import describe_estimator, find_estimator
+from pycal.estimation.estimates import estimate
+from pycal.estimation.observe import Specification, blaming, observe
 from pycal.logs.state_encoding import Layout
-from pycal.mdp.cost_class import COST_CLASSES
+from pycal.mdp.cost_class import COST_CLASSES, CostClass
 from pycal.mdp.environment import Environment
-from pycal.mdp.mdp import Evidence, Mdp
-
-_ARGUMENTS = ("environments", "discount", "epsilon", "estimator", "layout", "as_written")
+from pycal.mdp.mdp import Evidence, Mdp, assemble
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Problem(Shared):
-    """Several environments that share states, actions and a task.
+    """Several environments that share their states, their actions and a task.
+
+    Making a problem checks all its data, and estimates the experts from any demonstrations. The
+    problem is immutable, and keeps those estimates for as long as they fit: see `replace`.
 
     Args:
-        environments: By name.
-        discount: γ, from 0 to 1. It may be 1 only if every policy ends.
+        environments: The environments, by name.
+        discount: The discount factor γ, from 0 to 1. It may be 1 only if every policy ends.
         epsilon: How far each policy's probabilities may be from the cross policy's. It can be
             left out until the problem is solved.
-        weights: What each environment's mismatch counts for, by name; 1 where none is given.
-        features: A matrix with row `s * A + a` and one column a feature, or a mapping of these by
-            environment. A pandas table may be indexed by (state, action). The default is one
-            feature for each pair.
-        cost_class: `"box"`, `"simplex"` or `"ball"`.
-        states: Labels; 0, 1, 2, … by default.
-        actions: Labels; 0, 1, 2, … by default.
-        feature_names: Labels of the features' columns, or a mapping of these by environment.
-        estimator: How demonstrations become a measure: `"shared-cost"`, `"frequencies"` or
-            `"discounted-visits"`.
+        weights: The weight of each environment's mismatch, by name. The default is 1.
+        features: A matrix with row `s * A + a` for the pair and a column for each feature, or a
+            mapping of such matrices by environment. A pandas table may be indexed by
+            (state, action). The default is one feature for each pair.
+        cost_class: `"box"`, `"simplex"`, `"ball"`, or a `CostClass` of your own.
+        states: The labels of the states. The default is 0, 1, 2 and so on, or those in the logs.
+        actions: The labels of the actions, with the same default.
+        feature_names: The labels of the features, or a mapping of such labels by environment.
+        estimator: How experts are estimated from demonstrations: `"shared-cost"`, `"frequencies"`,
+            `"discounted-visits"`, or an `Estimator` object.
         layout: How a log's columns became these states. `from_logs` gives it.
-        as_written: Whether to take logs literally: `1` and `1.0` as two labels, `NA` as one, and
-            any number of steps that the dynamics make impossible.
+        as_written: Whether to take the logs literally. Then `1` and `1.0` are two labels, `NA` is a
+            label, and any number of steps may be impossible under the dynamics.
+        estimates: Another problem's `estimates`. They are used if they were made from these very
+            logs, dynamics, discount, features and estimator, and are ignored otherwise.
 
     Attributes:
-        mdps: Each environment with its checked dynamics, expert's measure and features.
-        notes: What to know about how the logs were read, in plain words.
-        shared_cost: What that estimator fitted, as a table of states × actions; higher is worse.
-            It is known only up to a constant and a potential, so compare policies, not costs.
+        mdps: Each environment as arrays, with its checked dynamics, its expert and its features.
+        notes: What was assumed and found in estimating from the logs, in plain words.
+
+    Raises:
+        InputError: If the data are inconsistent. The message names the environment and the cause.
+
+    Examples:
+        >>> import pycal
+        >>> moves = [[[0.9, 0.1], [1, 0]], [[0, 1], [1, 0]]]
+        >>> plant = pycal.Environment(moves, initial=[1, 0], policy=[[1, 0], [0, 1]])
+        >>> pycal.Problem({"north": plant}, discount=0.9, actions=["run", "repair"])
+        <Problem: 1 environments, 2 states, 2 actions, discount 0.9, epsilon None>
     """
 
     environments: Mapping[Hashable, Environment]
@@ -62,8 +78,9 @@ class Problem(Shared):
     layout: Layout | None
     as_written: bool
     notes: tuple[str, ...]
-    shared_cost: pd.DataFrame | None
-    _stated: Mapping[str, Labels | None]
+    observations: Observations
+    _estimates: Estimates
+    _stated: Mapping[str, Any]
 
     def __init__(
         self,
@@ -72,46 +89,43 @@ class Problem(Shared):
         epsilon: float | None = None,
         *,
         weights: Mapping[Any, float] | None = None,
-        features: Any = None,
-        cost_class: str = "box",
+        features: ArrayLike | sp.sparray | pd.DataFrame | Mapping | None = None,
+        cost_class: str | CostClass = "box",
         states: Iterable[Hashable] | None = None,
         actions: Iterable[Hashable] | None = None,
-        feature_names: Any = None,
-        estimator: str = "shared-cost",
+        feature_names: Iterable[Hashable] | Mapping | None = None,
+        estimator: str | Estimator = "shared-cost",
         layout: Layout | None = None,
         as_written: bool = False,
+        estimates: Estimates | None = None,
     ) -> None:
         environments = _checked_environments(environments)
         discount, epsilon = _checked_discount(discount), _checked_epsilon(epsilon)
         weights = _checked_weights(weights, tuple(environments))
         cost = COST_CLASSES.resolve(cost_class)
-        if estimator not in ESTIMATORS:
-            raise unknown("estimator", estimator, ESTIMATORS)
         if isinstance(features, Mapping) and set(features) != set(environments):
             raise InputError(
                 f"features are given for {list(features)}, but the environments are "
                 f"{list(environments)}",
                 "features",
             )
-        labels = {"states": states, "actions": actions}
-        stated = {k: None if v is None else checked_labels(k, v) for k, v in labels.items()}
-        reading = observe.Reading(stated["states"], stated["actions"], discount, layout, as_written)
-        given = next(iter(environments.values())).transitions is not None
-        derived = observe.given_dynamics if given else observe.estimated_dynamics
-        observed, notes = derived(environments, reading)
-        own = assemble.derive_features(observed, features, feature_names)
-        experts = assemble.derive_experts(environments, observed, estimator, layout, own)
-        mdps = {
-            name: assemble.assemble(name, observed[name], expert, own, cost)
-            for name, expert in experts.by_name.items()
-        }
-        first = next(iter(mdps.values()))
-        assign(self, environments=environments, discount=discount, epsilon=epsilon)
-        assign(self, cost_class=cost.name, estimator=estimator, notes=(*experts.notes, *notes))
-        fitted = experts.shared_cost
-        assign(self, shared_cost=None if fitted is None else first.table(fitted))
-        assign(self, layout=layout, as_written=as_written, _stated=stated)
-        assign(self, states=first.states, actions=first.actions, mdps=_weighted(mdps, weights))
+        states = None if states is None else checked_labels("states", states)
+        actions = None if actions is None else checked_labels("actions", actions)
+        given = Specification(
+            environments, discount, states, actions, features, feature_names, layout, as_written
+        )
+        description = describe_estimator(estimator)
+        observed = _observed_as_before(given, description, estimates)
+        if observed is None or estimates is None:
+            observed = observe(given)
+            estimates = estimate(observed, find_estimator(estimator))
+
+        mdps = {name: _mdp(name, given, observed, estimates, cost) for name in environments}
+        assign(self, environments=environments, discount=discount, epsilon=epsilon, layout=layout)
+        assign(self, cost_class=cost.name, estimator=description, as_written=as_written)
+        assign(self, states=observed.states, actions=observed.actions, notes=estimates.notes)
+        assign(self, mdps=_weighted(mdps, weights), observations=observed, _estimates=estimates)
+        assign(self, _stated={"states": states, "actions": actions, "estimator": estimator})
 
     def __repr__(self) -> str:
         return (
@@ -121,60 +135,151 @@ class Problem(Shared):
 
     @property
     def first(self) -> Mdp:
-        """The first environment. Labels and available actions are the same in all."""
+        """The first environment. All have the same labels and the same available actions."""
         return next(iter(self.mdps.values()))
 
     @property
     def available(self) -> np.ndarray:
-        """Whether the pair `[state, action]` can be chosen."""
+        """Whether each pair `[state, action]` can be chosen."""
         return self.first.available
 
     @property
     def weights(self) -> Mapping[Hashable, float]:
-        """What each environment's mismatch counts for."""
+        """The weight of each environment's mismatch in the objective."""
         return FrozenDict((name, mdp.weight) for name, mdp in self.mdps.items())
 
     @property
     def horizon(self) -> float:
-        """No policy has more discounted steps than this, in any environment."""
+        """The most discounted steps that any policy takes in any environment."""
         return max(mdp.horizon for mdp in self.mdps.values())
 
     @property
     def evidence(self) -> Mapping[Hashable, Evidence]:
-        """What each expert that was estimated from demonstrations rests on."""
+        """How much data each expert rests on, for those that were estimated."""
         return FrozenDict((name, mdp.evidence) for name, mdp in self.mdps.items() if mdp.evidence)
 
+    @property
+    def estimates(self) -> Estimates:
+        """What was estimated from the logs, with a fingerprint of all that it depends on."""
+        names = map(str, self.evidence)
+        return replace(
+            self._estimates,
+            environments={name: self._estimates.environments[name] for name in names},
+            fingerprint=self.observations.fingerprint(self.estimator),
+        )
+
+    @property
+    def shared_cost(self) -> pd.DataFrame | None:
+        """The cost that the estimator fitted, as a table of states × actions, if it fits one.
+
+        Higher is worse. It is known only up to a constant and a potential function, so compare
+        policies and not costs.
+        """
+        cost = self._estimates.shared_cost
+        return None if cost is None else self.first.table(cost)
+
     def only(self, name: Hashable) -> "Problem":
-        """One environment alone, with its expert as estimated among all."""
+        """Take one environment out of the problem.
+
+        Args:
+            name: The environment's label.
+
+        Returns:
+            A problem of that environment alone. Its expert stays as it was estimated among all.
+
+        Raises:
+            InputError: If there is no such environment.
+        """
         if name not in self.mdps:
             raise unknown("environment", name, self.mdps)
         part = copy.copy(self)
         assign(part, environments=FrozenDict({name: self.environments[name]}))
         assign(part, mdps=FrozenDict({name: self.mdps[name]}))
+        assign(part, observations=self.observations.only(name))
         return part
 
     def replace(self, **changes: Any) -> "Problem":
-        """A problem with some of the constructor's arguments changed."""
-        if set(changes) <= {"epsilon", "weights"}:  # nothing need be derived again
+        """Make a problem in which some of the constructor's arguments are changed.
+
+        The experts are estimated again only if the logs, their dynamics, the discount, the
+        features or the estimator change.
+
+        Args:
+            **changes: Any arguments of `Problem`. A new environment gets the first one's features.
+
+        Returns:
+            The new problem. This one stays as it is.
+
+        Raises:
+            InputError: If the new problem's data are inconsistent.
+
+        Examples:
+            >>> import pycal
+            >>> pycal.instances.replacement().replace(epsilon=0.1, cost_class="ball").epsilon
+            0.1
+        """
+        if set(changes) <= {"epsilon", "weights"}:  # nothing needs to be checked again
             changed = copy.copy(self)
             assign(changed, epsilon=_checked_epsilon(changes.get("epsilon", self.epsilon)))
             if "weights" in changes:
                 weights = _checked_weights(changes["weights"], tuple(self.mdps))
                 assign(changed, mdps=_weighted(self.mdps, weights))
             return changed
+        arguments = ("environments", "discount", "epsilon", "layout", "as_written", "estimates")
+        kept: dict[str, Any] = {name: getattr(self, name) for name in arguments}
         names = changes.get("environments", self.environments)
-        kept: dict[str, Any] = {name: getattr(self, name) for name in _ARGUMENTS}
-        kept |= self._stated
         kept["cost_class"] = self.first.cost
         kept["weights"] = {name: each for name, each in self.weights.items() if name in names}
-        if self.first.feature_names is not None and "features" not in changes:
-            # A new environment takes the features of the first. Other logs may show other states,
-            # so there the features go by label.
-            mdps = {name: self.mdps.get(name, self.first) for name in names}
-            by_label = next(iter(self.environments.values())).transitions is None
-            kept["features"] = {name: m if by_label else m.features for name, m in mdps.items()}
-            kept["feature_names"] = {name: mdp.feature_names for name, mdp in mdps.items()}
-        return Problem(**kept | changes)
+        if changes.get("estimator", self.estimator) not in (
+            self.estimator,
+            self._stated["estimator"],
+        ):
+            del kept["estimates"]  # another object may have settings that its name does not show
+        own = self.observations.features
+        if own and "features" not in changes:
+            features = {name: own.get(name, next(iter(own.values()))) for name in names}
+            # Other logs may show other states, so without dynamics the features go by label.
+            by_label = not self.observations.dynamics
+            kept["features"] = {
+                n: each if by_label else each.matrix for n, each in features.items()
+            }
+            kept["feature_names"] = {name: each.names for name, each in features.items()}
+        changed = Problem(**kept | dict(self._stated) | changes)
+        new = {*changed.states, *changed.actions} - {*self.states, *self.actions}
+        if new and own and "features" not in changes and by_label:
+            raise InputError(f"{min(new, key=str)!r} has no features yet; give them as features=")
+        return changed
+
+
+def _observed_as_before(
+    given: Specification, estimator: str, estimates: Estimates | None
+) -> Observations | None:
+    """Return the observations, if these estimates were made from the very same ones."""
+    if estimates is None or not estimates.environments:
+        return None
+    if (earlier := next(iter(estimates.environments.values())).dynamics) is not None:
+        # The estimates of `only` also cover the states that other environments' logs showed.
+        states, actions = given.states or earlier.states, given.actions or earlier.actions
+        given = given._replace(states=states, actions=actions)
+    with suppress(InputError):  # observing afresh names the cause, if there still is one
+        observed = observe(given)
+        return observed if observed.fingerprint(estimator) == estimates.fingerprint else None
+    return None
+
+
+def _mdp(
+    name: Hashable, given: Specification, seen: Observations, estimates: Estimates, cost: CostClass
+) -> Mdp:
+    """Join an environment's given data with what was estimated for it."""
+    if (found := estimates.environments.get(str(name))) is None:
+        dynamics = seen.dynamics[name]
+        with blaming(name):
+            expert = given.environments[name].given_expert(dynamics)
+    else:
+        expert, dynamics = found.expert, found.dynamics or seen.dynamics[name]
+        dynamics = replace(dynamics, states=seen.states, actions=seen.actions)
+    logs = seen.steps[name].logs if name in seen.steps else None
+    return assemble(name, dynamics, expert, seen.features.get(name), cost, logs)
 
 
 def _checked_discount(discount: Any) -> float:

@@ -1,4 +1,4 @@
-"""What a solve returns."""
+"""The result of a solve."""
 
 import html
 import textwrap
@@ -16,16 +16,17 @@ from pycal.errors import InputError, unknown
 from pycal.estimation.notes import some
 from pycal.logs.prediction import predict
 from pycal.logs.state_encoding import Layout
+from pycal.mdp.cost_class import PyomoBlock, PyomoExpression
 from pycal.mdp.mdp import Evidence
 
 Status = Literal["optimal", "feasible", "infeasible", "unknown"]
 
 RESOLUTION = 1e-6
-"""That of a problem whose features and objective are of the size 1."""
+"""The `Result.resolution` of a problem whose features and objective are of size 1."""
 
 
 class Milestone(NamedTuple):
-    """The best objective and bound known after so many seconds."""
+    """The best objective and the best bound that were known at some time in a solve."""
 
     seconds: float
     objective: float | None
@@ -33,7 +34,7 @@ class Milestone(NamedTuple):
 
 
 def relative_gap(objective: float | None, bound: float | None, resolution: float) -> float | None:
-    """(objective − bound) / max(|objective|, |bound|); 0 where the two agree to the resolution."""
+    """Return (objective − bound) / max(|objective|, |bound|), or 0 within the resolution."""
     if objective is None or bound is None:
         return None
     if objective - bound <= resolution:
@@ -43,30 +44,31 @@ def relative_gap(objective: float | None, bound: float | None, resolution: float
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """Policies, what they really score, and what is proved about them.
+    """The policies that a solve found, what they really score, and what is proved about them.
 
     Attributes:
-        policies: A table of states × actions for each environment; empty if none were found.
-        cross_policy: The centre that all policies are within `epsilon` of.
+        policies: Each environment's policy, as a table of states × actions. The mapping is empty if
+            no policies were found.
+        cross_policy: The policy that all others are within `epsilon` of, or `None`.
         objective: What `policies` score, recomputed from the dynamics.
-        lower_bound: A value that no feasible policies can beat, or `None`.
-        cross_objective: The cross policy's mismatch, summed over all environments by weight.
-        status: `"optimal"` if the gap is proved within the tolerance, `"feasible"`,
-            `"infeasible"` (proved), or `"unknown"` (no policies found).
+        lower_bound: A value that no feasible policies can beat, or `None` if none was proved.
+        cross_objective: The weighted sum of the cross policy's mismatch in all environments.
+        status: `"optimal"` if the gap is proved to be within the tolerance, `"feasible"`,
+            `"infeasible"` if that is proved, or `"unknown"` if no policies were found.
         stopped: Why the method stopped, such as `"finished"`, `"time limit"` or `"interrupted"`.
-        method: The method's name.
+        method: The method's name, with any settings.
         epsilon: The ε that was solved for.
         seconds: The time of the whole solve.
-        solver_seconds: The part of it spent inside solvers, descent and search included.
+        solver_seconds: The time inside solvers, including pycal's own algorithms.
         solvers: The version of each solver that was used.
         size: The variables, constraints and nonzeros of the largest model given to a solver.
-        milestones: Each improvement of the objective or the bound. See `history`.
-        evidence: What each expert that was estimated from demonstrations rests on.
-        bounds: The best bound from each source, as it was given; the strongest first.
-        resolution: The gap is 0 where objective and bound are this close. It is 10⁻⁶ in the
-            problem's own scale.
+        milestones: Each improvement of the objective or the bound. `history` has them as a table.
+        evidence: How much data each expert rests on, for those that were estimated.
+        bounds: The best bound from each source, with the strongest first.
+        resolution: The distance between objective and bound within which the gap counts as 0. It
+            is 10⁻⁶ in the problem's own scale.
         layout: The columns and bins of the log, if the problem came from `from_logs`.
-        notes: What to know about how the logs were read, in plain words.
+        notes: What was assumed and found in estimating from the logs, in plain words.
     """
 
     policies: Mapping[Hashable, pd.DataFrame]
@@ -97,28 +99,46 @@ class Result:
 
     @property
     def bound_source(self) -> str | None:
-        """What proved `lower_bound`, or that there are no feasible policies."""
+        """The source that proved `lower_bound`, or proved that there are no feasible policies."""
         return self.bounds[0].source if self.bounds else None
 
     @property
     def history(self) -> pd.DataFrame:
-        """Seconds, objective, lower bound and gap, each time that one of them improved."""
+        """A table of the seconds, objective, lower bound and gap at each improvement."""
         rows = [(*each, relative_gap(*each[1:], self.resolution)) for each in self.milestones]
         return pd.DataFrame(rows, columns=[*Milestone._fields, "gap"], dtype=float)
 
-    def value(self, expression: Any) -> Any:
-        """A variable or expression of the solved model, at the solution; a dict if indexed."""
+    def value(self, expression: PyomoExpression) -> float | dict[Any, float]:
+        """Evaluate a part of the solved model at the solution.
+
+        Args:
+            expression: A variable, expression or constraint of the model that was solved.
+
+        Returns:
+            Its value, which for a constraint is that of its body. An indexed component gives a
+            dictionary by index.
+
+        Raises:
+            InputError: If no Pyomo model was solved, no policies were found, or the result was read
+                from a folder.
+        """
         if self._values is None:
             raise InputError("values exist only just after solving a Pyomo model with success")
         return self._values(expression)
 
-    def load_into(self, model: Any) -> None:
-        """Give a model from `build_model` this ε and these values, from which a solve then starts.
+    def load_into(self, model: PyomoBlock) -> None:
+        """Set a model's ε and variables to this result. The next solve then starts from there.
 
         If the model has a `dual` suffix that imports, each constraint gets the change in the
         objective for one more unit on its right-hand side. These are local multipliers, with the
-        cross policy free to move and any integers fixed. Where the result is no local optimum of
+        cross policy free to move and any integers fixed. Where the result is not a local optimum of
         the model, there are none, and a warning says so.
+
+        Args:
+            model: A model from `build_model` with the same environments, states and actions.
+
+        Raises:
+            InputError: If the result has no policies, or the model has other labels.
         """
         from pycal.engine.load_solution import load_into
 
@@ -146,7 +166,15 @@ class Result:
         )
 
     def save(self, folder: str | PathLike) -> None:
-        """Write the result to a folder, whole or not at all. Other files there are left alone."""
+        """Write the result to a folder, whole or not at all. `read_result` reads it back.
+
+        Args:
+            folder: Where to write it. An earlier result is replaced, and other files are kept.
+
+        Raises:
+            InputError: If the folder cannot be written to, holds other files under the same names,
+                or holds policies while this result has none.
+        """
         from pycal.files.result_folder import write_result
 
         write_result(self, folder)
@@ -168,6 +196,9 @@ class Result:
             "epsilon": text(self.epsilon),
             "method": f"{self.method}, {self.seconds:.1f} s",
         }
+        if self.gap and abs(self.lower_bound or 0) <= self.resolution:
+            lines = {name: each for name, each in lines.items() if name not in ("proved by", "gap")}
+            lines["lower bound"] = "no useful bound"
         if self.cross_policy is not None:
             sizes = len(self.policies), *self.cross_policy.shape
             lines["problem"] = "{} environments, {} states, {} actions".format(*sizes)
@@ -176,7 +207,7 @@ class Result:
         return pd.Series(lines)
 
     def _evidence(self) -> pd.DataFrame:
-        """A column that says nothing for any environment is left out."""
+        """Tabulate the evidence, without the columns that are 0 in every environment."""
         rows = [asdict(each) for each in self.evidence.values()]
         table = pd.DataFrame(rows, as_index(self.evidence)).drop(columns="estimated_dynamics")
         table["dropped_states"] = table["dropped_states"].map(some)

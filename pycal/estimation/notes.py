@@ -1,4 +1,4 @@
-"""What a summary says, in plain words, about how logs were read."""
+"""The sentences in `problem.notes` that say how the logs were read."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -6,31 +6,38 @@ from typing import Any
 
 import numpy as np
 
+from pycal.estimation.observations import Observations
 from pycal.logs.demonstrations import Demonstrations
-from pycal.mdp.dynamics import Dynamics
+from pycal.logs.table import UNKNOWN
 
 _MOST_NOTES = 3  # of each kind
 
 
 def some(labels: Sequence[Any]) -> str:
-    """The first few labels, and how many more there are."""
+    """List the first three labels for a message, and say how many more there are."""
     more = f" and {len(labels) - 3} more" if len(labels) > 3 else ""
     return "; ".join(map(str, labels[:3])) + more
 
 
-def on_dead_ends(stops: Counter, episodes: int) -> Iterator[str]:
-    """Suggest as an end a state with no way onward, in which many episodes stop."""
+def on_dead_ends(observations: Observations) -> Iterator[str]:
+    """Suggest as an end any state in which many episodes stop, and in which nothing is decided."""
+    stops, episodes = Counter[str](), 0
+    for logs, _, _, next_state in observations.steps.values():
+        stopped = logs.last & ~logs.terminated & (next_state == UNKNOWN)
+        stops.update(map(str, logs.next_state.take(stopped).cells()))
+        episodes += int(logs.first.sum())
     for state, count in stops.most_common(_MOST_NOTES):
         if count >= max(3, episodes / 50):
             yield (
-                f"{count:,} of {episodes:,} episodes stop in the state {state!r}, which has no way "
-                f"onward, so the steps into it are left out. If it ends an episode, say so with "
-                f"ends=[{state!r}] or --end, or mark those steps terminated."
+                f"{count:,} of {episodes:,} episodes stop in the state {state!r}, in which no log "
+                "shows a decision, so they count as cut off just before it. If it ends an episode, "
+                f"say so with ends=[{state!r}] or --end, or mark those steps terminated."
             )
 
 
-def on_unseen_actions(dynamics: Dynamics) -> Iterator[str]:
-    """Where an action is unavailable only because no log shows it."""
+def on_unseen_actions(observations: Observations) -> Iterator[str]:
+    """Say where an action is unavailable only because no log shows it."""
+    dynamics = next(iter(observations.dynamics.values()))
     unseen = ~dynamics.available & dynamics.available.any(axis=1, keepdims=True)
     actions = [a for a in np.argsort(-unseen.sum(axis=0), kind="stable") if unseen[:, a].any()]
     for action in actions[:_MOST_NOTES]:
@@ -44,7 +51,7 @@ def on_unseen_actions(dynamics: Dynamics) -> Iterator[str]:
 
 
 def on_skipped_rows(all_logs: Sequence[Demonstrations]) -> Iterator[str]:
-    """How many rows held no decision."""
+    """Say how many rows held no decision."""
     if skipped := sum(logs.skipped for logs in all_logs):
         yield (
             f"{skipped:,} of {skipped + sum(map(len, all_logs)):,} rows lack a state or an action, "

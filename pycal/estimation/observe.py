@@ -1,21 +1,29 @@
-"""From environments as stated to checked dynamics, with the logs located in them."""
+"""From environments as the user states them to checked `Observations`."""
 
-from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import chain
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pycal._utils.labels import Labels, aligned, merged_spellings, positions
+from pycal._utils.labels import (
+    Labels,
+    aligned,
+    checked_labels,
+    in_numeric_order,
+    merged_spellings,
+    positions,
+)
 from pycal.errors import InputError, RowError
-from pycal.estimation import empirical, notes, transitions
-from pycal.estimation.empirical import Steps
+from pycal.estimation import checks
+from pycal.estimation.observations import Observations, Steps
 from pycal.logs.demonstrations import Demonstrations
 from pycal.logs.state_encoding import Layout
-from pycal.mdp.dynamics import Dynamics, checked
+from pycal.logs.table import Coded
+from pycal.mdp.dynamics import Dynamics
 from pycal.mdp.environment import Environment
+from pycal.mdp.features import checked_features
 
 MAX_PAIRS = 20_000_000
 """The most states × actions × environments in a problem."""
@@ -23,27 +31,27 @@ MAX_PAIRS = 20_000_000
 Environments = Mapping[Hashable, Environment]
 
 
-class Reading(NamedTuple):
-    """What a problem is told about its labels and its logs. See `Problem`."""
+class Specification(NamedTuple):
+    """The arguments of `Problem` that say how its environments are to be read."""
 
+    environments: Environments
+    discount: float
     states: Labels | None
     actions: Labels | None
-    discount: float
+    features: Any
+    feature_names: Any
     layout: Layout | None
     as_written: bool
 
-
-class Observed(NamedTuple):
-    """Checked dynamics, with the logged steps and what estimating from them borrowed or dropped."""
-
-    dynamics: Dynamics
-    steps: Steps | None
-    evidence: dict
+    @property
+    def has_dynamics(self) -> bool:
+        """Whether the transitions are given. They are given for all environments or for none."""
+        return next(iter(self.environments.values())).transitions is not None
 
 
 @contextmanager
 def blaming(name: Hashable) -> Iterator[None]:
-    """Name the environment in any error raised inside."""
+    """Name the environment in any `InputError` that is raised inside the block."""
     try:
         yield
     except RowError as error:
@@ -53,7 +61,7 @@ def blaming(name: Hashable) -> Iterator[None]:
 
 
 def check_size(states: int, actions: int, environments: int) -> None:
-    """Refuse a problem past `MAX_PAIRS`, before anything of that size is made."""
+    """Refuse a problem that is past `MAX_PAIRS`, before anything of that size is made."""
     if states * actions * environments > MAX_PAIRS:
         raise InputError(
             f"{states:,} states x {actions:,} actions x {environments:,} environments is past the "
@@ -62,110 +70,96 @@ def check_size(states: int, actions: int, environments: int) -> None:
         )
 
 
-def given_dynamics(environments: Environments, reading: Reading) -> tuple[dict, list[str]]:
-    """Check the stated transitions, and the demonstrations against them, with notes."""
-    pairs, size = next(iter(environments.values())).transitions.shape
-    check_size(size, pairs // size, len(environments))
-    states, actions = (
-        reading.states or tuple(range(size)),
-        reading.actions or tuple(range(pairs // size)),
-    )
-    all_logs = _tidy_logs(environments, reading._replace(states=states, actions=actions))
-    found: dict[Hashable, Observed] = {}
+def observe(given: Specification) -> Observations:
+    """Check the logs, the given dynamics and the features, and express them as arrays."""
+    environments = given.environments
+    if given.has_dynamics:
+        pairs, size = next(iter(environments.values())).transitions.shape
+        check_size(size, pairs // size, len(environments))
+        states = given.states or tuple(range(size))
+        actions = given.actions or tuple(range(pairs // size))
+        logs = _with_merged_spellings(given._replace(states=states, actions=actions))
+    else:
+        logs = _with_merged_spellings(given)
+        states, actions = _labels_in_logs(given, list(logs.values()))
+
+    steps, initial, features = {}, {}, {}
+    dynamics: dict[Hashable, Dynamics] = {}
     for name, environment in environments.items():
         with blaming(name):
-            logs, evidence = all_logs.get(name), {}
-            steps = None if logs is None else empirical.locate(logs, states, actions)
-            start = _initial(environment, steps, states, actions)
-            dynamics = environment.dynamics(states, actions, reading.discount, start)
-            if steps is not None:
-                steps = empirical.fit_to(steps, dynamics)
-                impossible = empirical.impossible_steps(steps, dynamics, not reading.as_written)
-                evidence = {"gaps": steps.logs.gaps, "impossible_steps": impossible}
-            found[name] = Observed(dynamics, steps, evidence)
-            first, model = next(iter(found.items()))
-            other = repr(first).replace("{", "{{").replace("}", "}}")
-            cause = f"it must be available in all environments or none, but {other} differs"
-            differs = dynamics.available != model.dynamics.available
-            dynamics.refuse_pairs(differs, differs, cause, "transitions")
-    return found, [*notes.on_skipped_rows(list(all_logs.values()))]
-
-
-def estimated_dynamics(environments: Environments, reading: Reading) -> tuple[dict, list[str]]:
-    """Estimate the transitions, with notes. Unless states are given, dead ends are none at all."""
-    states, actions, discount, layout, as_written = reading
-    all_logs = list(_tidy_logs(environments, reading).values())
-    labels = states or transitions.logged_labels(
-        "state", [logs.state for logs in all_logs], as_written
+            start = environment.initial
+            if name in logs:
+                if not given.has_dynamics and given.states is None:
+                    checks.refuse_padding(logs[name], given.as_written)
+                steps[name] = Steps.locate(logs[name], states, actions)
+                firsts = steps[name].state[logs[name].first]
+                if start is None:
+                    start = np.bincount(firsts, minlength=len(states)) / len(firsts)
+            if given.has_dynamics:
+                dynamics[name] = environment.dynamics(states, actions, given.discount, start)
+                start = dynamics[name].initial
+                checks.refuse_other_actions(dynamics[name], *next(iter(dynamics.items())))
+                if name in logs:
+                    steps[name] = checks.checked_against(
+                        dynamics[name], steps[name], given.as_written
+                    )
+            else:
+                checks.refuse_broken_chains(steps[name])
+            initial[name] = aligned(start, "initial", state=states)
+            matrix, labels = (
+                each.get(name) if isinstance(each, Mapping) else each
+                for each in (given.features, given.feature_names)
+            )
+            if matrix is not None:
+                features[name] = checked_features(
+                    matrix, labels, states, actions, not given.has_dynamics
+                )
+    predicted = tuple(name for name, each in environments.items() if each.predicted)
+    return Observations(
+        states, actions, given.discount, steps, predicted, initial, dynamics, features, given.layout
     )
-    if layout is not None and states is None:
-        labels = tuple(labels[i] for i in positions(tuple(layout.states), labels).argsort())
-    actions = actions or transitions.logged_labels(
-        "action", [logs.action for logs in all_logs], as_written
-    )
-    check_size(len(labels), len(actions), len(environments))
-    if states is None:
-        for kind, each in {"environment": environments, "state": labels, "action": actions}.items():
-            transitions.refuse_twins(kind, each, all_logs)
-    transitions.refuse_irregular_steps(all_logs)
-    located = []
-    for name, logs in zip(environments, all_logs, strict=True):
-        with blaming(name):
-            if states is None:
-                transitions.refuse_padding(logs, as_written)
-            located.append(empirical.locate(logs, labels, actions))
-            transitions.refuse_broken_chains(located[-1], len(actions))
-    live = transitions.live_states(located, len(labels), len(actions))
-    estimates = transitions.count_dynamics(located, live, len(actions))
-    stops = sum((transitions.stops(steps, live, len(actions)) for steps in located), Counter())
-
-    keep = live | (states is not None)
-    rows = np.repeat(keep, len(actions))
-    states = tuple(label for label, kept in zip(labels, keep, strict=True) if kept)
-    found = {}
-    for (name, environment), estimate in zip(environments.items(), estimates, strict=True):
-        with blaming(name):
-            if not len(estimate.steps.logs):
-                raise InputError("all its steps lead to dead ends", "demonstrations")
-            steps = estimate.steps
-            if not keep.all():
-                steps = empirical.locate(steps.logs, states, actions)
-            start = aligned(_initial(environment, steps, states, actions), "initial", state=states)
-            moves = estimate.transitions[rows][:, keep]
-            endings = estimate.endings._replace(probability=estimate.endings.probability[rows])
-            dynamics = checked(Dynamics(states, actions, discount, moves, endings, start))
-            found[name] = Observed(dynamics, steps, estimate.evidence)
-    episodes = sum(int(logs.first.sum()) for logs in all_logs)
-    said = notes.on_skipped_rows(all_logs), notes.on_dead_ends(stops, episodes)
-    return found, [*chain(*said, notes.on_unseen_actions(dynamics))]
 
 
-def _tidy_logs(environments: Environments, reading: Reading) -> dict[Hashable, Demonstrations]:
-    """Where all of a role's labels are numbers, each gets one spelling, and NA leaves a gap."""
-    found = {
-        name: e.demonstrations for name, e in environments.items() if e.demonstrations is not None
-    }
-    if reading.as_written:
+def logged_labels(kind: str, columns: Sequence[Coded], as_written: bool = False) -> Labels:
+    """Return the labels in order of first appearance, or in order of size if they are numbers."""
+    labels = list({str(label): label for each in columns for label in each.used()}.values())
+    as_written &= not all(isinstance(label, Integral) for label in labels)
+    return checked_labels(kind, labels if as_written else in_numeric_order(labels))
+
+
+def _labels_in_logs(given: Specification, logs: list[Demonstrations]) -> tuple[Labels, Labels]:
+    """Return the states and actions of a problem that has logs alone, and check those logs."""
+    states = given.states or logged_labels("state", [x.state for x in logs], given.as_written)
+    actions = given.actions or logged_labels("action", [x.action for x in logs], given.as_written)
+    check_size(len(states), len(actions), len(logs))
+    if given.states is None:
+        if given.layout is not None:
+            order = positions(tuple(given.layout.states), states).argsort()
+            states = tuple(states[place] for place in order)
+        kinds = {"environment": given.environments, "state": states, "action": actions}
+        for kind, labels in kinds.items():
+            checks.refuse_case_variants(kind, labels, logs)
+    checks.refuse_irregular_steps(logs)
+    return states, actions
+
+
+def _with_merged_spellings(given: Specification) -> dict[Hashable, Demonstrations]:
+    """Return the logs. Where all labels are numbers, each gets one spelling, and NA is a gap."""
+    found = {name: e.demonstrations for name, e in given.environments.items() if e.demonstrations}
+    if given.as_written:
         return found
 
-    def changes(given: Labels | None, columns: list[Any]) -> dict:
-        labels = dict.fromkeys([*(given or ()), *(x for each in columns for x in each.used())])
+    def changes(stated: Labels | None, columns: list[Coded]) -> dict:
+        labels = dict.fromkeys([*(stated or ()), *(x for each in columns for x in each.used())])
         merged = merged_spellings(labels)
-        if given is None:
+        if stated is None:
             return merged
-        return {x: None for x, to in merged.items() if to is None and x not in given}
+        return {label: None for label, to in merged.items() if to is None and label not in stated}
 
     onward = [logs.next_state.take(~logs.terminated) for logs in found.values()]
-    states = changes(reading.states, [logs.state for logs in found.values()] + onward)
-    actions = changes(reading.actions, [logs.action for logs in found.values()])
+    states = changes(given.states, [logs.state for logs in found.values()] + onward)
+    actions = changes(given.actions, [logs.action for logs in found.values()])
     for name, logs in found.items():
         with blaming(name):
             found[name] = logs.respelt(states, actions)
     return found
-
-
-def _initial(environment: Environment, steps: Steps | None, states: Labels, actions: Labels) -> Any:
-    if environment.initial is not None or steps is None:
-        return environment.initial
-    starts = steps.pair[steps.logs.first] // len(actions)
-    return np.bincount(starts, minlength=len(states)) / len(starts)

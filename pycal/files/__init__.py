@@ -1,4 +1,4 @@
-"""Folders and Gymnasium in, results out."""
+"""Formats on disk: logs, problem folders and result folders. Also Gymnasium's tables."""
 
 from pycal.files.source import read_source
 

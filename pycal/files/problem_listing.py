@@ -1,9 +1,10 @@
-"""Which files of a problem folder are read, and which must not be passed over in silence."""
+"""Finding the files of a problem folder, so that no table is passed over in silence."""
 
 from contextlib import suppress
 from pathlib import Path
 
 from pycal.errors import InputError
+from pycal.files import migration
 from pycal.files.atomic import current
 from pycal.files.spreadsheets import COMPRESSED, SUFFIXES, WORKBOOKS, Wanted, read_table
 from pycal.logs import demonstrations
@@ -20,48 +21,53 @@ TABLES = {
     ),
     "features": Wanted.named(("feature", "state", "action", "value"), ("environment",)),
 }
-FILES = (*(f"{name}.csv" for name in TABLES), "layout.json", "problem.toml")
+FILES = (*(f"{name}.csv" for name in TABLES), "estimates.npz", "layout.json", "problem.toml")
 _OTHER_DATA = (".json", ".npy", ".npz", ".pkl", ".feather", ".h5", ".zst", ".dat", ".xlsb", "")
 
 
-def find_files(folder: Path, version_1: bool = False) -> dict[str, Path]:
-    """The folder's files by their role, whatever their letter case. A table may be compressed.
-
-    Format version 1 has no compressed tables, and ignores files that later ones would refuse.
-    """
+def find_settings(folder: Path) -> Path:
+    """Return the path of a problem folder's `problem.toml`, whatever its letter case."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a problem folder")
-    waiting = (current(folder, FILES, name) for name in FILES)
-    present = sorted(filter(Path.is_file, {*folder.iterdir(), *waiting}))
-    paths = {}
-    for name in FILES[:-2] + FILES[-1:] if version_1 else FILES:
-        names = [name, *(name + suffix for suffix in COMPRESSED if not version_1)]
-        matches = [path for path in present if path.name.lower() in names]
-        if len(matches) > 1:
-            raise InputError(f"{folder} has both {matches[0].name} and {matches[1].name}")
-        if matches:
-            paths[name.partition(".")[0]] = matches[0]
+    if (path := _named(_listed(folder), "problem.toml")) is None:
+        raise InputError(f"{folder} has no problem.toml; it needs a line such as: discount = 0.95")
+    return path
+
+
+def find_files(folder: Path, version: int) -> dict[str, Path]:
+    """Return the folder's files by role, and refuse a table that would otherwise go unread."""
+    present = migration.problem_files(_listed(folder), FILES, version)
+    paths = {name.partition(".")[0]: path for name in FILES if (path := _named(present, name))}
     for path in present:
-        stray = not version_1 and path not in paths.values() and path.name[0] not in ".~"
+        stray = path not in paths.values() and path.name[0] not in ".~"
         if stray and (role := _role_of(path, paths)):
             advice = f"join it to {paths[role].name}" if role in paths else f"save it as {role}.csv"
             raise InputError(f"{path.name} would not be read: {advice}, or move it")
-    if "problem" not in paths:
-        raise InputError(f"{folder} has no problem.toml; it needs a line such as: discount = 0.95")
-    return paths
-
-
-def refuse_missing(folder: Path, paths: dict[str, Path]) -> None:
-    """Refuse a folder that lacks a table which it needs."""
     if "expert" not in paths and "demonstrations" not in paths:
         raise InputError(f"{folder} needs expert.csv or demonstrations.csv")
     for role in ("transitions", "initial"):
         if "expert" in paths and role not in paths:
             raise InputError(f"{folder} needs {role}.csv to go with expert.csv")
+    return paths
+
+
+def _listed(folder: Path) -> list[Path]:
+    """List the files, together with any that an interrupted save has yet to move into place."""
+    waiting = (current(folder, FILES, name) for name in FILES)
+    return sorted(filter(Path.is_file, {*folder.iterdir(), *waiting}))
+
+
+def _named(present: list[Path], name: str) -> Path | None:
+    """Find the file of that name, in any letter case and compressed or not."""
+    names = [name + suffix for suffix in ("", *COMPRESSED)]
+    matches = [path for path in present if path.name.lower() in names]
+    if len(matches) > 1:
+        raise InputError(f"{matches[0].parent} has both {matches[0].name} and {matches[1].name}")
+    return matches[0] if matches else None
 
 
 def _role_of(path: Path, read: dict[str, Path]) -> str | None:
-    """The table that a file seems to be, by its name or by its header."""
+    """Return the table that a file seems to be, going by its name or its header."""
     stem, suffix = plain(path.name.split(".")[0]), path.suffix.lower()
     for role, wanted in TABLES.items():
         if resembles(stem, role) and role not in read and suffix in SUFFIXES + _OTHER_DATA:

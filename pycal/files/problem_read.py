@@ -12,19 +12,24 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from pycal._utils.frozen import assign
 from pycal._utils.labels import Labels, positions
 from pycal.data import Endings, Environment, Problem
 from pycal.errors import InputError, unknown
+from pycal.estimation import ESTIMATORS
 from pycal.estimation.observe import blaming, check_size
-from pycal.files.logs import ONLY_ENVIRONMENT, by_environment, naming_rows
-from pycal.files.problem_listing import TABLES, find_files, refuse_missing
+from pycal.files import migration
+from pycal.files.estimates_file import read_estimates
+from pycal.files.problem_listing import TABLES, find_files, find_settings
 from pycal.files.spreadsheets import Wanted, read_table
-from pycal.logs.state_encoding import layout_from_json
+from pycal.logs.episodes import ONLY_ENVIRONMENT, by_environment, naming_rows
+from pycal.logs.state_encoding import Layout
 from pycal.logs.table import Coded, Table
 from pycal.logs.timeline import NO_DATES
+from pycal.mdp.cost_class import COST_CLASSES
 from pycal.mdp.dynamics import END
+from pycal.mdp.features import Features
 
-FORMAT_VERSION = 2
 _KEYS = (
     "discount",
     "epsilon",
@@ -36,7 +41,8 @@ _KEYS = (
     "date_format",
     "format_version",
 )
-_NAMES = ("cost_class", "estimator")
+_STALE = "The folder's estimates no longer fit its logs or settings, so they are made afresh."
+_NOT_STORED = "The folder holds no estimates, so the experts were estimated afresh from its logs."
 _MAY_BE_EMPTY = {
     "transitions": ("next_state",),
     "demonstrations": ("state", "action", "next_state"),
@@ -46,42 +52,54 @@ _MAY_BE_EMPTY = {
 def read_problem(folder: str | PathLike, epsilon: float | None = None, **settings: Any) -> Problem:
     """Read a problem folder.
 
+    Stored estimates are used only if they still fit the folder's logs and settings. Otherwise the
+    experts are estimated afresh, and the problem's notes say so.
+
     Args:
-        folder: With `problem.toml` and the CSV files.
-        epsilon: In place of the one in `problem.toml`.
-        **settings: Such as `discount` or `estimator`, in place of those in `problem.toml`.
+        folder: A folder with `problem.toml` and the CSV files.
+        epsilon: The ε to use in place of the one in `problem.toml`.
+        **settings: Other keys of `problem.toml` to override, such as `discount` or `estimator`.
+
+    Returns:
+        The problem. Its labels are text.
+
+    Raises:
+        InputError: If a file is missing, cannot be read, or contradicts another. The message names
+            the file and, where it can, the line.
     """
     folder = Path(folder)
-    settings = _read_settings(find_files(folder, version_1=True)["problem"], settings)
-    version_1 = settings.pop("format_version", FORMAT_VERSION) == 1
-    if not isinstance(settings.setdefault("as_written", version_1), bool):
-        raise InputError("problem.toml: as_written must be true or false, without quotes")
-    if settings["as_written"]:
-        settings.setdefault("date_format", NO_DATES)
-    if epsilon is not None:
-        settings["epsilon"] = epsilon
-    paths = find_files(folder, version_1)
-    refuse_missing(folder, paths)
+    settings |= {} if epsilon is None else {"epsilon": epsilon}
+    settings, version = _read_settings(find_settings(folder), settings)
+    paths = find_files(folder, version or migration.FORMAT_VERSION)
     if "layout" in paths:
         try:
-            settings["layout"] = layout_from_json(json.loads(paths["layout"].read_bytes()))
+            settings["layout"] = Layout.from_json(json.loads(paths["layout"].read_bytes()))
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{paths['layout'].name} is damaged: {error}") from error
+    stored = read_estimates(paths["estimates"]) if "estimates" in paths else None
     tables = {
         role: _table(paths[role], role, settings["as_written"]) for role in TABLES if role in paths
     }
     try:
         with naming_rows(tables["demonstrations"]) if "demonstrations" in tables else nullcontext():
-            return _read(tables, settings)
+            problem = _read(tables, settings | {"estimates": stored})
     except InputError as error:
-        part = "transitions" if error.part == "terminated" else error.part
-        if part not in paths:
+        role = "transitions" if error.part == "terminated" else error.part
+        if role == "estimator" and stored is not None:
+            raise InputError(
+                f"{_STALE} That needs their estimator, as estimator=: {error}"
+            ) from None
+        if role not in paths:
             raise
-        raise InputError(f"{paths[part].name}: {error}") from None
+        raise InputError(f"{paths[role].name}: {error}") from None
+    reused = stored is not None and stored.fingerprint == problem.estimates.fingerprint
+    if problem.evidence and not reused and (version or "estimates" in paths):
+        assign(problem, notes=(*problem.notes, _STALE if stored else _NOT_STORED))
+    return problem
 
 
 def read_cost(path: Path, problem: Problem) -> dict[Any, np.ndarray]:
-    """A cost `[state, action]` for each environment, from `[environment], state, action, cost`."""
+    """Read each environment's cost from the columns `[environment], state, action, cost`."""
     table = read_table(path, Wanted.named(("state", "action", "cost"), ("environment",)))
     table.refuse_empty(*table.rows)
     return _by_pair(
@@ -90,7 +108,7 @@ def read_cost(path: Path, problem: Problem) -> dict[Any, np.ndarray]:
 
 
 def _table(path: Path, role: str, as_written: bool) -> Table:
-    """The states and actions of logs are merged later, beside those of the other files."""
+    """Read one table. The spellings of a log's states and actions are merged later."""
     table = read_table(path, replace(TABLES[role], as_written=as_written))
     own = (
         ("environment", "episode")
@@ -106,7 +124,7 @@ def _table(path: Path, role: str, as_written: bool) -> Table:
 def _by_pair(
     table: Table, column: str, groups: dict[Any, np.ndarray], states: Labels, actions: Labels
 ) -> dict[Any, np.ndarray]:
-    """A column as an array `[state, action]` for each group of rows."""
+    """Return a column as an array `[state, action]`, for each group of rows."""
     table.refuse_repeats("environment", "state", "action")
     state, action = table.locate("state", states), table.locate("action", actions)
     values = table.numbers(column, signed=True)
@@ -116,7 +134,8 @@ def _by_pair(
     return arrays
 
 
-def _read_settings(path: Path, overrides: dict[str, Any]) -> dict[str, Any]:
+def _read_settings(path: Path, overrides: dict[str, Any]) -> tuple[dict[str, Any], int | None]:
+    """Return the settings, and the format version if the file states one."""
     try:
         stated = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
@@ -124,13 +143,18 @@ def _read_settings(path: Path, overrides: dict[str, Any]) -> dict[str, Any]:
     settings = {key.lower(): value for key, value in stated.items()} | overrides
     for key in settings.keys() - set(_KEYS):
         raise unknown(f"{path.name} key", key, _KEYS)
-    if settings.get("format_version", 1) not in range(1, FORMAT_VERSION + 1):
-        raise InputError(f"{path.name} has an unknown format_version; upgrade pycal to read it")
+    version = migration.version_of(settings, path.name, migration.FORMAT_VERSION)
+    settings = migration.problem_settings(settings, version)
     if "discount" not in settings:
         raise InputError(f"{path.name} needs a line such as: discount = 0.95")
-    return {
-        key: v.lower() if key in _NAMES and isinstance(v, str) else v for key, v in settings.items()
-    }
+    if not isinstance(settings["as_written"], bool):
+        raise InputError(f"{path.name}: as_written must be true or false, without quotes")
+    if settings["as_written"]:
+        settings.setdefault("date_format", NO_DATES)
+    for key, names in (("cost_class", COST_CLASSES.classes), ("estimator", ESTIMATORS.classes)):
+        if isinstance(name := settings.get(key), str) and name.lower() in names:
+            settings[key] = name.lower()
+    return settings, settings.pop("format_version", None)
 
 
 def _read(tables: dict[str, Table], settings: dict[str, Any]) -> Problem:
@@ -174,18 +198,16 @@ def _read(tables: dict[str, Table], settings: dict[str, Any]) -> Problem:
                     f"predicted, write predicted = {json.dumps([name])} in problem.toml"
                 )
             environments[name] = Environment(**given)
-    if "features" not in tables:
-        return Problem(environments, **settings)
-    estimated = "transitions" not in tables
-    if estimated:  # only the estimate can tell which states there are
-        draft = Problem(environments, **dict[str, Any](settings, estimator="frequencies"))
-        states, actions = draft.states, draft.actions
-    features = _read_features(tables["features"], parts, states, actions, estimated)
-    return Problem(environments, **settings, **features)
+    if "features" in tables:
+        table = tables["features"]
+        if "transitions" not in tables:  # the logs need not show every pair that has features
+            states, actions = table.labels("state"), table.labels("action")
+        settings["features"] = _read_features(table, parts, states, actions)
+    return Problem(environments, **settings)
 
 
 def _split(table: Table, known: dict[Any, Any], everyone: bool = True) -> dict[Any, np.ndarray]:
-    """The positions of each environment's rows. Without that column, all have all rows."""
+    """Find each environment's rows. Without that column, every row belongs to all of them."""
     if "environment" not in table:
         return dict.fromkeys(known, np.arange(len(table.rows)))
     place = table.locate("environment", tuple(known))
@@ -199,7 +221,7 @@ def _split(table: Table, known: dict[Any, Any], everyone: bool = True) -> dict[A
 
 
 def _environments(tables: dict[str, Table]) -> Labels:
-    """Those of the transitions, or else of the experts. One alone needs no name."""
+    """Return the environments in the transitions, or else the experts. One needs no name."""
     named = {role: t.labels("environment") for role, t in tables.items() if "environment" in t}
     experts = dict.fromkeys([*named.get("expert", ()), *named.get("demonstrations", ())])
     names = (
@@ -248,20 +270,14 @@ def _add_demonstrations(table: Table, parts: dict[Any, dict], date_format: str |
 
 
 def _read_features(
-    table: Table, known: dict[Any, Any], states: Labels, actions: Labels, estimated: bool
-) -> dict[str, Any]:
-    """The `features` and `feature_names` of `Problem`. Logs need not show every pair."""
+    table: Table, known: dict[Any, Any], states: Labels, actions: Labels
+) -> dict[Any, Features]:
     table.refuse_repeats("environment", "feature", "state", "action")
-    search = table.find if estimated else table.locate
-    state, action = search("state", states), search("action", actions)
-    values, shown = table.numbers("value", signed=True), (state >= 0) & (action >= 0)
-    if not shown.any():
-        raise InputError(f"{table.name} names no state and action that the logs show")
-    features, names = {}, {}
+    pair = table.locate("state", states) * len(actions) + table.locate("action", actions)
+    values, features = table.numbers("value", signed=True), {}
     for name, rows in _split(table, known).items():
         column, labels = pd.factorize(table.rows["feature"].iloc[rows])
-        column, rows = column[shown[rows]], rows[shown[rows]]
-        cells = (state[rows] * len(actions) + action[rows], column)
         shape = (len(states) * len(actions), len(labels))
-        features[name], names[name] = sp.csr_array((values[rows], cells), shape), tuple(labels)
-    return {"features": features, "feature_names": names}
+        matrix = sp.csr_array((values[rows], (pair[rows], column)), shape)
+        features[name] = Features(matrix, tuple(labels), states, actions)
+    return features

@@ -13,19 +13,34 @@ import scipy.sparse as sp
 from pycal._utils.labels import merged_spellings, positions
 from pycal.data import Environment, Mdp, Problem
 from pycal.errors import InputError
+from pycal.estimation import ESTIMATORS
 from pycal.files.atomic import finish_saving, replacing
+from pycal.files.estimates_file import write_estimates
+from pycal.files.migration import FORMAT_VERSION
 from pycal.files.problem_listing import FILES
-from pycal.files.problem_read import FORMAT_VERSION
 from pycal.files.spreadsheets import write_csv
-from pycal.logs.state_encoding import layout_to_json
 from pycal.logs.table import Coded
+from pycal.mdp.features import Features
 
 
 def write_problem(problem: Problem, folder: str | PathLike) -> None:
-    """Write a folder that `read_problem` reads back as the same problem, with labels as text.
+    """Write a problem as a folder of CSV files, which `read_problem` reads back.
 
-    Demonstrations stay demonstrations, and what was estimated from them is left out. A folder
-    that already holds a problem's files is refused.
+    What was estimated from demonstrations is stored beside them, so the experts stay as they are.
+
+    Args:
+        problem: The problem. Its labels are written as text.
+        folder: Where to write it. The folder is made if it does not exist.
+
+    Raises:
+        InputError: If the folder already holds a problem's files, or cannot be written to.
+
+    Examples:
+        >>> import tempfile, pycal
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     pycal.write_problem(pycal.instances.replacement(levels=3), folder)
+        ...     pycal.read_problem(folder).states
+        ('wear0', 'wear1', 'wear2')
     """
     folder = Path(folder)
     if not isinstance(problem, Problem):
@@ -38,11 +53,14 @@ def write_problem(problem: Problem, folder: str | PathLike) -> None:
     with_initial = any(each.initial is not None for each in environments.values())
     tables = defaultdict(list)
     for name, mdp in problem.mdps.items():
-        for role, rows in _tables(environments[name], mdp, with_initial).items():
+        features = problem.observations.features.get(name)
+        for role, rows in _tables(environments[name], mdp, features, with_initial).items():
             rows.insert(0, "environment", str(name))
             tables[role].append(rows)
     keys = ("discount", "epsilon", "cost_class", "estimator")
     settings = {"format_version": FORMAT_VERSION} | {key: getattr(problem, key) for key in keys}
+    if not problem.evidence and problem.estimator not in ESTIMATORS.classes:
+        del settings["estimator"]  # it was not used, and could not be found again
     settings["predicted"] = [str(n) for n, each in environments.items() if each.predicted] or None
     roles = [problem.mdps, problem.states, problem.actions]
     roles += [e.demonstrations.episode.used() for e in environments.values() if e.demonstrations]
@@ -55,18 +73,22 @@ def write_problem(problem: Problem, folder: str | PathLike) -> None:
     with replacing(folder, FILES) as scratch:
         for role, parts in tables.items():
             write_csv(pd.concat(parts), scratch / f"{role}.csv")
+        if problem.evidence:
+            write_estimates(problem.estimates, scratch / "estimates.npz")
         if problem.layout is not None:
-            text = json.dumps(layout_to_json(problem.layout), ensure_ascii=False)
+            text = json.dumps(problem.layout.to_json(), ensure_ascii=False)
             (scratch / "layout.json").write_text(text, encoding="utf-8")
         (scratch / "problem.toml").write_text("".join(lines), encoding="utf-8")
 
 
 def _toml(value: Any) -> str:
-    """A number, text or a list as JSON spells it, which is TOML but for one character."""
+    """Spell a number, text or list for TOML. JSON's spelling will do, but for one character."""
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
-def _tables(environment: Environment, mdp: Mdp, with_initial: bool) -> dict[str, pd.DataFrame]:
+def _tables(
+    environment: Environment, mdp: Mdp, features: Features | None, with_initial: bool
+) -> dict[str, pd.DataFrame]:
     states, actions = _text(mdp.states), _text(mdp.actions)
 
     def by_pair(pairs: np.ndarray, **columns: np.ndarray) -> pd.DataFrame:
@@ -101,20 +123,20 @@ def _tables(environment: Environment, mdp: Mdp, with_initial: bool) -> dict[str,
             action=_spelt(logs.action, mdp.actions),
             next_state=_spelt(logs.next_state, mdp.states),
         )
-    if mdp.feature_names is not None:
-        cells = mdp.features.tocoo()
+    if features is not None:
+        cells = features.matrix.tocoo()
         unused = np.setdiff1d(np.arange(cells.shape[1]), cells.col)  # one 0 keeps such a feature
         columns = np.append(cells.col, unused)
         pairs = np.append(cells.row, np.full(len(unused), mdp.available.argmax()))
         order = np.argsort(columns, kind="stable")
         rows = by_pair(pairs[order], value=np.append(cells.data, 0.0 * unused)[order])
-        rows.insert(0, "feature", _text(mdp.feature_names)[columns[order]])
+        rows.insert(0, "feature", _text(features.names)[columns[order]])
         tables["features"] = rows
     return tables
 
 
 def _spelt(column: Coded, labels: tuple) -> np.ndarray:
-    """A logged column with the problem's own labels, so that `True` is written as the action 1."""
+    """Spell a logged column with the problem's labels, so that `True` becomes the action 1."""
     found = zip(column.labels, positions(labels, column.labels), strict=True)
     return column.each(_text(tuple(own if i < 0 else labels[i] for own, i in found)), None)
 

@@ -1,4 +1,4 @@
-"""Result folders."""
+"""Writing and reading result folders."""
 
 import json
 import math
@@ -16,22 +16,15 @@ import pandas as pd
 from pycal._utils.frozen import FrozenDict
 from pycal._utils.labels import Labels
 from pycal.data import Bound, Evidence, Result
-from pycal.data.result import RESOLUTION, Milestone
+from pycal.data.result import Milestone
 from pycal.errors import InputError, literal, number
+from pycal.files import migration
 from pycal.files.atomic import check_own, current, replacing
 from pycal.files.spreadsheets import Wanted, read_table, write_csv
-from pycal.logs.state_encoding import layout_from_json, layout_to_json
+from pycal.logs.state_encoding import Layout
 from pycal.logs.table import Table
 from pycal.mdp.dynamics import labelled
 
-FORMAT_VERSION = 2
-_NOT_IN_VERSION_1 = {
-    "bounds": [],
-    "labels": {},
-    "resolution": RESOLUTION,
-    "notes": [],
-    "layout": None,
-}
 REPORT_TITLE = "Policies learned from the logs"
 _POLICIES = ("policies.csv", "cross_policy.csv")
 _FILES = (*_POLICIES, "report.html", "summary.json")
@@ -74,7 +67,7 @@ def write_result(result: Result, folder: str | PathLike, report: str | None = No
     if cross is not None:
         labels |= {"state": cross.index.tolist(), "action": cross.columns.tolist()}
     summary = {
-        "format_version": FORMAT_VERSION,
+        "format_version": migration.FORMAT_VERSION,
         **{name: getattr(result, name) for name in _SCALARS},
         "gap": result.gap,
         "bounds": [  # JSON has no infinity
@@ -86,7 +79,7 @@ def write_result(result: Result, folder: str | PathLike, report: str | None = No
         "evidence": {str(name): asdict(each) for name, each in result.evidence.items()},
         "labels": {kind: _literals(each) for kind, each in labels.items()},
         "notes": result.notes,
-        "layout": result.layout and layout_to_json(result.layout),
+        "layout": result.layout and result.layout.to_json(),
         "history": [each._asdict() for each in result.milestones],
     }
     with replacing(Path(folder), _FILES) as scratch:
@@ -106,15 +99,23 @@ def write_result(result: Result, folder: str | PathLike, report: str | None = No
 
 
 def read_result(folder: str | PathLike) -> Result:
-    """Read a folder written by `Result.save`."""
+    """Read a result folder.
+
+    Args:
+        folder: A folder that `Result.save`, `pycal solve` or `pycal report` wrote.
+
+    Returns:
+        The result. `Result.value` does not work on it, but `Result.load_into` does.
+
+    Raises:
+        InputError: If the folder holds no result, a damaged one, or that of a later release.
+    """
     folder = Path(folder)
     summary = _read_summary(folder)
 
     def typed(kind: str, labels: Any) -> tuple[Hashable, ...]:
-        if kind in summary.get("integer_labels", ()):  # format version 1
-            return tuple(map(int, labels))
-        literals = summary["labels"].get(kind, {})
-        return tuple(literal(literals[text]) if text in literals else text for text in labels)
+        spellings = summary["labels"].get(kind, {})
+        return tuple(literal(spellings.get(text, repr(text))) for text in labels)
 
     def by_environment(values: dict[str, Any]) -> FrozenDict:
         return FrozenDict(zip(typed("environment", values), values.values(), strict=True))
@@ -125,10 +126,10 @@ def read_result(folder: str | PathLike) -> Result:
                 number(name, summary[name], least=-sys.float_info.max)
         policies, cross = {}, None
         if summary["objective"] is not None:
-            centre = _read(folder, "cross_policy.csv", _COLUMNS)
-            states, actions = centre.labels("state"), centre.labels("action")
+            rows = _read(folder, "cross_policy.csv", _COLUMNS)
+            states, actions = rows.labels("state"), rows.labels("action")
             axes = typed("state", states), typed("action", actions)
-            cross = labelled(_wide(centre, states, actions), *axes)
+            cross = labelled(_wide(rows, states, actions), *axes)
             own = _read(folder, "policies.csv", ("environment", *_COLUMNS))
             for name, rows in own.by("environment"):
                 policies[name] = labelled(_wide(rows, states, actions), *axes)
@@ -149,7 +150,7 @@ def read_result(folder: str | PathLike) -> Result:
             milestones=tuple(Milestone(**each) for each in summary["history"]),
             evidence=by_environment(evidence),
             notes=tuple(summary["notes"]),
-            layout=summary["layout"] and layout_from_json(summary["layout"]),
+            layout=summary["layout"] and Layout.from_json(summary["layout"]),
         )
     except (KeyError, TypeError, ValueError) as error:
         cause = f"summary.json has no {error}" if isinstance(error, KeyError) else error
@@ -164,13 +165,11 @@ def _read_summary(folder: Path) -> dict[str, Any]:
         version = int(summary["format_version"])
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder} is not a result: no readable summary.json ({error})") from error
-    if version > FORMAT_VERSION:
-        raise InputError(f"{folder} has format version {version}; upgrade pycal to read it")
-    return _NOT_IN_VERSION_1 | summary if version == 1 else summary
+    return migration.result_summary(summary, migration.version_of(summary, folder, version))
 
 
 def _literals(labels: list[Hashable]) -> dict[str, str]:
-    """For each label that is no text, how Python spells it, if it can be read back from that."""
+    """Return Python's spelling of each label that is not text, if it can be read back."""
     others = (label for label in labels if not isinstance(label, str))
     return {str(label): repr(label) for label in others if literal(repr(label)) == label}
 

@@ -16,6 +16,7 @@ from pycal._utils.labels import is_missing, positions
 from pycal.errors import InputError
 from pycal.logs.table import MISSING, Coded, Table
 
+_LISTS = ("columns", "ends", "states")
 _NUMBER_LIKE = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 
 
@@ -91,6 +92,27 @@ class Layout:
     def name(self, role: str) -> str:
         """What the user calls a role."""
         return " and ".join(self.columns.get(role, (role,)))
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the layout as folders store it. A cell that JSON cannot hold becomes text."""
+
+        def cell(value: Any) -> Any:
+            return value if isinstance(value, str | int | float) else str(value)
+
+        stored: dict[str, Any] = {"bins": {name: asdict(each) for name, each in self.bins.items()}}
+        for part in _LISTS:
+            stored[part] = {key: list(map(cell, row)) for key, row in getattr(self, part).items()}
+        return stored
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Layout":
+        """Undo `to_json`. Damaged input raises `KeyError`, `TypeError` or `ValueError`."""
+        bins = {n: Bins.of(n, b["width"] or b["edges"]) for n, b in dict(stored["bins"]).items()}
+        parts: dict[str, Any] = {
+            part: FrozenDict((key, tuple(row)) for key, row in dict(stored[part]).items())
+            for part in _LISTS
+        }
+        return cls(bins=FrozenDict(bins), **parts)
 
     def label(self, cells: Sequence[Any]) -> Hashable:
         """A state's label, from its cell in each column."""
@@ -209,30 +231,3 @@ def _joined(parts: list[Coded]) -> Coded:
         codes[whole] = pairs
         labels = [(*labels[each // width], part.labels[each % width]) for each in distinct]
     return Coded(codes, np.fromiter(labels, object, len(labels)))
-
-
-_LISTS = ("columns", "ends", "states")
-
-
-def layout_to_json(layout: Layout) -> dict[str, Any]:
-    """A cell that JSON cannot hold is kept as text, by which labels are matched too."""
-
-    def cell(value: Any) -> Any:
-        return value if isinstance(value, str | int | float) else str(value)
-
-    stored: dict[str, Any] = {"bins": {name: asdict(each) for name, each in layout.bins.items()}}
-    for part in _LISTS:
-        stored[part] = {key: list(map(cell, row)) for key, row in getattr(layout, part).items()}
-    return stored
-
-
-def layout_from_json(stored: dict[str, Any]) -> Layout:
-    """The other way. A damaged one raises `KeyError`, `TypeError` or `ValueError`."""
-    bins = {
-        name: Bins.of(name, b["width"] or b["edges"]) for name, b in dict(stored["bins"]).items()
-    }
-    parts: dict[str, Any] = {
-        part: FrozenDict((key, tuple(row)) for key, row in dict(stored[part]).items())
-        for part in _LISTS
-    }
-    return Layout(bins=FrozenDict(bins), **parts)

@@ -110,20 +110,16 @@ def test_logs_alone_give_counts_and_borrow_missing_pairs():
     assert (a.evidence.borrowed_pairs, b.evidence.borrowed_pairs) == (1, 1)
 
 
-def test_a_dead_end_is_no_free_exit():
-    problem = from_logs(a=[(list("xxxuvw"), list("ppppp")), (list("xz"), list("q"), True)])
-    mdp = problem.first
-    assert problem.states == ("x",)
-    assert (mdp.transitions.toarray().tolist(), mdp.terminated.tolist()) == ([[1], [0]], [[0, 1]])
-    assert mdp.evidence.dropped_steps == 3
-    assert set(mdp.evidence.dropped_states) == {"u", "v", "w"}
-    assert "dropped steps" in repr(pycal.solve(problem, epsilon=1))
+def test_a_dead_end_is_no_free_exit_and_loses_no_decision():
+    logs = [(list("xxxuvw"), list("ppppp")), (list("xz"), list("q"), True)]
+    mdp = Problem({"a": Environment(demonstrations=logs)}, 0.9, estimator="frequencies").first
+    assert (mdp.states, mdp.evidence.steps) == (("x", "u", "v"), 6)
+    assert mdp.terminated.tolist() == [[0, 1], [0, 0], [0, 0]]
 
 
 @pytest.mark.parametrize(
     ("logs", "message"),
     [
-        ([([0, 1, 2], [0, 0])], "no state in the logs recurs"),
         ([(["a", "a", "a"], ["Run", "run"])], "'Run' and 'run' differ only in letter case"),
         (TABLE.assign(step=[0, 0, 7]), "episode 1, step 0: the spacing is irregular"),
         (TABLE.assign(next_state="t"), "step 0: its next_state 't' is not"),

@@ -1,5 +1,6 @@
 import csv
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -111,3 +112,11 @@ def test_folders_of_every_format_version_open(version):
     scores = pycal.evaluate(result, problem).mismatch
     assert sum(scores.loc[name, name] for name in problem.mdps) == pytest.approx(result.objective)
     assert result.evidence == problem.evidence
+
+
+def test_a_bound_of_zero_is_printed_as_no_useful_bound():
+    result = pycal.solve(opposites(0.2), "mccormick")
+    useless = replace(result, lower_bound=0.0)
+    assert "no useful bound" in repr(useless)
+    assert "gap" not in repr(useless)
+    assert "no useful bound" not in repr(replace(useless, objective=0.0))

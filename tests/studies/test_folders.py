@@ -36,7 +36,7 @@ def test_a_study_refuses_another_programs_files(tmp_path, name):
     assert (tmp_path / name).read_text() == "mine"
 
 
-@pytest.mark.parametrize("version", ["version1", "version2"])
+@pytest.mark.parametrize("version", ["version1", "version2", "version3"])
 def test_a_stored_study_resumes_around_a_users_own_result(tmp_path, version):
     folder, problem = tmp_path / "study", STORED / "version1/problem"
     shutil.copytree(STORED / version / "study", folder)
@@ -108,8 +108,11 @@ def test_a_sweep_without_policies_does_not_replace_one_with_them(tmp_path):
     pycal.sweep(opposites(), [0.3], "mccormick").save(tmp_path)
 
 
-def test_a_study_from_before_the_new_default_says_how_to_resume(tmp_path):
-    shutil.copytree(STORED / "version1/study", tmp_path, dirs_exist_ok=True)
-    problem = pycal.read_problem(STORED / "version1/problem", estimator="shared-cost")
-    with pytest.raises(pycal.InputError, match='estimator = "frequencies"'):
-        pycal.compare({"problem": problem}, [0.2], ["mccormick"], out=tmp_path)
+@pytest.mark.parametrize("version", ["version1", "version2"])
+def test_a_study_whose_experts_are_estimated_anew_opens_and_takes_no_new_runs(tmp_path, version):
+    shutil.copytree(STORED / version / "study", tmp_path, dirs_exist_ok=True)
+    source = {"problem": pycal.read_problem(STORED / "version1/problem", estimator="shared-cost")}
+    for _ in range(2):  # opening it rewrites its files
+        assert len(pycal.compare(source, [0.2], ["mccormick"], out=tmp_path).table) == 1
+        with pytest.raises(pycal.InputError, match="estimates experts from logs in another way"):
+            pycal.compare(source, [0.2, 0.3], ["mccormick"], out=tmp_path)

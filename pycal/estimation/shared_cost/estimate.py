@@ -1,7 +1,7 @@
 """Each expert's policy: the fit, as far as held-out decisions bear it out."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,9 @@ import scipy.sparse as sp
 from threadpoolctl import threadpool_limits
 
 from pycal._utils.progress import progress_bar
-from pycal.estimation.empirical import Steps
+from pycal.estimation import base
+from pycal.estimation.base import ESTIMATORS
+from pycal.estimation.observations import Observations, Steps
 from pycal.estimation.shared_cost.design import Design, Part, parts_for
 from pycal.estimation.shared_cost.fitting import (
     FIRST_ROUNDS,
@@ -133,7 +135,27 @@ def _on_trust(new: Blend) -> list[str]:
 _FOLDS = 3
 
 
-def shared_cost_experts(
+@ESTIMATORS.register
+@dataclass(frozen=True)
+class SharedCost:
+    """Maximum-causal-entropy inverse reinforcement learning, with empirical Bayes."""
+
+    name = "shared-cost"
+
+    def fit(self, observations: Observations) -> base.Fit:
+        names = *observations.steps, *observations.predicted
+        dynamics = {name: observations.dynamics[name] for name in names}
+        own = list(observations.features.values())
+        features = None
+        if len({each.names for each in own}) == 1:
+            features = sum(
+                (each.on(dynamics[names[0]]) for each in own[1:]), own[0].on(dynamics[names[0]])
+            ) / len(own)
+        policies, cost, notes = _fit(dynamics, observations.steps, observations.layout, features)
+        return base.Fit(policies, notes, cost)
+
+
+def _fit(
     dynamics: Mapping[Hashable, Dynamics],
     logs: Mapping[Hashable, Steps],
     layout: Layout | None,
@@ -155,7 +177,7 @@ def shared_cost_experts(
         )
 
     logged, unlogged = sorted(logs, key=str), [name for name in dynamics if name not in logs]
-    folds = np.stack([_dealt(logs[name], len(pairs))[:, pairs] for name in logged], axis=1)
+    folds = np.stack([_dealt(logs[name], first.shape)[:, pairs] for name in logged], axis=1)
     found = estimate(
         [in_order(dynamics[name]) for name in logged],
         folds.reshape(*folds.shape[:2], *first.shape),
@@ -171,7 +193,7 @@ def _by_text(labels: Sequence[Hashable]) -> np.ndarray:
     return np.argsort([str(label) for label in labels])
 
 
-def _dealt(steps: Steps, pairs: int) -> np.ndarray:
+def _dealt(steps: Steps, shape: tuple[int, int]) -> np.ndarray:
     """Counts `[fold, pair]`, by whole episodes if there are enough, and else by single steps.
 
     Episodes of one name stay together, so a bootstrap's copies never test each other.
@@ -183,5 +205,4 @@ def _dealt(steps: Steps, pairs: int) -> np.ndarray:
     if len(distinct) < _FOLDS:
         time = np.arange(len(fold)) - np.flatnonzero(first)[first.cumsum() - 1]
         fold = fold + np.random.default_rng(0).integers(_FOLDS, size=time.max() + 1)[time]
-    counts = np.bincount(fold % _FOLDS * pairs + steps.pair, minlength=_FOLDS * pairs)
-    return counts.reshape(_FOLDS, pairs).astype(float)
+    return np.array([steps.counts(shape, fold % _FOLDS == k).ravel() for k in range(_FOLDS)])

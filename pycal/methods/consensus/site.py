@@ -16,7 +16,7 @@ from pycal.engine.job import Job
 from pycal.engine.monitor import Monitor
 from pycal.engine.scale import Scale, objective_unit
 from pycal.errors import InputError
-from pycal.files.problem_listing import FILES, find_files
+from pycal.files.problem_listing import FILES, find_settings
 from pycal.files.problem_read import read_problem
 from pycal.mdp.dynamics import UNVISITED, shares
 from pycal.methods.bounds.relaxations import solve_decoupled
@@ -153,7 +153,7 @@ class Site:
 
 def _read_privately(folder: str) -> Problem:
     """An error's message may quote the data, so only the file and the line leave the worker."""
-    find_files(Path(folder), version_1=True)  # its errors name files, and nothing in them
+    find_settings(Path(folder))  # its errors name files, and nothing in them
     try:
         return read_problem(folder)
     except Exception as error:

@@ -17,13 +17,13 @@ import pandas as pd
 
 from pycal.blocks.model import problem_of
 from pycal.errors import InputError
+from pycal.files import migration
 from pycal.files.atomic import check_own, check_writable, current, replacing
 from pycal.files.spreadsheets import write_csv
-from pycal.studies.benchmark.arms import Arm, arm_name
-from pycal.studies.benchmark.fingerprint import fingerprint, fingerprint_of_version_1
+from pycal.studies.benchmark.arms import Arm
+from pycal.studies.benchmark.fingerprint import fingerprint
 from pycal.studies.benchmark.latex import FIRST_LINE
 
-FORMAT_VERSION = 2
 TITLE = "pycal: a solver study"
 KEY = ("problem", "epsilon", "arm", "repeat")
 SCORES = ("objective", "lower_bound", "gap")
@@ -56,32 +56,43 @@ _MARKS = {
 class Record:
     """The contents of `study.json`. `open_record` makes one."""
 
-    def __init__(self, folder: Path, state: dict[str, Any], arms: Mapping[str, Arm]) -> None:
+    def __init__(
+        self, folder: Path, state: dict[str, Any], arms: Mapping[str, Arm], estimated_anew: set[str]
+    ) -> None:
         self.folder, self._state, self._arms = folder, state, arms
+        self._estimated_anew = estimated_anew
         self._places: dict[tuple, str] = {}
         self._numbers = count(len(state["rows"]) + 1)
 
     @property
     def table(self) -> pd.DataFrame:
-        """One row for each run."""
+        """The table with one row for each run."""
         kinds = dict.fromkeys((*SCORES, "cross_objective", *COSTS), "float")
         empty = dict.fromkeys(("stopped", "message", "processor"), "")
         table = pd.DataFrame([empty | row for row in self._state["rows"]], columns=_COLUMNS)
         return table.astype(kinds | dict.fromkeys(_SIZE, "Int64"))
 
     def missing(self, keys: list[tuple]) -> list[tuple]:
-        """Those of these runs that have no row yet."""
+        """Return the runs among `keys` that have no row yet, if they can join the stored ones."""
         done = {tuple(row[name] for name in KEY) for row in self._state["rows"]}
-        return [key for key in keys if key not in done]
+        missing = [key for key in keys if key not in done]
+        for name in self._estimated_anew.intersection(key[0] for key in missing):
+            raise InputError(
+                f"{name} has changed since the study in {self.folder}, as this release estimates "
+                "experts from logs in another way. Its stored runs still open, but new ones would "
+                "not compare with them. Use a new folder or, if the study used it, estimator = "
+                '"frequencies"'
+            )
+        return missing
 
     def reserve(self, key: tuple) -> str:
-        """A name for a run's result folder that nothing has yet."""
+        """Choose a name for a run's result folder that nothing has yet."""
         names = (f"results/{number}" for number in self._numbers)
         self._places[key] = next(name for name in names if not (self.folder / name).exists())
         return self._places[key]
 
     def add(self, key: tuple, figures: dict[str, Any]) -> None:
-        """Save, with one more run. Rows keep the order of their reservations."""
+        """Add a run's row and save. Rows keep the order in which they were reserved."""
         row, rows = dict(zip(KEY, key, strict=True)) | figures, self._state["rows"]
         arm, ours = self._arms[row["arm"]], f"pycal {version('pycal')}; pyomo {version('pyomo')}"
         row |= {"method": arm.method_name, "solver": arm.solver_name, "processor": _processor()}
@@ -101,7 +112,7 @@ class Record:
 
 @cache
 def _processor() -> str:
-    """Python's own answer is empty, or only the architecture, on Linux."""
+    """Name the processor. On Linux, Python's own answer is at most the architecture."""
     name = platform.processor() or platform.machine()
     with suppress(OSError):
         if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
@@ -117,9 +128,9 @@ def open_record(
     time_limit: float,
     arms: Mapping[str, Arm],
 ) -> Iterator[Record]:
-    """The folder's record, or a new one. No other study can open it meanwhile.
+    """Open the folder's record, or a new one. No other study can open it meanwhile.
 
-    `sources` are problems and models, and `files` the Python files that built some of them.
+    `sources` are problems and models, and `files` are the Python files that built some of them.
     """
     check_own(folder, _MARKS, "a study")
     check_writable(folder / "results")
@@ -131,56 +142,39 @@ def open_record(
     except filelock.Timeout as error:
         raise InputError(f"another study is writing to {folder}; wait, or use another") from error
     try:
-        state = _read(folder, time_limit)
+        state, estimated_anew = _read(folder, time_limit), set()
         for name, source in sources.items():
-            if name in state["problems"]:
-                _check_version_1(state["problems"][name], name, source, files.get(name), folder)
-            if state["fingerprints"].setdefault(name, marks[name]) != marks[name]:
+            problem = problem_of(source)
+            fits = migration.fits_first_digest(state, name, problem, files.get(name))
+            if fits and state["fingerprints"].setdefault(name, marks[name]) == marks[name]:
+                continue
+            if not migration.may_be_estimated_anew(state, name, problem):
                 raise _changed(name, folder)
+            estimated_anew.add(name)
         for row in state["rows"]:
             arm = arms.get(row["arm"])
             same = arm and (arm.method_name, arm.solver_name) == (row["method"], row["solver"])
             if arm and not (same and row.get("settings", arm.settings) == arm.settings):
                 raise _changed(f"the arm {row['arm']}", folder)
-        yield Record(folder, state, arms)
+        yield Record(folder, state, arms, estimated_anew)
     finally:
         lock.release()
 
 
 def _read(folder: Path, time_limit: float) -> dict[str, Any]:
-    """Format version 1 has its own digests under `problems`, which are checked as well.
-
-    Its rows have no arms or repeats.
-    """
+    """Return the contents of `study.json`, or those of a new study."""
     path = current(folder, _FILES, "study.json")
-    state = {"time_limit": time_limit, "problems": {}, "fingerprints": {}, "rows": []}
+    stored: dict[str, Any] = {"time_limit": time_limit, "rows": []}
     try:
         if path.exists() or (folder / "runs.csv").exists():
             stored = json.loads(path.read_text(encoding="utf-8"))
-            names = (arm_name(row["method"], row["solver"]) for row in stored["rows"])
-            rows = [{"arm": next(names), "repeat": 0} | row for row in stored["rows"]]
-            state |= stored | {"time_limit": stored["time_limit"], "rows": rows}
+        state, earlier_limit = migration.study_state(stored), stored["time_limit"]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder} has no readable study.json; use another folder") from error
-    if state.get("format_version", 1) not in range(1, FORMAT_VERSION + 1):
-        raise InputError(f"{folder} has an unknown format version; upgrade pycal to resume it")
-    if state["time_limit"] != time_limit:
+    migration.version_of(stored, folder, 1)
+    if earlier_limit != time_limit:
         raise _changed("the time limit", folder)
-    return state | {"format_version": FORMAT_VERSION}
-
-
-def _check_version_1(mark: str, name: str, source: Any, file: Path | None, folder: Path) -> None:
-    if mark == fingerprint_of_version_1(source, file):
-        return
-    problem = problem_of(source)
-    predicts = any(each.predicted for each in problem.environments.values())
-    earlier = problem if predicts else problem.replace(estimator="frequencies")
-    if mark == fingerprint_of_version_1(earlier, file):
-        raise InputError(
-            f"{name} has changed since the study in {folder}, as the default estimator is now "
-            'shared-cost. To resume, give it estimator = "frequencies", in problem.toml or Python'
-        )
-    raise _changed(name, folder)
+    return state
 
 
 def _changed(what: str, folder: Path) -> InputError:

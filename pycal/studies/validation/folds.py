@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-import scipy.sparse as sp
 
-from pycal.data import Demonstrations, Endings, Environment, Problem
+from pycal.data import Demonstrations, Problem
 from pycal.errors import InputError
-from pycal.estimation.empirical import Steps, locate
+from pycal.estimation import Steps
+from pycal.estimation.transitions import estimate_dynamics
 from pycal.logs.table import Coded
-from pycal.mdp.dynamics import END, shares
+from pycal.mdp.dynamics import shares
 
 T = TypeVar("T")
 
@@ -99,13 +99,8 @@ def resampled(logs: Demonstrations, rng: np.random.Generator) -> Demonstrations:
 
 def counts_of(problem: Problem) -> dict[Hashable, np.ndarray]:
     """What cloning counts: the logged decisions, or else a given expert's measure."""
-    counts = {}
-    for name, mdp in problem.mdps.items():
-        if mdp.demonstrations is not None:
-            counts[name] = locate(mdp.demonstrations, mdp.states, mdp.actions).counts(mdp)
-        elif not problem.environments[name].predicted:
-            counts[name] = mdp.expert
-    return counts
+    given = {name: mdp.expert for name, mdp in problem.mdps.items() if mdp.evidence is None}
+    return given | problem.observations.counts()
 
 
 def pooled_cloning(problem: Problem) -> np.ndarray:
@@ -114,48 +109,17 @@ def pooled_cloning(problem: Problem) -> np.ndarray:
 
 
 def _held_out(problem: Problem, logs: Mapping[Hashable, Demonstrations | None]) -> Problem:
-    """These environments, with plain frequencies as experts, and all estimates from these logs."""
+    """Return these environments with plain counts as their experts and any estimated dynamics."""
     environments = {name: problem.environments[name] for name in logs}
     labels = {"states": problem.states, "actions": problem.actions}
-    steps = {name: locate(each, **labels) for name, each in logs.items() if each is not None}
-    for name, own in steps.items():
-        if environments[name].transitions is None:
-            moves = _moves(problem, own, list(steps.values()))
-            ends = Endings((END,), moves[:, -1:])
-            initial = environments[name].initial
-            environments[name] = Environment(moves[:, :-1], initial, None, None, own.logs, ends)
-        else:
-            environments[name] = replace(environments[name], demonstrations=own.logs)
-    estimator = "frequencies" if problem.estimator == "shared-cost" else problem.estimator
+    steps = {name: Steps.locate(each, **labels) for name, each in logs.items() if each is not None}
+    environments |= {n: replace(environments[n], demonstrations=s.logs) for n, s in steps.items()}
+    if not problem.observations.dynamics:
+        held_out = replace(problem.observations, steps=steps)
+        for name, own in estimate_dynamics(held_out, problem.available)[0].items():
+            stated = {"transitions": own.transitions, "terminated": own.endings}
+            environments[name] = replace(environments[name], **stated)
+    estimator = problem.estimator if problem.estimator == "discounted-visits" else "frequencies"
     return problem.replace(
         environments=environments, estimator=estimator, as_written=True, **labels
     )
-
-
-def _moves(problem: Problem, own: Steps, held_out: list[Steps]) -> sp.csr_array:
-    """Transitions `[pair, next state or the end]`, from held-out logs alone.
-
-    A pair that the environment's own do not show takes all held-out logs' outcomes; failing that,
-    its action's in any state; and failing that, it stays where it is. At a discount of 1 those last
-    two could make a loop, so there it ends the episode.
-    """
-    size, width = problem.available.shape
-
-    def tally(steps: Steps) -> sp.csr_array:
-        after = np.where(steps.logs.terminated, size, steps.outcomes(width))
-        cells = steps.pair[after >= 0], after[after >= 0]
-        return sp.csr_array((np.ones(len(cells[0])), cells), (size * width, size + 1))
-
-    def unfilled() -> sp.dia_array:
-        return sp.diags_array(1.0 * (problem.available.ravel() & (counts.sum(axis=1) == 0)))
-
-    counts, pooled = tally(own), sum(map(tally, held_out[1:]), tally(held_out[0]))
-    action = sp.kron(np.ones((size, 1)), sp.eye_array(width), "csr")
-    counts = counts + unfilled() @ pooled
-    if problem.discount == 1:
-        counts = counts + unfilled() @ sp.kron(
-            np.ones((size * width, 1)), sp.eye_array(1, size + 1, k=size)
-        )
-    counts = counts + (unfilled() @ action) @ (action.T @ pooled)
-    counts = counts + unfilled() @ sp.kron(sp.eye_array(size, size + 1), np.ones((width, 1)))
-    return sp.csr_array(sp.diags_array(1 / np.maximum(counts.sum(axis=1), 1)) @ counts)

@@ -1,0 +1,88 @@
+"""The protocol that every estimator of experts follows."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pycal._utils.frozen import FrozenDict
+from pycal._utils.registry import Registry
+from pycal._utils.settings import configured, describe, plain_attributes
+from pycal.errors import InputError
+from pycal.estimation.observations import Observations
+
+
+class LoggedVisits(NamedTuple):
+    """The part of an occupation measure that is read off the logs, without using a policy.
+
+    Attributes:
+        visits: The mean discounted visits `[state, action]` of the logged steps.
+        remaining: The discounted mass in each state where the episodes were cut off. The expert's
+            policy completes the measure from there.
+    """
+
+    visits: np.ndarray
+    remaining: np.ndarray
+
+
+class Fit(NamedTuple):
+    """What an estimator returns.
+
+    Attributes:
+        policies: Each expert's policy `[state, action]`, by environment. It must give 0 to the
+            actions that are unavailable. pycal runs it through the dynamics to get the expert's
+            occupation measure.
+        notes: Sentences for `problem.notes` that say what the fit found.
+        shared_cost: The cost `[state, action]` that the experts share, if the estimator fits one.
+        logged_visits: By environment, the part of the measure that does not come from the policy.
+    """
+
+    policies: Mapping[Hashable, ArrayLike]
+    notes: Sequence[str] = ()
+    shared_cost: np.ndarray | None = None
+    logged_visits: Mapping[Hashable, LoggedVisits] = FrozenDict()
+
+
+class Estimator(Protocol):
+    """An object that estimates the experts' policies from their logs.
+
+    Pass one as `estimator=`, or register its class in `ESTIMATORS` to use it by name. If it is a
+    dataclass, its fields are its settings, and they can follow the name as `:key=value`.
+    """
+
+    @property
+    def name(self) -> str:
+        """The name that `estimator=` takes, and that a problem folder stores."""
+
+    def fit(self, observations: Observations) -> Fit:
+        """Estimate the experts.
+
+        Args:
+            observations: The logs, and each environment's given or estimated dynamics.
+
+        Returns:
+            A policy for each environment that has logs. An estimator that can predict experts
+            also returns one for each environment in `observations.predicted`.
+        """
+
+
+ESTIMATORS: Registry[Estimator] = Registry("estimator")
+"""The estimators by name. Add your own with the class decorator `ESTIMATORS.register`."""
+
+
+def find_estimator(choice: Estimator | str) -> Estimator:
+    """Return an estimator as it is, or make the one that a name with any settings describes."""
+    try:
+        return configured(ESTIMATORS, choice)
+    except InputError as error:
+        raise InputError(str(error), "estimator") from None
+
+
+def describe_estimator(choice: Estimator | str) -> str:
+    """Return the text that stands for an estimator. A name need not be registered, as a folder's
+    stored estimates can be used without the estimator that made them."""
+    if isinstance(choice, str):
+        return choice
+    found = find_estimator(choice)
+    return ":".join(filter(None, [describe(found), plain_attributes(found)]))

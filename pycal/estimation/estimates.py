@@ -1,0 +1,99 @@
+"""The step from observations to estimates, and the value that holds its outcome."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pycal.errors import InputError
+from pycal.estimation import notes
+from pycal.estimation.base import Estimator, Fit
+from pycal.estimation.checks import impossible_steps
+from pycal.estimation.observations import Observations
+from pycal.estimation.observe import blaming
+from pycal.estimation.transitions import estimate_dynamics
+from pycal.mdp.dynamics import Dynamics, checked_policy
+from pycal.mdp.mdp import Evidence, Expert
+
+
+class Estimate(NamedTuple):
+    """One environment's estimated expert, and its dynamics if those were estimated too."""
+
+    expert: Expert
+    dynamics: Dynamics | None
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """What was estimated from a problem's logs. `Problem` reuses it for as long as it fits.
+
+    Attributes:
+        environments: The estimate for each environment whose expert is not given, by its name as
+            text.
+        shared_cost: The cost `[state, action]` that the estimator fitted, if it fits one.
+        notes: What was assumed and what was found, in plain words.
+        fingerprint: The digest of the observations and the estimator that it belongs to.
+    """
+
+    environments: Mapping[str, Estimate] = field(default_factory=dict, repr=False)
+    shared_cost: np.ndarray | None = field(default=None, repr=False)
+    notes: tuple[str, ...] = ()
+    fingerprint: str = ""
+
+
+def estimate(observations: Observations, estimator: Estimator) -> Estimates:
+    """Estimate the dynamics unless they are given, and then the experts."""
+    counts, given = observations.counts(), bool(observations.dynamics)
+    pooled = np.sum(list(counts.values()), axis=0)
+    said = list(notes.on_skipped_rows([steps.logs for steps in observations.steps.values()]))
+    borrowed: Mapping[Hashable, int] = {}
+    if not given:
+        dynamics, borrowed = estimate_dynamics(observations, pooled > 0)
+        observations = replace(observations, dynamics=dynamics)
+        said += [*notes.on_dead_ends(observations), *notes.on_unseen_actions(observations)]
+    fit = estimator.fit(observations) if counts else Fit({})
+
+    found = {}
+    for name in (*counts, *observations.predicted):
+        if name not in fit.policies:
+            raise InputError(
+                f"environment {name!r} has no expert, policy or demonstrations. Predicting its "
+                "expert needs the estimator shared-cost, and demonstrations in another environment"
+                if name not in counts
+                else f"the estimator {estimator.name} gave no policy for the environment {name!r}"
+            )
+        own, steps = observations.dynamics[name], observations.steps.get(name)
+        with blaming(name):
+            policy = _checked(own, fit, name)
+        visits, remaining = fit.logged_visits.get(name, (0.0, None))
+        completion = own.occupation(policy, remaining)
+        measure = visits + completion
+        mass = own.horizon if own.discount < 1 else measure.sum()
+        end, tail = own.end_occupation(measure), 0.0
+        if remaining is not None:
+            end = max(mass - measure.sum(), 0.0)
+            tail = float((completion.sum() + own.end_occupation(completion)) / mass)
+        unseen = counts.get(name, 0 * pooled).sum(axis=1) == 0
+        evidence = Evidence(
+            episodes=int(steps.logs.first.sum()) if steps else 0,
+            steps=len(steps.logs) if steps else 0,
+            tail_share=tail,
+            borrowed_share=float(measure[unseen].sum() / mass),
+            estimated_dynamics=not given,
+            borrowed_pairs=borrowed.get(name, 0),
+            gaps=steps.logs.gaps if steps else 0,
+            impossible_steps=int(impossible_steps(own, steps).sum()) if steps and given else 0,
+            unlogged_share=float(measure[pooled == 0].sum() / mass),
+            predicted=steps is None,
+        )
+        found[str(name)] = Estimate(Expert(measure, end, policy, evidence), None if given else own)
+    return Estimates(found, fit.shared_cost, (*fit.notes, *said))
+
+
+def _checked(dynamics: Dynamics, fit: Fit, name: Hashable) -> np.ndarray:
+    """Check a fitted policy. One that needs no normalising keeps its last digits, as the
+    fingerprints of stored studies depend on them."""
+    given = dynamics.read_table(fit.policies[name], "the estimator's policy")
+    normalised = checked_policy(dynamics, given)
+    return given if np.abs(given - normalised).max() < 1e-14 else normalised

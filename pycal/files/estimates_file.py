@@ -1,0 +1,68 @@
+"""`estimates.npz`, in which a problem folder stores what was estimated from its logs."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from pycal._utils.frozen import frozen_array, frozen_matrix
+from pycal.estimation.estimates import Estimate, Estimates
+from pycal.mdp.dynamics import Dynamics, Endings
+from pycal.mdp.mdp import Evidence, Expert
+
+
+def write_estimates(estimates: Estimates, path: Path) -> None:
+    """Write each environment's arrays under its number, and all else as JSON under `header`."""
+    header: dict[str, Any] = {"fingerprint": estimates.fingerprint, "notes": estimates.notes}
+    arrays: dict[str, Any] = {}
+    if estimates.shared_cost is not None:
+        arrays["shared_cost"] = estimates.shared_cost
+    for number, (name, (expert, dynamics)) in enumerate(estimates.environments.items()):
+        assert expert.evidence is not None
+        entry = {"name": name, "end": expert.end, "evidence": asdict(expert.evidence)}
+        header.setdefault("environments", []).append(entry)
+        own = {"occupation": expert.occupation, "policy": expert.policy}
+        if dynamics is not None:
+            axes = dynamics.states, dynamics.actions, dynamics.endings.labels
+            header["labels"] = [list(map(str, labels)) for labels in axes]
+            header["discount"] = dynamics.discount
+            moves = sp.hstack([dynamics.transitions, dynamics.endings.probability]).tocoo()
+            own |= {"initial": dynamics.initial, "moves": moves.data, "cells": moves.coords}
+        arrays |= {f"{key}{number}": array for key, array in own.items()}
+    np.savez_compressed(path, header=json.dumps(header).encode(), **arrays)
+
+
+def read_estimates(path: Path) -> Estimates | None:
+    """Read the file back. A damaged one gives `None`, as the logs can be estimated afresh."""
+    try:
+        with np.load(path) as stored:
+            header = json.loads(stored["header"].item())
+            found = {
+                entry["name"]: _estimate(stored, header, number)
+                for number, entry in enumerate(header["environments"])
+            }
+            notes = tuple(header["notes"])
+            return Estimates(found, stored.get("shared_cost"), notes, header["fingerprint"])
+    except Exception:  # NumPy, zipfile and zlib each have errors of their own
+        return None
+
+
+def _estimate(stored: Any, header: dict[str, Any], number: int) -> Estimate:
+    entry = header["environments"][number]
+    evidence = Evidence(**entry["evidence"] | {"dropped_states": ()})
+    expert = Expert(
+        stored[f"occupation{number}"], entry["end"], stored[f"policy{number}"], evidence
+    )
+    if "labels" not in header:
+        return Estimate(expert, None)
+    states, actions, endings = map(tuple, header["labels"])
+    size, cells = len(states), tuple(stored[f"cells{number}"])
+    moves = sp.csr_array(
+        (stored[f"moves{number}"], cells), (size * len(actions), size + len(endings))
+    )
+    outcomes = frozen_matrix(moves[:, :size]), Endings(endings, frozen_matrix(moves[:, size:]))
+    initial = frozen_array(stored[f"initial{number}"])
+    return Estimate(expert, Dynamics(states, actions, header["discount"], *outcomes, initial))

@@ -1,0 +1,93 @@
+"""Folders of earlier format versions, brought to the form that the readers expect.
+
+Version 1 took labels literally, had no layouts or compressed tables, and gave results no bounds
+by source and studies no arms. Version 2 stored no estimates. No other module knows of them.
+"""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pycal.data import Problem
+from pycal.data.result import RESOLUTION
+from pycal.errors import InputError
+
+FORMAT_VERSION = 3
+"""The version in which problem, result and study folders are written."""
+
+
+def version_of(stored: dict[str, Any], where: str | Path, default: int) -> int:
+    """Return the format version of a folder's settings, and refuse that of a later release."""
+    version = stored.get("format_version", default)
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise InputError(f"{where} has the unknown format_version {version!r}; upgrade pycal")
+    return version
+
+
+def problem_settings(stored: dict[str, Any], version: int) -> dict[str, Any]:
+    """Return the settings of `problem.toml` as they would be written today."""
+    return {"as_written": version == 1} | stored
+
+
+def problem_files(present: list[Path], known: tuple[str, ...], version: int) -> list[Path]:
+    """Return those of a folder's files that may hold a part of the problem."""
+    if version > 1:
+        return present
+    return [path for path in present if path.name.lower() in known and path.suffix != ".json"]
+
+
+def result_summary(stored: dict[str, Any], version: int) -> dict[str, Any]:
+    """Return the contents of `summary.json` as they would be written today."""
+    if version > 1:
+        return stored
+    labels = {kind: _Integers() for kind in stored.get("integer_labels", ())}
+    missing = {"bounds": [], "resolution": RESOLUTION, "notes": [], "layout": None}
+    return missing | {"labels": labels} | stored
+
+
+class _Integers(dict):
+    """Stands for the Python spellings of labels that are all integers, and so spell themselves."""
+
+    def get(self, text: Any, default: Any = None) -> str:
+        return str(int(text))
+
+
+def study_state(stored: dict[str, Any]) -> dict[str, Any]:
+    """Return the contents of `study.json` as they would be written today."""
+    rows = []
+    for row in stored["rows"]:
+        arm = row["method"] + ("" if row["solver"] == "default" else f"/{row['solver']}")
+        rows.append({"arm": arm, "repeat": 0} | row)
+    earlier = {row["problem"] for row in rows if stored.get("format_version", 1) in (1, 2)}
+    defaults = {"fingerprints": {}, "earlier_estimators": sorted(earlier)}
+    return stored | defaults | stored | {"rows": rows, "format_version": FORMAT_VERSION}
+
+
+def may_be_estimated_anew(state: dict[str, Any], name: str, problem: Problem) -> bool:
+    """Whether a study's problem may differ only because estimation has changed since version 2.
+
+    With given dynamics, the two estimators that only count give what they always gave.
+    """
+    counted = problem.estimator in ("frequencies", "discounted-visits")
+    unchanged = not problem.evidence or (counted and bool(problem.observations.dynamics))
+    return name in state["earlier_estimators"] and not unchanged
+
+
+def fits_first_digest(
+    state: dict[str, Any], name: str, problem: Problem, file: Path | None
+) -> bool:
+    """Check a problem against the digest that a study of version 1 holds for it, if it has one.
+
+    That digest covers some of the problem's numbers, and the text of the Python file that built it.
+    """
+    if name not in state.get("problems", ()):
+        return True
+    digest = hashlib.sha256(f"{problem.discount} {problem.cost_class}".encode())
+    digest.update(b"" if set(problem.weights.values()) == {1} else b"it had no weights")
+    digest.update(b"" if file is None else file.read_bytes())
+    for mdp in problem.mdps.values():
+        for part in (mdp.transitions.data, mdp.transitions.indices, mdp.initial, mdp.target):
+            digest.update(np.asarray(part, dtype=float).round(8).tobytes())
+    return digest.hexdigest() == state["problems"][name]

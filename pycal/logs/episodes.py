@@ -1,0 +1,138 @@
+"""From the cells of a log to each environment's episodes."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pycal._utils.frozen import FrozenDict
+from pycal._utils.labels import in_numeric_order, positions
+from pycal.errors import InputError, RowError
+from pycal.logs.columns import plain
+from pycal.logs.demonstrations import Demonstrations, in_order
+from pycal.logs.state_encoding import Layout, cells_of, keys_of
+from pycal.logs.table import MISSING, Coded, Table
+from pycal.logs.timeline import Timeline, in_strides, timeline
+
+ONLY_ENVIRONMENT = "all"
+
+
+def by_environment(
+    table: Table,
+    cells: Mapping[str, Coded],
+    ended: np.ndarray,
+    date_format: str | None,
+    strides: bool,
+) -> dict[Hashable, Demonstrations]:
+    """Order the rows into each environment's episodes. With `strides`, steps may go up by any
+    one number."""
+    table.refuse_empty("step")
+    for name in {"environment", "episode"} & set(table.rows):
+        table.refuse(cells[name].codes == MISSING, "the {column} is empty", name)
+    place, used = pd.factorize(cells["environment"].codes)
+    episodes, distinct = pd.factorize(cells["episode"].codes)
+    key = place * len(distinct) + episodes
+    line = timeline(table, key, date_format, ended & (cells["action"].codes == MISSING))
+    line = in_strides(line, key) if strides else line
+    parts = (np.split(each, np.bincount(place).cumsum()[:-1]) for each in line)
+    pieces = zip(cells["environment"].labels[used], *parts, strict=True)
+    return {name: in_order(cells, ended, Timeline(order, step)) for name, order, step in pieces}
+
+
+@contextmanager
+def naming_rows(table: Table) -> Iterator[None]:
+    """Give an error about one of the table's decisions its line, and the user's column names."""
+    try:
+        yield
+    except RowError as error:
+        cause = error.cause.replace("next_state", table.heading("next_state"))
+        raise table.error(error.row, cause) from None
+
+
+def ends_by_column(table: Table, columns: Mapping[str, tuple[str, ...]], ends: Any) -> Mapping:
+    """Assign each end to the one state column that has it, or else take it as a whole label."""
+    if isinstance(ends, FrozenDict):  # those of an earlier log, which this one need not have
+        return ends
+    names, found = columns["state"], defaultdict(list)
+    groups = ends.items() if isinstance(ends, Mapping) else [(None, () if ends is None else ends)]
+    for column, values in groups:
+        several = isinstance(values, Iterable) and not isinstance(values, str)
+        for end in values if several else [values]:
+            homes = {
+                name
+                for role in {"state", "next_state"} & set(columns)
+                for key, name in zip(keys_of(role, names), names, strict=True)
+                if column is None or plain(column) == plain(name)
+                if (positions([end], table.labels(key)) == 0).any()
+            }
+            if len(homes) > 1:
+                example = {min(homes): [end]}
+                raise InputError(f"the end {end!r} is in several columns; say which: {example}")
+            found[min(homes, default="")].append(end.item() if isinstance(end, np.generic) else end)
+    return FrozenDict((name, tuple(values)) for name, values in found.items())
+
+
+def read_cells(
+    table: Table, layout: Layout, as_written: bool
+) -> tuple[dict[str, Coded], np.ndarray, Layout]:
+    """Return each role's labels, which rows end an episode, and the layout with its states."""
+    one = Coded(np.zeros(len(table), np.int32), np.array([ONLY_ENVIRONMENT], object))
+    labels_of = Table.coded if as_written else cells_of
+    cells = {"environment": labels_of(table, "environment") if "environment" in table else one}
+    episodes = table if as_written else table.merged("episode")
+    cells["episode"] = episodes.coded("episode") if "episode" in table else one
+    bins = layout.bins.get(layout.name("action"))
+    action = labels_of(table, "action") if bins is None else cells_of(table, "action", bins)
+    cells["action"] = (
+        action if bins is None else action.relabelled([*map(bins.label, action.labels)])
+    )
+    if bins is None:
+        _refuse_readings(table, "action", action.labels)
+
+    cells["next_state"], ended = Coded.empty(len(table)), table.flags("terminated")
+    states: dict[str, tuple] = {}
+    for role in (role for role in ("state", "next_state") if role in table):
+        state, ending = layout.read(table, role, as_written)
+        labels, over = list(map(layout.label, state.labels)), ending.codes != MISSING
+        states |= dict(zip(map(str, labels), state.labels, strict=True))
+        cells[role] = state.relabelled(labels)
+        if over.any():
+            cells[role], ended = cells[role].where(over, ending), ended | over
+            if role == "state":  # nothing is decided there
+                cells["action"] = cells["action"].where(over, Coded.empty(len(table)))
+
+    names = layout.columns["state"]
+    distinct = [list(dict.fromkeys(each[j] for each in states.values())) for j in range(len(names))]
+    for key, name, values in zip(keys_of("state", names), names, distinct, strict=True):
+        if name not in layout.bins:
+            _refuse_readings(table, key, values)
+        elif len(values) == 1 and table.rows[key].nunique() > 2:
+            band = layout.bins[name].label(values[0])
+            raise InputError(
+                f"{table.name}: all of {name} is read as {band}; check its unit and bins"
+            )
+    ranks = [{cell: rank for rank, cell in enumerate(in_numeric_order(each))} for each in distinct]
+    ordered = sorted(states.items(), key=lambda item: list(map(dict.get, ranks, item[1])))
+    return cells, ended, replace(layout, states=FrozenDict(ordered))
+
+
+def _refuse_readings(table: Table, key: str, labels: Any) -> None:
+    """Refuse numbers that hardly repeat. A few values need few repeats, and many need ten each."""
+    if len(labels) <= 12 or len(table) >= len(labels) * min(math.sqrt(len(labels)) / 3, 10):
+        return
+    if sum(bool(re.match(r"\W?\d", str(label))) for label in labels) > len(labels) / 2:
+        readings, name = table.readings(key), table.heading(key)
+        spread = np.subtract(*np.nanquantile(readings, [0.99, 0.01])) / 30 or 1
+        power = 10.0 ** math.floor(math.log10(spread))
+        width = f"{max(k for k in (1, 2, 5) if k * power <= spread * 1.001) * power:.12g}"
+        raise InputError(
+            f"{table.name}: {name} has {len(labels):,} different values in {len(table):,} rows, so "
+            f'they hardly repeat. Group them, with bins={{"{name}": {width}}} or '
+            f'--bin "{name}={width}"'
+        )
