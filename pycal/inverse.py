@@ -1,4 +1,7 @@
-"""The cost that explains an expert: the dual problem of Kamoutsi, Banjac and Lygeros."""
+"""Inverse reinforcement learning by linear programming, after Kamoutsi, Banjac and Lygeros.
+
+The dual of apprenticeship learning in one environment gives a cost that explains its expert.
+"""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
@@ -25,14 +28,18 @@ _ZERO = 1e-7
 
 @dataclass(frozen=True, eq=False)
 class InferredCost:
-    """One optimum of: maximise ν·u − E·Ψw, over w in the cost class and u ≤ Ψw + γPu.
+    """A cost that explains the expert of one environment, as `infer_cost` returns it.
+
+    It is one optimum of the dual problem: maximise ν·u − E·Ψw, over w in the cost class and u ≤ Ψw
+    + γPu. Here Ψ holds the features, E is the expert's occupation measure, ν is the initial
+    distribution, P holds the transitions and γ is the discount.
 
     Attributes:
-        weights: w, by feature. The default features are labelled (state, action).
-        end_weight: The weight of the end state, which only the default features have.
-        values: The optimal discounted cost from each state, for the cost Ψw.
+        weights: The weight w of each feature. The default features are labelled (state, action).
+        end_weight: The weight of the end state, which only the default features have, or `None`.
+        values: The optimal discounted cost u from each state, for the cost Ψw.
         objective: The dual optimum, which equals the least mismatch in this environment alone.
-        note: Why `weights` say nothing about the expert, if that is so; otherwise `None`.
+        note: The reason why `weights` say nothing about the expert, or `None` if they do.
     """
 
     weights: pd.Series
@@ -44,7 +51,15 @@ class InferredCost:
 
     @cached_property
     def ranges(self) -> pd.DataFrame:
-        """Each weight's `lower` and `upper` limit over all dual optima: two LPs for each weight."""
+        """The least and the greatest value of each weight over all optima of the dual problem.
+
+        The table has the columns `lower` and `upper`. The first access solves two LPs for each
+        weight.
+
+        Raises:
+            InputError: If there are more than 5,000 features.
+            RuntimeError: If HiGHS fails on one of the LPs.
+        """
         if len(self.weights) > MAX_RANGES:
             raise InputError(f"ranges need at most {MAX_RANGES:,} features; give fewer features")
         dual = _dual_problem(self._mdp)
@@ -52,16 +67,40 @@ class InferredCost:
         limit = np.array([1e-9 * max(1, abs(optimum)) - optimum])
         dual.add(Rows(dual.program.matrix[[0]], np.array([-np.inf]), limit))
         limits = np.zeros((len(self.weights), 2))
-        for place, side in np.ndindex(limits.shape):
-            dual.set_cost((1.0 - 2 * side) * (np.arange(len(dual.cost)) == place))
-            limits[place, side] = _point(dual.run_with_cones())[place]
+        for j, side in np.ndindex(limits.shape):
+            dual.set_cost((1.0 - 2 * side) * (np.arange(len(dual.cost)) == j))
+            limits[j, side] = _point(dual.run_with_cones())[j]
         return pd.DataFrame(limits, self.weights.index, ["lower", "upper"])
 
 
 def infer_cost(problem: Problem) -> Mapping[Hashable, InferredCost]:
-    """For each environment on its own, a cost under which no policy beats the expert by more.
+    """Find a cost that explains the expert, for each environment on its own.
 
-    If the expert is optimal for some cost of the class `simplex`, it is optimal for this one.
+    The cost is the one in the problem's cost class under which the expert's cost exceeds the
+    optimal cost by the least. So if the expert is optimal for some cost of the class `simplex`, it
+    is optimal for this one. The problem's ε plays no role.
+
+    Args:
+        problem: The data, with its features and its cost class.
+
+    Returns:
+        The inferred cost of each environment, by the environment's name.
+
+    Raises:
+        InputError: If `problem` is not a `Problem`.
+        RuntimeError: If HiGHS fails on the dual problem.
+
+    Examples:
+        The expert always takes the first of two actions, so the cost of that action is no
+        higher than the cost of the second.
+
+        >>> import numpy as np
+        >>> import pycal
+        >>> plant = pycal.Environment(np.ones((1, 2, 1)), [1], policy=[[1, 0]])
+        >>> problem = pycal.Problem({"plant": plant}, discount=0.9, cost_class="simplex")
+        >>> cost = pycal.infer_cost(problem)["plant"]
+        >>> cost.ranges.round(3).abs().to_numpy().tolist()
+        [[0.0, 0.5], [0.5, 1.0]]
     """
     if not isinstance(problem, Problem):
         raise InputError(f"infer_cost needs a pycal.Problem; got {type(problem).__name__}")
@@ -99,7 +138,7 @@ def _infer(mdp: Mdp) -> InferredCost:
 
 
 def _dual_problem(mdp: Mdp) -> HighsLp:
-    """The dual problem in HiGHS. Its first columns are the weights."""
+    """Load the dual problem into HiGHS, with the weights as its first columns."""
     live = mdp.available.any(axis=1)
     model = pyo.ConcreteModel()
     model.weight = pyo.Var(range(len(mdp.target)))

@@ -10,7 +10,7 @@ import scipy.optimize
 import pycal
 from pycal.data import CostClass, Shortfall
 from pycal.methods import Relaxation
-from pycal.solvers import Outcome, Solver, compile_model
+from pycal.solvers import Outcome, Solver
 from pycal.transformations import Reformulation, replace_products
 from tests import oracle
 from tests.problems import machines, opposites
@@ -110,7 +110,7 @@ def test_a_method_that_works_on_a_pyomo_model():
 
         def run(self, job):
             model = job.transformed("pycal.fix_cross_policy", cross_policy=[[0.5, 0.5]])
-            job.run(compile_model(model))
-            job.offer_model(model)
+            program = job.compile(model)
+            job.offer(job.recover(program, job.solve(program).point))
 
     assert pycal.solve(opposites(0.2), Fixed()).objective == pytest.approx(12)

@@ -1,4 +1,4 @@
-"""The model's parts as Pyomo blocks, and their assembly.
+"""The components of the model as Pyomo blocks, and the function that assembles them.
 
 Each `add_` function fills a block that you give it, in pycal's model or in your own.
 """

@@ -1,9 +1,9 @@
-"""Making Pyomo components: from rules over the user's labels, and from sparse arrays."""
+"""Helpers that make Pyomo components from rules over the user's labels, or from sparse arrays."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from functools import wraps
+from contextlib import contextmanager
 from itertools import pairwise
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
@@ -14,26 +14,23 @@ from pyomo.core.expr import LinearExpression, MonomialTermExpression
 from pycal._utils.deadline import check_deadline
 from pycal.data import Dynamics
 
-P = ParamSpec("P")
-R = TypeVar("R")
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    with PauseGC():
+        yield
 
 
-def without_gc(function: Callable[P, R]) -> Callable[P, R]:
-    """Pause Python's cycle collector, which otherwise takes half the time of making a model."""
-
-    @wraps(function)
-    def paused(*arguments: P.args, **settings: P.kwargs) -> R:
-        with PauseGC():
-            return function(*arguments, **settings)
-
-    return paused
+without_gc = _collector_paused()
+"""A decorator that pauses Python's cycle collector, which takes half the time of making a model."""
 
 
 def family(block: Any, keys: Iterable[Any], kind: Any = pyo.Constraint, name: str = "") -> Callable:
-    """A decorator that adds a row for each key to a block, by default under the rule's name.
+    """Return a decorator that adds an indexed component to a block, with one entry for each key.
 
-    A key is the rule's argument, or a tuple if it takes several. Unlike with `@block.Constraint`
-    the model does not keep the rule, so it pickles, and a label that is a tuple arrives whole.
+    The component is named after the decorated rule, unless `name` is given. A key is the rule's
+    argument, or a tuple if the rule takes several. Unlike with `@block.Constraint`, the model does
+    not keep the rule, so the model can be pickled, and a label that is a tuple is not flattened.
     """
 
     def add(rule: Callable[..., Any]) -> Any:
@@ -48,50 +45,52 @@ def family(block: Any, keys: Iterable[Any], kind: Any = pyo.Constraint, name: st
 
 
 def label_set(labels: Iterable[Hashable]) -> Any:
-    """An ordered set whose members may be tuples of any length."""
+    """Return an ordered Pyomo set whose members may be tuples of any length."""
     return pyo.Set(initialize=list(labels), dimen=None)
 
 
-def linear(coefficients: Iterable[Any], variables: Iterable[Any]) -> Any:
-    """Σ coefficient · variable, built without operator overloading."""
-    terms = zip(coefficients, variables, strict=True)
-    return LinearExpression(list(map(MonomialTermExpression, terms)))
-
-
 def linear_rows(matrix: sp.sparray, variables: Sequence[Any]) -> Iterator[Any]:
-    """The entries of matrix · variables."""
+    """Yield the entries of matrix · variables, built without slow operator overloading."""
     matrix = sp.csr_array(matrix)
-    values, columns = matrix.data.tolist(), [variables[j] for j in matrix.indices.tolist()]
+    columns = [variables[j] for j in matrix.indices.tolist()]
+    terms = list(map(MonomialTermExpression, zip(matrix.data.tolist(), columns, strict=True)))
     for start, stop in pairwise(matrix.indptr.tolist()):
-        yield linear(values[start:stop], columns[start:stop])
+        yield LinearExpression(terms[start:stop])
 
 
 def pair_states(dynamics: Dynamics) -> np.ndarray:
-    """For each of `dynamics.pairs`, the position of its state among `dynamics.choices`."""
+    """Return the position in `dynamics.choices` of the state of each of `dynamics.pairs`."""
     widths = dynamics.available.sum(axis=1)
     return np.repeat(np.arange(np.count_nonzero(widths)), widths[widths > 0])
 
 
+def pair_table(dynamics: Dynamics, values: np.ndarray) -> np.ndarray:
+    """Spread one value for each of `dynamics.pairs` over an array `[state, action]` of zeros."""
+    table = np.zeros(dynamics.shape)
+    table[dynamics.available] = values
+    return table
+
+
 def inflow_matrix(dynamics: Dynamics) -> sp.csr_array:
-    """`dynamics.inflow` as a matrix `[state, pair]`."""
+    """Return `dynamics.inflow` as a matrix `[state, pair]`."""
     moves = dynamics.transitions[dynamics.available.ravel()][:, dynamics.available.any(axis=1)]
     return sp.csr_array(dynamics.discount * moves.T)
 
 
-def state_lp(model: Any, cost: Iterable[float], matrix: sp.sparray, variables: list[Any]) -> None:
-    """Give a model the `objective` cost · variables, and the `rows` matrix · variables ≥ 0."""
+def state_lp(model: Any, cost: Sequence[float], matrix: sp.sparray, variables: list[Any]) -> None:
+    """Give a model the objective cost · variables, and the constraints matrix · variables ≥ 0."""
     rows = {number: row >= 0 for number, row in enumerate(linear_rows(matrix, variables))}
     model.rows = pyo.Constraint(range(len(rows)), rule=rows)
-    model.objective = pyo.Objective(expr=linear(cost, variables))
+    model.objective = pyo.Objective(expr=LinearExpression(linear_coefs=cost, linear_vars=variables))
 
 
 def set_values(variables: Iterable[Any], values: Iterable[float]) -> None:
-    """Give values to the variables that are not fixed, unchecked. NaN is no value."""
+    """Give values to the variables that are not fixed, without checks. NaN clears a value."""
     for variable, value in zip(variables, values, strict=True):
         if not variable.fixed:
             variable.set_value(None if np.isnan(value) else float(value), skip_validation=True)
 
 
 def present_values(variables: Iterable[Any]) -> np.ndarray:
-    """The values that variables hold; NaN for none."""
+    """Return the values that the variables hold, with NaN for a variable that has none."""
     return np.array([each.value for each in variables], dtype=float)

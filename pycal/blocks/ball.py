@@ -1,4 +1,4 @@
-"""The cost class of Abbeel and Ng."""
+"""The cost class `ball`, from Abbeel and Ng."""
 
 from collections.abc import Iterable
 from typing import Any

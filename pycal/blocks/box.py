@@ -1,4 +1,4 @@
-"""The cost class of Aravind et al."""
+"""The cost class `box`, from Aravind et al."""
 
 from collections.abc import Hashable, Iterable
 from typing import Any

@@ -1,56 +1,79 @@
-"""The tie between an environment's policy and the cross policy: the model's only bilinear part."""
+"""The centrality constraint, which keeps each environment's policy near the cross policy.
+
+It is the only bilinear constraint of the model.
+"""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyomo.environ as pyo
+from pyomo.core.base.block import BlockData
 
 from pycal.blocks.algebra import family, pair_states
 from pycal.blocks.metadata import Metadata, find_metadata
 from pycal.blocks.occupation import Policy
 from pycal.errors import InputError
 
+Radius: TypeAlias = float | pyo.Param | dict
+"""A value of ε: one for all states, or a dict or an indexed parameter with one for each."""
+
 
 @dataclass(eq=False)
 class Coupling(Metadata):
-    """What a block made by `add_deviation` ties together. Transformations look for these.
+    """The metadata of a block that `add_deviation` filled, which transformations work from.
 
     Attributes:
-        block: That block.
-        environment: The block made by `add_occupation`.
-        cross_policy: The variable π_c.
-        centre: Its entries, in the order of `environment.pairs`.
-        visits: The variable y(s) for each pair, in that order too.
-        radius: ε for each pair if `add_centrality` filled the block; otherwise `None`.
+        block: The block that `add_deviation` filled.
+        environment: The block that `add_occupation` filled.
+        cross_policy: The indexed variable π_c.
+        centre: The entries of `cross_policy`, in the order of `environment.pairs`.
+        visits: The variable y(s) of each pair (s, a), in the same order.
+        radius: The ε of each pair if `add_centrality` filled the block, and otherwise `None`.
     """
 
-    environment: Any
-    cross_policy: Any
+    environment: BlockData
+    cross_policy: pyo.Var
     centre: list[Any]
     visits: list[Any]
     radius: list[Any] | None = None
 
     @property
     def policy(self) -> Policy | None:
-        """The declaration that π_c is a distribution in each state, if `add_policy` made it."""
+        """The metadata of π_c if `add_policy` made it a distribution, and otherwise `None`."""
         declared = find_metadata(self.centre[0].parent_block(), Policy)
         return next((each for each in declared if each.variable is self.cross_policy), None)
 
     def active_rows(self) -> list[list[bool]]:
-        """For each pair, whether its built-in lower row is active; then the same for the upper."""
+        """Tell which of the built-in centrality constraints are active.
+
+        Returns:
+            Two lists with a flag for each pair: one for the constraints `lower`, and one for
+            `upper`.
+        """
         count = len(self.centre)
         active = [self.holds(row) for row, _ in self.optional_rows] or [False] * 2 * count
         return [active[:count], active[count:]]
 
     def leeway(self) -> np.ndarray:
-        """How far the policy may be `[below or above, pair]` the centre, by the built-in rows."""
+        """Tell how far the built-in constraints let the policy be from the cross policy.
+
+        Returns:
+            An array `[below or above, pair]`. It holds 1 where the constraint is not active.
+        """
         radius = [pyo.value(each) for each in self.radius or [1]]
         return np.where(self.active_rows(), np.minimum(radius, 1), 1)
 
     def implied_rows(self) -> list[Any]:
-        """Where ε is 0 throughout a state, its last pair's equation follows from the others'."""
+        """Find the centrality constraints that are redundant.
+
+        Where ε is 0 for all actions of a state, the equation of the last action follows from the
+        others, because both policies sum to 1.
+
+        Returns:
+            The constraints `lower` and `upper` of the last action of each such state.
+        """
         if self.policy is None:
             return []
         state, pairs = pair_states(self.environment.mdp), self.environment.mdp.pairs
@@ -59,7 +82,7 @@ class Coupling(Metadata):
         return [rows[pairs[k]] for k in last for rows in (self.block.lower, self.block.upper)]
 
 
-def add_deviation(block: Any, environment: Any, cross_policy: Any) -> None:
+def add_deviation(block: BlockData, environment: BlockData, cross_policy: pyo.Var) -> None:
     """Fill a block with the expressions from which any centrality constraint can be written.
 
         product[s,a]     π_c(s,a) y(s)
@@ -86,17 +109,23 @@ def add_deviation(block: Any, environment: Any, cross_policy: Any) -> None:
     Coupling(block, environment, cross_policy, *factors).declare(product, deviation)
 
 
-def add_centrality(block: Any, environment: Any, cross_policy: Any, epsilon: Any) -> None:
+def add_centrality(
+    block: BlockData, environment: BlockData, cross_policy: pyo.Var, epsilon: Radius
+) -> None:
     """Fill a block with the constraint that a policy stays within ε of the cross policy.
 
         upper[s,a]   μ(s,a) − π_c(s,a) y(s) ≤ ε y(s)
         lower[s,a]   μ(s,a) − π_c(s,a) y(s) ≥ −ε y(s)
 
     Args:
-        block: An empty Pyomo block. It also gets what `add_deviation` adds.
+        block: An empty Pyomo block. It also gets the expressions that `add_deviation` adds.
         environment: A block filled by `add_occupation`.
-        cross_policy: A variable indexed by state and action.
-        epsilon: A number or a parameter, or a dict or an indexed parameter of these by state.
+        cross_policy: A variable indexed by state and action, such as `add_policy` makes.
+        epsilon: A number or a Pyomo parameter. To give each state its own ε, pass a dict or an
+            indexed parameter with the states as keys.
+
+    Raises:
+        InputError: If `epsilon` is a variable that is not fixed.
     """
     add_deviation(block, environment, cross_policy)
     mdp, deviation, visits = environment.mdp, block.deviation, environment.visits
@@ -104,7 +133,7 @@ def add_centrality(block: Any, environment: Any, cross_policy: Any, epsilon: Any
     by_state = indexed or isinstance(epsilon, dict)
     radius = {s: epsilon[s] if by_state else epsilon for s in mdp.choices}
     if not all(map(pyo.is_fixed, radius.values())):
-        raise InputError("epsilon cannot be a variable here; write such rows with add_deviation")
+        raise InputError("epsilon cannot be a variable; write the constraints with add_deviation")
 
     @family(block, mdp.pairs)
     def upper(s: Hashable, a: Hashable) -> Any:
@@ -120,6 +149,6 @@ def add_centrality(block: Any, environment: Any, cross_policy: Any, epsilon: Any
 
 
 def share_bounds(variable: Any) -> tuple[float, float]:
-    """The range of one of the cross policy's probabilities."""
+    """Return the lower and upper bound of one of the cross policy's probabilities."""
     lower, upper = (variable.value,) * 2 if variable.fixed else variable.bounds
     return max(lower or 0.0, 0.0), 1.0 if upper is None else min(upper, 1.0)

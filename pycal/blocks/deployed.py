@@ -1,4 +1,4 @@
-"""What the cross policy itself does in an environment."""
+"""The occupation measure of the cross policy itself, when it is deployed in an environment."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +13,7 @@ from pycal.data import Mdp
 
 
 class Deployment(Metadata):
-    """A block filled by `add_deployed`."""
+    """The metadata of a block that `add_deployed` filled."""
 
 
 def add_deployed(

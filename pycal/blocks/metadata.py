@@ -1,10 +1,11 @@
-"""What a block is, declared as a typed record in Pyomo's private data.
+"""Metadata that says what a block holds, kept as typed records in Pyomo's private data.
 
-The `add_` functions fill any block that they are given, so the block's Python class cannot tell
-what it holds, and the names of its components may be anyone's. Its declared parts tell.
+The `add_` functions fill any block that they are given, so the Python class of a block cannot tell
+what it holds, and a user may give other components the same names. The metadata can tell.
 
-Relaxations and verification take a part's rows to say what the problem's data says. So a part
-also remembers its rows as they were built: a model may add to them, but not edit them.
+Relaxations and verification assume that the built-in constraints say what the problem's data says.
+So the metadata also records those constraints as they were built, and a model may add to them but
+may not edit them.
 """
 
 from dataclasses import dataclass, field
@@ -19,13 +20,14 @@ pyo.Block.register_private_data_initializer(list, __name__)
 
 @dataclass(eq=False)
 class Metadata:
-    """The base of all declarations. They survive cloning and pickling.
+    """The base class of all metadata. It survives when its model is cloned or pickled.
 
     Attributes:
-        block: The Pyomo block that holds the part's components.
-        rows: Its constraints and named expressions, each with what it said when it was built.
-        optional_rows: Likewise, those that a model may deactivate.
-        variables: Its variables, each with the bounds that it was built with.
+        block: The Pyomo block that holds the components.
+        rows: The constraints and named expressions, each with the expression that it was built
+            with.
+        optional_rows: The constraints that a model may deactivate, in the same form.
+        variables: The variables, each with the bounds that it was built with.
     """
 
     block: Any
@@ -34,7 +36,7 @@ class Metadata:
     variables: list[tuple[Any, tuple]] = field(default_factory=list, init=False, repr=False)
 
     def declare(self, *components: Any) -> None:
-        """Make this a part of its block, which consists of these components."""
+        """Attach this metadata to its block, and record these components as built in."""
         self.block.private_data().append(self)
         for component in components:
             if component.ctype is pyo.Var:
@@ -43,29 +45,29 @@ class Metadata:
                 self.rows += ((row, row.expr) for row in component.values())
 
     def holds(self, row: Any) -> bool:
-        """Whether one of the part's rows is still in its block, and active."""
+        """Return whether a built-in constraint is still in its block, and active."""
         present = row.parent_component() is not None and row.parent_block() is self.block
         return present and row.active
 
 
-P = TypeVar("P", bound=Metadata)
+M = TypeVar("M", bound=Metadata)
 
 
-def find_metadata(model: Any, kind: type[P]) -> list[P]:
-    """The parts of one type in a block and in the active blocks inside it."""
+def find_metadata(model: Any, kind: type[M]) -> list[M]:
+    """Return the metadata of one type in a block and in the active blocks inside it."""
     blocks = model.block_data_objects(active=True)
-    return [part for block in blocks for part in block.private_data() if isinstance(part, kind)]
+    return [each for block in blocks for each in block.private_data() if isinstance(each, kind)]
 
 
 def refuse_edits(model: Any) -> None:
-    """Refuse a model in which a built-in row was rewritten, or dropped where it may not be."""
-    for part in find_metadata(model, Metadata):
-        kept = [each for each in part.optional_rows if part.holds(each[0])]
-        for row, expression in (*part.rows, *kept):
-            if not part.holds(row) or row.expr is not expression:
-                name = f"a row of {part.block.name}" if row.parent_component() is None else row.name
+    """Refuse a model in which a built-in constraint was edited, or a required one removed."""
+    for metadata in find_metadata(model, Metadata):
+        kept = [each for each in metadata.optional_rows if metadata.holds(each[0])]
+        for row, expression in (*metadata.rows, *kept):
+            if not metadata.holds(row) or row.expr is not expression:
+                deleted = row.parent_component() is None
+                name = f"a constraint of {metadata.block.name}" if deleted else row.name
                 raise InputError(
-                    f"{name} is built in, and was changed or removed. Add rows of your own, "
-                    "deactivate those of centrality, or give build_model your own mismatch= or "
-                    "centrality="
+                    f"{name} is built in, and was changed or removed. You can add constraints, "
+                    "deactivate those of centrality, or give build_model mismatch= or centrality="
                 )

@@ -1,10 +1,11 @@
-"""How far an occupation measure is from the expert's."""
+"""The mismatch, which measures how far an occupation measure is from the expert's."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
+from pyomo.core.base.block import BlockData
 
 from pycal.blocks.algebra import family, linear_rows
 from pycal.blocks.metadata import Metadata
@@ -12,25 +13,27 @@ from pycal.blocks.metadata import Metadata
 
 @dataclass(eq=False)
 class Mismatch(Metadata):
-    """A block filled by `add_mismatch`.
+    """The metadata of a block that `add_mismatch` filled.
 
     Attributes:
-        environment: The block whose measure it compares with the expert's.
-        cost: What `block.cost` said when it was built. A model may change that.
+        environment: The block whose measure is compared with the expert's.
+        cost: The expression that `block.cost` was built with. A model may replace that expression.
     """
 
     environment: Any
     cost: Any
 
 
-def add_mismatch(block: Any, environment: Any) -> None:
+def add_mismatch(block: BlockData, environment: BlockData) -> None:
     """Fill a block with the worst case, over the cost class, of the cost less the expert's.
 
         residual[j]   r = Ψᵀ(μ − E), by the feature's position
-        scaled[j]     r / `mdp.unit`, in which the cost class states its rows
+        scaled[j]     r / `mdp.unit`, in which the cost class states its constraints
         cost          ‖r‖₁ for `box`, max_j r_j for `simplex`, ‖r‖₂ for `ball`
 
-    `cost` is stated through its epigraph, so minimise it or bound it from above.
+    Ψ holds the features, μ is the environment's measure and E is the expert's. `cost` is stated
+    through its epigraph, so it equals the mismatch only if you minimise it. You may also bound it
+    from above.
 
     Args:
         block: An empty Pyomo block.

@@ -1,4 +1,4 @@
-"""The exact model: (21) of Aravind et al."""
+"""The exact model, which is problem (21) of Aravind et al."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -22,14 +22,16 @@ MAX_NONZEROS = 5_000_000
 
 @dataclass(eq=False)
 class Assembly(Metadata):
-    """A model made by `build_model`.
+    """The metadata of a model that `build_model` made.
 
     Attributes:
-        problem: What it was built from.
+        problem: The problem that the model was built from.
         tracked: The variables whose values a solve hands from step to step. A solve sets this on
-            its private copy, and clones of that then list their own in the same order.
-        added_rows: Likewise, the user's constraints.
-        transformation: What a solve applied to such a clone, which knows the way back.
+            its private copy of the model, and each clone of that copy lists its own in the same
+            order.
+        added_rows: The user's constraints, which a solve sets in the same way.
+        transformation: The transformation that a solve applied to such a clone. It knows how to
+            recover policies from a point of the transformed model.
     """
 
     problem: Problem
@@ -43,10 +45,13 @@ def build_model(
     problem: Problem,
     *,
     deployed: bool = False,
-    mismatch: Callable[[Any, Any], None] = add_mismatch,
-    centrality: Callable[[Any, Any, Any, Any], None] = add_centrality,
+    mismatch: Callable[[BlockData, BlockData], None] = add_mismatch,
+    centrality: Callable[[BlockData, BlockData, pyo.Var, pyo.Param], None] = add_centrality,
 ) -> pyo.ConcreteModel:
-    """The exact, bilinear problem as an ordinary Pyomo model, indexed by the problem's labels.
+    """Build the exact, bilinear problem as an ordinary Pyomo model.
+
+    Add your own variables and constraints or change the objective, and pass the model to
+    `pycal.solve`. Its components are indexed by the problem's labels:
 
         epsilon                          a mutable parameter
         environments, states, actions    sets; `pairs` holds the available (state, action)
@@ -58,10 +63,34 @@ def build_model(
         objective                        the sum of each `mismatch.cost` times its weight
 
     Args:
-        problem: Its `epsilon` may be left out, and set on the model later.
-        deployed: Whether to add the cross policy's own measure in each environment.
-        mismatch: In place of `add_mismatch`. It must give its block a `cost`.
-        centrality: In place of `add_centrality`.
+        problem: The data. If it has no `epsilon`, set one on the model or give one to `solve`.
+        deployed: Whether to add the cross policy's own occupation measure in each environment.
+        mismatch: A function to call in place of `add_mismatch`, with the same arguments. It must
+            give its block a variable or an expression called `cost`.
+        centrality: A function to call in place of `add_centrality`, with the same arguments.
+
+    Returns:
+        A new model, whose attribute `problem` is the problem.
+
+    Raises:
+        InputError: If `problem` is not a `Problem`, if it is too large for a Pyomo model, or if
+            `mismatch` makes no `cost`.
+
+    Examples:
+        There is one state with two actions, and the two experts disagree. A limit on how
+        often the north takes the first action raises the optimum from 0 to 12.
+
+        >>> import numpy as np
+        >>> import pyomo.environ as pyo
+        >>> import pycal
+        >>> stay = np.ones((1, 2, 1))
+        >>> north = pycal.Environment(stay, [1], policy=[[1, 0]])
+        >>> south = pycal.Environment(stay, [1], policy=[[0, 1]])
+        >>> problem = pycal.Problem({"north": north, "south": south}, discount=0.9, epsilon=0.5)
+        >>> model = pycal.build_model(problem)
+        >>> model.limit = pyo.Constraint(expr=model.environment["north"].occupation[0, 0] <= 4)
+        >>> round(pycal.solve(model).objective, 3)
+        12.0
     """
     if not isinstance(problem, Problem):
         raise InputError(f"build_model needs a pycal.Problem; got {type(problem).__name__}")
@@ -97,17 +126,22 @@ def build_model(
 
 
 def total_mismatch(blocks: Iterable[Any]) -> Any:
-    """The weighted sum, over blocks that each hold a measure and its `mismatch`."""
+    """Return the weighted sum of the mismatches of blocks that each hold a measure."""
     return sum(block.mdp.weight * block.mismatch.cost for block in blocks)
 
 
 def nonzeros(problem: Problem) -> int:
-    """The transition and feature entries of all environments: the measure of a model's size."""
+    """Count the transition and feature entries of all environments, as a measure of size."""
     return sum(mdp.transitions.nnz + mdp.features.nnz for mdp in problem.mdps.values())
 
 
+def assembly_of(model: Any) -> Assembly:
+    """Return the metadata of a model that `build_model` made."""
+    return find_metadata(model, Assembly)[0]
+
+
 def problem_of(source: Any) -> Problem:
-    """A problem itself, or the one that a model was built from."""
+    """Return the problem that a model was built from, or a problem unchanged."""
     if isinstance(source, Problem):
         return source
     found = find_metadata(source, Assembly) if isinstance(source, BlockData) else []

@@ -1,10 +1,11 @@
-"""The occupation measure of one environment, and a policy."""
+"""The blocks for the occupation measure of one environment, and for a policy."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
 import pyomo.environ as pyo
+from pyomo.core.base.block import BlockData
 
 from pycal.blocks.algebra import family, label_set
 from pycal.blocks.metadata import Metadata
@@ -12,18 +13,22 @@ from pycal.data import Dynamics
 
 
 class Occupation(Metadata):
-    """A block filled by `add_occupation`."""
+    """The metadata of a block that `add_occupation` filled."""
 
 
 @dataclass(eq=False)
 class Policy(Metadata):
-    """A variable that `add_policy` made, with rows that make it a distribution in each state."""
+    """The metadata of a variable that `add_policy` made a distribution in each state."""
 
     variable: pyo.Var
 
 
-def add_occupation(block: Any, mdp: Dynamics) -> None:
-    """Fill a block with the occupation measures that some policy has in this environment.
+def add_occupation(block: BlockData, mdp: Dynamics) -> None:
+    """Fill a block with the flow constraints of an environment.
+
+    Their solutions are exactly the occupation measures of its policies. μ(s,a) is the expected
+    discounted number of times that action a is taken in state s, γ is the discount, ν is the
+    initial distribution, and P(k,s) is the probability that the pair k leads to s.
 
         total[s]   y(s) = Σ_a μ(s,a)
         flow[s]    y(s) − γ Σ_k P(k,s) μ(k) = ν(s),   μ ≥ 0
@@ -32,8 +37,26 @@ def add_occupation(block: Any, mdp: Dynamics) -> None:
     `occupation[s, a]` (μ) and `visits[s]` (y), and the attribute `mdp`.
 
     Args:
-        block: An empty Pyomo block.
-        mdp: One of `problem.mdps`.
+        block: An empty Pyomo block, which may be in any model.
+        mdp: One of the values of `problem.mdps`.
+
+    Examples:
+        Solve a Markov decision process as an LP. Its two actions cost 3 and 2 at each step.
+
+        >>> import numpy as np
+        >>> import pyomo.environ as pyo
+        >>> import pycal
+        >>> from pycal.blocks import add_occupation
+        >>> plant = pycal.Environment(np.ones((1, 2, 1)), [1], policy=[[1, 0]])
+        >>> problem = pycal.Problem({"plant": plant}, discount=0.9)
+        >>> model = pyo.ConcreteModel()
+        >>> model.plant = pyo.Block()
+        >>> add_occupation(model.plant, problem.mdps["plant"])
+        >>> used = model.plant.occupation
+        >>> model.cost = pyo.Objective(expr=3 * used[0, 0] + 2 * used[0, 1])
+        >>> _ = pyo.SolverFactory("highs").solve(model)
+        >>> round(model.cost(), 3)
+        20.0
     """
     block.mdp, start = mdp, mdp.by_state(mdp.initial)
     block.states, block.pairs = label_set(mdp.choices), label_set(mdp.pairs)
@@ -52,10 +75,14 @@ def add_occupation(block: Any, mdp: Dynamics) -> None:
     Occupation(block).declare(occupation, visits, total, flow)
 
 
-def add_policy(block: Any, mdp: Dynamics, name: str = "cross_policy") -> None:
-    """Add the variable `name[s, a]`, and the rows `<name>_sum[s]` that make it a policy.
+def add_policy(block: BlockData, mdp: Dynamics, name: str = "cross_policy") -> None:
+    """Add the variable `name[s, a]`, and the constraints `<name>_sum[s]` that make it a policy.
 
-    The block gets the sets `states` and `pairs` too, unless it has them.
+    Args:
+        block: A Pyomo block or model. It gets the sets `states` and `pairs` too, unless it has
+            them.
+        mdp: One of the values of `problem.mdps`, which gives the states and the available actions.
+        name: The name of the new variable.
     """
     if block.component("pairs") is None:
         block.states, block.pairs = label_set(mdp.choices), label_set(mdp.pairs)

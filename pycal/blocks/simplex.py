@@ -1,4 +1,4 @@
-"""The cost class of Kamoutsi et al."""
+"""The cost class `simplex`, from Kamoutsi et al."""
 
 from collections.abc import Iterable
 from typing import Any

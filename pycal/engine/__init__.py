@@ -1,1 +1,1 @@
-"""What every method works with: the instance, verification, the incumbent and the watch."""
+"""What every method works with: the job, and its instance, verifier, incumbent and monitor."""

@@ -1,7 +1,6 @@
-"""Model files for other solvers."""
+"""The export of a model to a file that other solvers can read."""
 
 import re
-from itertools import count
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -22,8 +21,9 @@ def export(
 ) -> None:
     """Write a problem or a model as `.lp`, `.mps` or `.nl`, after a transformation if one is named.
 
-    Names in the first two show the labels, reduced to letters and digits and numbered, so that no
-    label can collide with another or be read as the format's syntax.
+    In `.lp` and `.mps` files, the names show the user's labels. They are reduced to letters and
+    digits and are numbered, so that no label can collide with another or be read as the format's
+    syntax.
     """
     path = Path(path)
     suffix = path.suffix.lower()
@@ -33,12 +33,12 @@ def export(
     model = job.model if transform is None else job.transformed(transform)
     if compile_model(model).general and suffix != ".nl":
         raise InputError(f"{suffix} files hold linear and quadratic terms only; write an .nl file")
-    serial, names = count(1), {}
+    names: dict[int, str] = {}
 
     def label(component: Any) -> str:
         if id(component) not in names:
             words = re.sub(r"[^A-Za-z0-9]+", "_", component.name).strip("_")
-            names[id(component)] = f"x{next(serial)}_{words[:200]}"
+            names[id(component)] = f"x{len(names) + 1}_{words[:200]}"
         return names[id(component)]
 
     options: dict[str, Any] = {} if suffix == ".nl" else {"labeler": label}

@@ -1,4 +1,4 @@
-"""What a user's model adds to its problem. Methods choose their route by this."""
+"""What a user's model adds to its problem. Methods choose their algorithms by these additions."""
 
 import math
 from collections import defaultdict
@@ -25,22 +25,28 @@ from pycal.standard_form.compiler import the_objective
 
 @dataclass(frozen=True, eq=False)
 class Additions:
-    """All the ways in which a model differs from `build_model(problem)`. It is falsy if none.
+    """All the ways in which a model differs from `build_model(problem)`.
+
+    A method finds it as `job.additions`. It is false if the model adds nothing. The components that
+    it lists belong to `job.model`.
 
     Attributes:
-        bounds: Built-in variables that were fixed or given other bounds, and the user's variables
-            whose bounds leave them no value.
+        bounds: The built-in variables that were fixed or given other bounds, and the user's
+            variables whose bounds leave them no value.
         integers: The variables that are not continuous.
-        linear_rows: The user's linear constraints, unless they are idle.
+        linear_rows: The user's linear constraints, apart from the redundant ones in `idle_rows`.
         nonlinear_rows: The user's other constraints.
-        changed: Environments whose mismatch or centrality was swapped, or deactivated in any part.
-        objective: `"mismatch"` for a weighted sum of the mismatches; else `"linear"` or
-            `"nonlinear"`.
-        weights: Those of that sum, if they are not the problem's. They are no addition, as they
-            make another plain problem.
-        uses_epsilon: Whether any of these mention ε. If so, a larger ε may allow less.
-        idle_rows: Constraints that their variables' bounds imply. They add nothing.
-        idle_blocks: The parts of `deployed` that nothing uses.
+        changed: The blocks of the environments whose mismatch or centrality was replaced, or was
+            deactivated wholly or in part.
+        objective: `"mismatch"` if the objective is a weighted sum of the mismatches, and otherwise
+            `"linear"` or `"nonlinear"`.
+        weights: The weights of that sum, if they are not the problem's own. They do not count as an
+            addition, because they only make another plain problem.
+        uses_epsilon: Whether the objective, a bound or a constraint of the user's mentions ε. If
+            so, a larger ε may allow fewer policies.
+        idle_rows: The constraints that their variables' bounds imply. They do not count as
+            additions.
+        idle_blocks: The blocks in `model.deployed` that nothing uses.
     """
 
     bounds: tuple[Any, ...] = ()
@@ -56,7 +62,7 @@ class Additions:
 
     @property
     def need_no_products(self) -> bool:
-        """Whether the built-in centrality is whole, and nothing else uses its products."""
+        """Whether the built-in centrality is intact, and nothing else is nonlinear."""
         return not (self.changed or self.nonlinear_rows or self.objective == "nonlinear")
 
     @property
@@ -65,7 +71,11 @@ class Additions:
         return self.objective == "mismatch" and not self.changed
 
     def example(self) -> str | None:
-        """One addition, in words for a message."""
+        """Describe one of the additions, for an error message.
+
+        Returns:
+            Words such as `the constraint budget`, or `None` if the model adds nothing.
+        """
         kinds = {
             "the constraint {}": (*self.linear_rows, *self.nonlinear_rows),
             "the integer variable {}": self.integers,
@@ -81,11 +91,11 @@ class Additions:
 
 def read_extensions(model: Any, variables: list[Any]) -> Additions:
     """Compare a model with its problem. Whatever is not known to be built in is an addition."""
-    objective, (parts, changed) = the_objective(model).expr, _built_in_parts(model)
+    objective, (metadata, changed) = the_objective(model).expr, _built_in_metadata(model)
     deployed = [each.block for each in find_metadata(model, Deployment)]
-    ours = [*parts, *(part for block in deployed for part in _deployed_parts(block))]
-    built_in = {id(row) for part in ours for row, _ in (*part.rows, *part.optional_rows)}
-    original = {id(variable): bounds for part in ours for variable, bounds in part.variables}
+    ours = [*metadata, *(each for block in deployed for each in _deployed_metadata(block))]
+    built_in = {id(row) for each in ours for row, _ in (*each.rows, *each.optional_rows)}
+    original = {id(variable): bounds for each in ours for variable, bounds in each.variables}
     every = model.component_data_objects(pyo.Constraint, active=True)
     own = [row for row in every if id(row) not in built_in]
 
@@ -103,10 +113,10 @@ def read_extensions(model: Any, variables: list[Any]) -> Additions:
     expressions = objective, *(row.expr for row in own), *limits
     _refuse_missing_values(model, variables, expressions)
     uses_epsilon = mention_epsilon(*expressions)
-    weights = None if mention_epsilon(objective) else _weights_in(objective, parts)
+    weights = None if mention_epsilon(objective) else _weights_in(objective, metadata)
     stated = list(problem_of(model).weights.values())
     same = weights is None or np.allclose(weights, stated, rtol=1e-13, atol=0)
-    declared = {id(row) for part in find_metadata(model, Metadata) for row, _ in part.rows}
+    declared = {id(row) for each in find_metadata(model, Metadata) for row, _ in each.rows}
     idle = {id(r): r for r in own if not uses_epsilon and id(r) not in declared and _is_idle(r)}
     additions = Additions(
         bounds=tuple(filter(is_restricted, variables)),
@@ -123,7 +133,7 @@ def read_extensions(model: Any, variables: list[Any]) -> Additions:
 
 
 def idle_value(variable: Any) -> float:
-    """The value nearest to 0 that a variable may take, or NaN if there is none."""
+    """Return the value nearest to 0 that a variable may take, or NaN if there is none."""
     lower, upper = variable.bounds
     lower, upper = -math.inf if lower is None else lower, math.inf if upper is None else upper
     if variable.is_integer():
@@ -134,12 +144,12 @@ def idle_value(variable: Any) -> float:
 
 
 def is_linear(expression: Any) -> bool:
-    """Whether an expression is linear in the variables that are not fixed."""
+    """Return whether an expression is linear in the variables that are not fixed."""
     return generate_standard_repn(expression, compute_values=False, quadratic=False).is_linear()
 
 
 def range_of(expression: Any) -> tuple[float, float]:
-    """The least and the most that its variables' bounds allow, by interval arithmetic."""
+    """Return bounds on an expression from its variables' bounds, by interval arithmetic."""
     try:
         least, most = compute_bounds_on_expr(expression)
     except (ArithmeticError, ValueError, PyomoException):  # the compiler will say what is wrong
@@ -154,40 +164,35 @@ def _is_idle(row: Any) -> bool:
     return (row.lb is None or row.lb <= least) and (row.ub is None or most <= row.ub)
 
 
-def _built_in_parts(model: Any) -> tuple[list[Metadata], list[Any]]:
-    """The parts that `build_model` makes by default, and the environments that lack some."""
-    parts: list[Metadata] = [
-        p for p in find_metadata(model, Policy) if p.variable is model.cross_policy
-    ]
+def _built_in_metadata(model: Any) -> tuple[list[Metadata], list[Any]]:
+    """Return the metadata that `build_model` makes by default, and the environments lacking any."""
+    policies = find_metadata(model, Policy)
+    found: list[Metadata] = [each for each in policies if each.variable is model.cross_policy]
     blocks, changed = dict(model.environment.items()), []
     for name, mdp in problem_of(model).mdps.items():
-        own = find_metadata(blocks[name], Occupation)[:1] if name in blocks else []
-        if not own or own[0].block is not blocks[name] or blocks[name].mdp is not mdp:
+        block = blocks.get(name)
+        own = [] if block is None else find_metadata(block, Occupation)
+        if not own or own[0].block is not block or blocks[name].mdp is not mdp:
             raise InputError(f"{name} is deactivated or replaced; build the model without it")
-        block = blocks[name]
-        mismatch = [part for part in find_metadata(block, Mismatch) if part.environment is block][
-            :1
-        ]
-        coupling = [
-            part for part in find_metadata(block, Coupling) if _is_default(part, model, block)
-        ]
-        parts += [*own, *mismatch, *coupling[:1]]
+        mismatch = [each for each in find_metadata(block, Mismatch) if each.environment is block]
+        coupling = [c for c in find_metadata(block, Coupling) if _is_default(c, model, block)]
+        found += [own[0], *mismatch[:1], *coupling[:1]]
         if not mismatch or not coupling or not np.all(coupling[0].active_rows()):
             changed.append(block)
-    return parts, changed
+    return found, changed
 
 
-def _deployed_parts(block: Any) -> list[Metadata]:
-    """Those that `add_deployed` made in this block."""
-    mismatch = [part for part in find_metadata(block, Mismatch) if part.block is block.mismatch]
-    coupling = [part for part in find_metadata(block, Coupling) if part.block is block.centrality]
+def _deployed_metadata(block: Any) -> list[Metadata]:
+    """Return the metadata that `add_deployed` made in this block."""
+    mismatch = [each for each in find_metadata(block, Mismatch) if each.block is block.mismatch]
+    coupling = [each for each in find_metadata(block, Coupling) if each.block is block.centrality]
     if not coupling or not np.all(coupling[0].active_rows()):
         raise InputError(f"{block.name}.centrality defines that measure, so it must stay active")
     return [find_metadata(block, Occupation)[0], *mismatch, *coupling]
 
 
 def _unused(deployed: list[Any], additions: Additions, objective: Any) -> list[Any]:
-    """Those of these blocks, and of their mismatches, that hold nothing that the model uses."""
+    """Return the deployed blocks, and their mismatch blocks, of which the model uses nothing."""
     rows = (*additions.linear_rows, *additions.nonlinear_rows, objective) if deployed else ()
     variables = (each for row in rows for each in identify_variables(row.expr))
     used = set()
@@ -209,18 +214,18 @@ def _refuse_missing_values(model: Any, variables: list[Any], expressions: Iterab
             raise InputError(f"{each.name} has no value; give it one before solving")
 
 
-def _weights_in(objective: Any, parts: list[Metadata]) -> tuple[float, ...] | None:
-    """The positive weights with which an objective is the sum of all mismatches, if it is.
+def _weights_in(objective: Any, metadata: list[Metadata]) -> tuple[float, ...] | None:
+    """Return the positive weights that make an objective a sum of all mismatches, or `None`.
 
-    They are told by the coefficients, as a model may restate the objective.
+    The weights are read from the coefficients, because a model may restate the objective.
     """
-    mismatches = [part for part in parts if isinstance(part, Mismatch)]
-    whole = len(mismatches) == sum(isinstance(part, Occupation) for part in parts)
-    if not (whole and is_linear(objective) and all(is_linear(part.cost) for part in mismatches)):
+    mismatches = [each for each in metadata if isinstance(each, Mismatch)]
+    whole = len(mismatches) == sum(isinstance(each, Occupation) for each in metadata)
+    if not (whole and is_linear(objective) and all(is_linear(each.cost) for each in mismatches)):
         return None
     left, weights, rounding = _coefficients(objective), [], defaultdict[int | None, float](float)
-    for part in mismatches:
-        usual, weight = _coefficients(part.cost), part.environment.mdp.weight
+    for each in mismatches:
+        usual, weight = _coefficients(each.cost), each.environment.mdp.weight
         if lead := max(usual.keys() - {None}, key=lambda key: abs(usual[key]), default=None):
             weight = left.get(lead, 0.0) / usual[lead]
         size = abs(weight) * max(map(abs, usual.values()))
@@ -233,7 +238,7 @@ def _weights_in(objective: Any, parts: list[Metadata]) -> tuple[float, ...] | No
 
 
 def _coefficients(expression: Any) -> dict[int | None, float]:
-    """By each variable's `id`, and the constant by `None`."""
-    parts = generate_standard_repn(expression, quadratic=False)
-    by_variable = zip(map(id, parts.linear_vars), parts.linear_coefs, strict=True)
-    return dict([(None, parts.constant), *by_variable])
+    """Return the linear coefficients by each variable's `id`, and the constant by `None`."""
+    terms = generate_standard_repn(expression, quadratic=False)
+    by_variable = zip(map(id, terms.linear_vars), terms.linear_coefs, strict=True)
+    return dict([(None, terms.constant), *by_variable])

@@ -1,4 +1,4 @@
-"""The best solution and the best bound so far."""
+"""The incumbent, which is the best solution so far, together with the best bound."""
 
 import math
 import time
@@ -12,11 +12,11 @@ _ROUNDING = 1e-10  # two scores this close, relatively, are those of the same po
 
 
 class Incumbent:
-    """Verified solutions and proved bounds come in; the status follows from the best of each.
+    """The best verified solution and the best proved bound, from which the status follows.
 
     Args:
         gap: The relative gap within which a solution is optimal.
-        resolution: The absolute gap within which it is, too.
+        resolution: The absolute gap within which a solution is optimal, whatever the relative gap.
 
     Attributes:
         best: The best solution, or `None`.
@@ -31,14 +31,17 @@ class Incumbent:
         self._bounds: list[tuple[float, Bound]] = []
 
     def keep(self, solution: Solution) -> None:
-        """Make a verified solution the best one, if it is."""
+        """Make a verified solution the incumbent, if it is better."""
         if solution.objective < self._objective:
             self._objectives.append((time.monotonic(), solution.objective))
             self.best = solution
             self.bound = next(iter(self.bounds()), None)
 
     def exchange(self, solution: Solution) -> None:
-        """Put about as good a solution in the place of the best. Rounding changes no score."""
+        """Replace the incumbent by a solution that is about as good.
+
+        If the two objectives differ only by rounding, the objective stays as it was.
+        """
         same = abs(solution.objective - self._objective) <= _ROUNDING * self.size
         self.best = replace(solution, objective=self._objective) if same else solution
         self._objectives = [(at, max(value, self._objective)) for at, value in self._objectives]
@@ -53,7 +56,7 @@ class Incumbent:
                 self.bound = bound
 
     def bounds(self, contradicted: bool = False) -> list[Bound]:
-        """Each source's best valid bound, the best first; or the `contradicted` ones instead."""
+        """Return each source's best valid bound, best first, or else the `contradicted` ones."""
         chosen = (each for _, each in self._bounds if self._contradicts(each) == contradicted)
         best: dict[str, Bound] = {}
         for bound in chosen:
@@ -63,24 +66,24 @@ class Incumbent:
 
     @property
     def lower_bound(self) -> float | None:
-        """The bound as it is reported: finite, and not above the objective by rounding."""
+        """The bound to report, which is finite and never above the objective, or `None`."""
         if self.bound is None or self.bound.value == math.inf:
             return None
         return min(self.bound.value, self._objective)
 
     @property
     def open_gap(self) -> float | None:
-        """The relative gap between the two."""
+        """The relative gap between the objective and the lower bound."""
         return relative_gap(self.objective, self.lower_bound, self.resolution)
 
     @property
     def size(self) -> float:
-        """That of the best objective, but at least 1 in the problem's own scale."""
+        """The magnitude of the best objective, but at least 1 in the problem's own scale."""
         return max(abs(self._objective), self.resolution / RESOLUTION)
 
     @property
     def status(self) -> Status:
-        """What is known so far."""
+        """The status that the incumbent and the best bound prove so far."""
         if self.best is None:
             return "infeasible" if self.bound and self.bound.value == math.inf else "unknown"
         gap = self.open_gap
@@ -88,22 +91,22 @@ class Incumbent:
 
     @property
     def settled(self) -> bool:
-        """Whether nothing is left to find."""
+        """Whether the problem is proved optimal or infeasible."""
         return self.status in ("optimal", "infeasible")
 
     def cutoff(self) -> float:
-        """A bound of this much closes the gap, with a hundredth to spare for rounding."""
+        """Return the bound that would close the gap, with a hundredth to spare for rounding."""
         if self.best is None:
             return math.inf
         return self._objective - 0.99 * max(self.gap * abs(self._objective), self.resolution)
 
     def room(self) -> float:
-        """By how much an optimal objective could be worse, and still be optimal."""
+        """Return how much worse an optimal incumbent could be, and still count as optimal."""
         assert self.bound is not None
         return max(self.bound.value - self.cutoff(), 0.0)
 
     def history(self, started: float, ended: float) -> Iterator[Milestone]:
-        """Each improvement between two times, and the final figures. False bounds are left out."""
+        """Yield each improvement between two times, and the final figures, without false bounds."""
         objectives = [(at, value, -math.inf) for at, value in self._objectives]
         bounds = [(at, math.inf, b.value) for at, b in self._bounds if not self._contradicts(b)]
         known = math.inf, -math.inf
@@ -117,7 +120,7 @@ class Incumbent:
 
     @property
     def objective(self) -> float | None:
-        """That of the best solution."""
+        """The objective of the best solution, or `None` if there is none."""
         return None if self.best is None else self.best.objective
 
     @property
@@ -125,5 +128,5 @@ class Incumbent:
         return math.inf if self.best is None else self.best.objective
 
     def _contradicts(self, bound: Bound) -> bool:
-        """Whether the best solution beats a bound by more than solvers' tolerances explain."""
+        """Return whether the incumbent beats a bound by more than solvers' tolerances explain."""
         return bound.value > self._objective + 1e-5 * self.size

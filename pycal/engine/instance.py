@@ -1,9 +1,9 @@
-"""What is to be solved, at any ε."""
+"""The instance, which is the problem or model that is to be solved, at any ε."""
 
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import compress, repeat
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
@@ -14,7 +14,7 @@ from pycal.blocks.centrality import Coupling
 from pycal.blocks.deployed import Deployment
 from pycal.blocks.metadata import find_metadata
 from pycal.blocks.mismatch import Mismatch
-from pycal.blocks.model import Assembly, problem_of
+from pycal.blocks.model import assembly_of, problem_of
 from pycal.data import Candidate, Problem
 from pycal.engine.extensions import Additions, idle_value, read_extensions
 from pycal.engine.values import Values, held_measures, held_start
@@ -24,36 +24,30 @@ from pycal.standard_form.compiler import the_objective
 from pycal.transformations.base import require_exact
 
 
-class _Measured(NamedTuple):
-    """A block that holds a measure, and the blocks that compare it with the expert's."""
-
-    block: Any
-    mismatches: list[Any]
-
-
-def _measured(block: Any) -> _Measured:
-    found = find_metadata(block, Mismatch)
-    return _Measured(block, [each.block for each in found if each.environment is block])
+def _with_mismatches(block: Any) -> tuple[Any, list[Any]]:
+    """Pair a block that holds a measure with the blocks that compare it with the expert's."""
+    return block, [m.block for m in find_metadata(block, Mismatch) if m.environment is block]
 
 
 class Instance:
     """A problem, and what the user's model adds to it. The user's own model is never changed.
 
     Attributes:
-        problem: The data. If a model's objective weighs the mismatches, these are its weights.
-        additions: For a `Problem`, or an untouched model, there are none.
+        problem: The data. If a model's objective weighs the mismatches, it has those weights.
+        additions: What the model adds. A `Problem` or an untouched model adds nothing.
         stated_epsilon: The ε of the problem or model, if it has one.
-        start: What the values on the user's model suggest, if it has any.
-        resumes: Whether those are the true measures of some policies, as after `load_into`.
-        memory: What steps keep from one ε to the next, to save time. If an extended model
-            `resumes`, it lasts from one solve to the next.
+        start: The policies that the values on the user's model suggest, if it has any values.
+        resumes: Whether those values are the true measures of some policies, as after `load_into`.
+        memory: What algorithms keep from one ε to the next, to save time. If an extended model
+            `resumes`, the memory lasts from one solve to the next, so an algorithm must check that
+            what it finds here still fits the model.
     """
 
     @without_gc
     def __init__(self, source: Any) -> None:
         self.problem, self.additions = problem_of(source), Additions()
         self.stated_epsilon, self._stated_weights = self.problem.epsilon, self.problem.weights
-        self._deployed: list[_Measured] = []
+        self._deployed: list[tuple[Any, list[Any]]] = []
         self.start: Candidate | None = None
         self.resumes = False
         self.memory: dict[str, Any] = {}
@@ -61,14 +55,13 @@ class Instance:
         if self._source is not None:
             require_exact(source)
             if the_objective(source).sense != pyo.minimize:
-                raise InputError("pycal minimises; minimise the negative of your objective")
+                raise InputError("pycal only minimises; minimise the negative of your objective")
             self.stated_epsilon = pyo.value(source.epsilon, exception=False)
             self.additions = read_extensions(self._model, self.variables)
             added = [*self.additions.linear_rows, *self.additions.nonlinear_rows]
-            find_metadata(self._model, Assembly)[0].added_rows = added
-            self._deployed = [
-                _measured(each.block) for each in find_metadata(self._model, Deployment)
-            ]
+            assembly_of(self._model).added_rows = added
+            deployments = find_metadata(self._model, Deployment)
+            self._deployed = [_with_mismatches(each.block) for each in deployments]
             for each in (*self.additions.idle_rows, *self.additions.idle_blocks):
                 each.deactivate()
             self.start = held_start(self._model)
@@ -79,7 +72,7 @@ class Instance:
                 true = self.stack.occupations(self.start.filled())
                 self.resumes = np.abs(held_measures(source) - true).sum() <= 1e-6 * true.sum()
             if self.resumes and self.additions:
-                self.memory = memory_of(source)
+                self.memory = source.private_data()
 
     @cached_property
     def stack(self) -> StackedMdp:
@@ -88,7 +81,7 @@ class Instance:
 
     @property
     def held(self) -> np.ndarray:
-        """The values that the user gave to `variables`; NaN for none."""
+        """The values that the user gave to `variables`, with NaN for a variable that has none."""
         return present_values(self._source.component_data_objects(pyo.Var))
 
     @cached_property
@@ -96,40 +89,43 @@ class Instance:
         return _tracked(build_model(self.problem) if self._source is None else self._source.clone())
 
     def copy_at(self, epsilon: float) -> Any:
-        """Another copy of the exact model. Building is quicker than cloning, and can be stopped."""
+        """Return another copy of the exact model.
+
+        A plain problem is built again, which is quicker than cloning and can be interrupted.
+        """
         if self._source is None:
             return _tracked(build_model(self.problem.replace(epsilon=epsilon)))
         return self.model_at(epsilon).clone()
 
     def model_at(self, epsilon: float) -> Any:
-        """The private copy of the exact model. Nothing but its ε ever changes."""
+        """Return the private copy of the exact model, in which nothing but ε ever changes."""
         self._model.epsilon.set_value(epsilon)
         return self._model
 
     @property
     def variables(self) -> list[Any]:
-        """Those of the private copy, in the order of `Candidate.values`."""
-        return find_metadata(self._model, Assembly)[0].tracked
+        """The variables of the private copy, in the order of `Candidate.values`."""
+        return assembly_of(self._model).tracked
 
     @property
     def added_rows(self) -> list[Any]:
-        """The user's constraints in the private copy, but for idle ones."""
-        return find_metadata(self._model, Assembly)[0].added_rows
+        """The user's constraints in the private copy, apart from the redundant ones."""
+        return assembly_of(self._model).added_rows
 
     @cached_property
     def couplings(self) -> list[Coupling]:
-        """Those of the private copy."""
+        """The metadata of the centrality blocks in the private copy."""
         return find_metadata(self._model, Coupling)
 
     def determined(
         self, centre: np.ndarray, measures: np.ndarray | None = None
     ) -> tuple[list, np.ndarray]:
-        """The variables that a cross policy and any measures determine, and their values."""
+        """Return the variables that a cross policy and any measures determine, and their values."""
         model, available = self._model, self.problem.available
         known = list(zip(model.cross_policy.values(), centre[available], strict=True))
-        blocks = [(each, each.block.mdp.occupation(centre)) for each in self._deployed]
+        blocks = [(each, each[0].mdp.occupation(centre)) for each in self._deployed]
         if measures is not None:
-            blocks += zip(map(_measured, model.environment.values()), measures, strict=True)
+            blocks += zip(map(_with_mismatches, model.environment.values()), measures, strict=True)
         for (block, mismatches), measure in blocks:
             visits = measure.sum(axis=1)[available.any(axis=1)]
             known += zip(block.occupation.values(), measure[available], strict=True)
@@ -140,12 +136,12 @@ class Instance:
         return [variable for variable, _ in known], np.array([value for _, value in known], float)
 
     def cross_objective(self, centre: np.ndarray) -> float:
-        """The cross policy's mismatch everywhere, by the weights that the problem itself states."""
+        """Return the cross policy's total mismatch, with the weights that the problem states."""
         mismatches = self.stack.mismatches(self.stack.residual(self.stack.occupations(centre)))
         return float(mismatches @ list(self._stated_weights.values()))
 
     def values(self, candidate: Candidate) -> np.ndarray:
-        """A value for each of `variables`: what the policies determine, or else the guess."""
+        """Return a value for each of `variables`: what the policies determine, or the guess."""
         measures = self.stack.occupations(candidate.filled())
         variables, values = self.determined(candidate.centre, measures)
         known = dict(zip(map(id, variables), values, strict=True))
@@ -153,13 +149,13 @@ class Instance:
         return np.array(list(map(known.get, map(id, self.variables), guesses)))
 
     def all_values(self, candidate: Candidate) -> np.ndarray:
-        """Likewise, with the value nearest to 0 for a variable that is in no row."""
+        """Return `values`, in which a variable with no value takes the one nearest to 0."""
         values = self.values(candidate)
         values[np.isnan(values)] = list(map(idle_value, compress(self.variables, np.isnan(values))))
         return values
 
     def description(self) -> Iterator[Any]:
-        """Plain values that say all that the model adds, at any ε. It is for noticing a change."""
+        """Yield plain values that describe what the model adds at any ε, to detect a change."""
         additions = self.additions
         if not additions and not additions.weights:
             return
@@ -168,19 +164,14 @@ class Instance:
         yield [str(row.expr) for row in (*additions.linear_rows, *additions.nonlinear_rows)]
         yield [row.name for row in model.component_data_objects(pyo.Constraint, active=True)]
         for each in self.variables:
-            yield (
-                each.name,
-                str(each.lower),
-                str(each.upper),
-                each.is_integer(),
-                each.fixed and str(each.value),
-            )
+            fixed_at = each.fixed and str(each.value)
+            yield each.name, str(each.lower), str(each.upper), each.is_integer(), fixed_at
         for parameter in model.component_objects(pyo.Param):
             if parameter.mutable:
                 yield [str(pyo.value(each, exception=False)) for each in parameter.sparse_values()]
 
     def solved(self, solution: Candidate, epsilon: float) -> Values | None:
-        """What `Result.value` reads, if the user gave a model."""
+        """Return the values that `Result.value` reads, if the user gave a model."""
         if self._source is None:
             return None
         self.model_at(epsilon)
@@ -188,20 +179,16 @@ class Instance:
 
 
 def _tracked(model: Any) -> Any:
-    find_metadata(model, Assembly)[0].tracked = list(model.component_data_objects(pyo.Var))
+    """Record the order of a model's variables in its metadata, and return the model."""
+    assembly_of(model).tracked = list(model.component_data_objects(pyo.Var))
     return model
 
 
 class _Memory(dict):
-    """A clone or a pickle of the model starts with none."""
+    """What algorithms keep on a user's model. It is empty in a clone or a pickle of the model."""
 
     def __reduce_ex__(self, protocol: Any) -> tuple:
         return _Memory, ()
 
 
 pyo.Block.register_private_data_initializer(_Memory, __name__)
-
-
-def memory_of(model: Any) -> dict[str, Any]:
-    """A step must check that what it finds here still fits the model."""
-    return model.private_data()

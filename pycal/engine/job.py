@@ -1,16 +1,16 @@
-"""One solve, as a method sees it."""
+"""The job, through which a method reads a problem and hands in policies and bounds."""
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pyomo.environ as pyo
 
 from pycal.algorithms.policy_gradient.augmented_lagrangian import LinearConstraints
-from pycal.blocks.algebra import present_values, without_gc
-from pycal.blocks.metadata import find_metadata
-from pycal.blocks.model import Assembly
+from pycal.blocks.algebra import without_gc
+from pycal.blocks.model import assembly_of
 from pycal.data import Bound, Candidate, Solution
 from pycal.engine.incumbent import Incumbent
 from pycal.engine.instance import Instance
@@ -21,21 +21,56 @@ from pycal.errors import InputError, number
 from pycal.solvers import Budget, Ipopt, Outcome, Program, Solver, compile_model, find_solver
 from pycal.solvers.certify.refinement import refined
 from pycal.transformations import Reformulation, transformation
-from pycal.transformations.base import Reader
 
-_SECONDS_TO_VERIFY = 0.25, 10  # least and most; without some after a time limit, there is no answer
+# The least and the most time for verifying a candidate. Verification needs a little time even
+# after the time limit, or there would be no answer.
+_SECONDS_TO_VERIFY = 0.25, 10
 
 
 class Job:
-    """A problem at one ε. Hand it policies with `offer`, and bounds with `prove`.
+    """One solve of a problem at one ε, which `pycal.solve` passes to `Method.run`.
+
+    A method hands in policies with `offer`, and lower bounds with `prove`. The job keeps the best
+    of each, and the result's status follows from them. Policies are verified, so a method cannot
+    report a wrong objective. Bounds are trusted, so a method must only hand in true ones.
+
+    The objective is minimised. For a plain problem it is the sum of each environment's mismatch
+    times its weight. If `extended` is true, the user's model may have other constraints and another
+    objective, and a bound must hold for that model. A relaxation made with `transformed` includes
+    those additions. A method that works from `problem` alone should first call `require_plain`.
 
     Attributes:
-        problem: The data.
+        problem: The data. `problem.mdps` holds each environment's dynamics, features and expert.
         additions: What the user's model adds to the problem.
-        extended: Whether it adds anything, which must then be honoured.
-        epsilon: ε.
-        solver: The user's choice of solver, or `None`.
-        budget: When to stop.
+        extended: Whether the model adds anything, which the method must then honour.
+        epsilon: The largest allowed difference between a probability of an environment's policy and
+            that of the cross policy.
+        solver: The solver that the user chose, or `None`. Pass it to `solve` for your main program.
+        budget: The limits at which to stop. A long loop should check `done`.
+        watch: The monitor of the solve. Set `watch.activity` to a few words for the progress line.
+
+    Examples:
+        This method solves a relaxation, proves its bound, and offers the policies at its optimum.
+
+        >>> import numpy as np
+        >>> import pycal
+        >>> class LiftedBound:
+        ...     name = "lifted-bound"
+        ...
+        ...     def run(self, job):
+        ...         program = job.compile(job.transformed("pycal.lifted"))
+        ...         outcome = job.solve(program, job.solver)
+        ...         job.prove_from(outcome)
+        ...         if outcome.point is not None:
+        ...             job.offer(job.recover(program, outcome.point))
+        ...         return outcome.reason
+        >>> stay = np.ones((1, 2, 1))
+        >>> north = pycal.Environment(stay, [1], policy=[[1, 0]])
+        >>> south = pycal.Environment(stay, [1], policy=[[0, 1]])
+        >>> problem = pycal.Problem({"north": north, "south": south}, discount=0.9, epsilon=0.2)
+        >>> result = pycal.solve(problem, LiftedBound())
+        >>> result.status, round(result.lower_bound, 3), result.bound_source
+        ('optimal', 12.0, 'lifted-bound')
     """
 
     def __init__(
@@ -51,32 +86,35 @@ class Job:
         self.budget, self.extended = self.watch.budget, bool(instance.additions)
         self.epsilon = required_epsilon(instance.stated_epsilon if epsilon is None else epsilon)
         self.solver = None if solver is None else find_solver(solver)
-        self.verifier = Verifier(instance, self.epsilon, self._solve_rest)
+        self.verifier = Verifier(instance, self.epsilon, self._solve_remaining)
         self.incumbent = Incumbent(self.budget.gap, self.verifier.scale.resolution)
 
     @property
     def best(self) -> Solution | None:
-        """The best solution so far."""
+        """The incumbent, which is the best verified solution so far, or `None`."""
         return self.incumbent.best
 
     @property
     def done(self) -> bool:
-        """Whether the problem is settled or the budget is spent."""
+        """Whether to stop, because the problem is settled or the budget is spent."""
         return self.incumbent.settled or self.budget.spent is not None
 
     @property
-    def model(self) -> Any:
-        """A private copy of the exact model. Do not change it, but a `transformed` one."""
+    def model(self) -> pyo.ConcreteModel:
+        """A private copy of the exact model. Do not change it; use `transformed` for that."""
         return self.instance.model_at(self.epsilon)
 
     @property
     def program(self) -> Program:
-        """The exact model, compiled."""
+        """The exact model, compiled for the solvers."""
         return self.verifier.program
 
     @cached_property
     def linear_rows(self) -> LinearConstraints | None:
-        """The objective and what the model adds, in the form that descent takes, if it can."""
+        """The objective and the user's constraints in the form that the policy gradient takes.
+
+        It is `None` if they do not have that linear form.
+        """
         if self.additions:
             return linear_form(self.instance, self.program)
         return LinearConstraints.weighted_sum(
@@ -84,74 +122,156 @@ class Job:
         )
 
     @without_gc
-    def transformed(self, name: str, **options: Any) -> Any:
-        """A clone of the exact model, after the registered transformation of that name."""
+    def transformed(self, name: str, **options: Any) -> pyo.ConcreteModel:
+        """Apply a transformation to a new copy of the exact model, with the user's additions.
+
+        Args:
+            name: The name of a transformation in Pyomo's `TransformationFactory`, such as
+                `pycal.mccormick` or `pycal.lifted`. The prefix `pycal.` may be left out.
+            **options: The options of the transformation.
+
+        Returns:
+            The transformed copy. You may add to it, for example valid inequalities, before you
+            `compile` it.
+
+        Raises:
+            InputError: If the name or an option is unknown, or the transformation refuses the
+                model.
+        """
         chosen, model = transformation(name), self.instance.copy_at(self.epsilon)
         chosen.apply_to(model, **options)
-        find_metadata(model, Assembly)[0].transformation = chosen
+        assembly_of(model).transformation = chosen
         return model
 
-    def compile(self, model: Any, first: Iterable[Any] = ()) -> Program:
-        """A `transformed` model as a program, with tolerances in the problem's own scale."""
+    def compile(self, model: pyo.ConcreteModel, first: Iterable[pyo.Var] = ()) -> Program:
+        """Compile a model for `solve`, with tolerances in the problem's own scale.
+
+        Args:
+            model: A model that `transformed` returned. For a model that you built yourself, use
+                `pycal.solvers.compile_model`.
+            first: Variables that are to be the first columns, in this order.
+
+        Returns:
+            The program.
+
+        Raises:
+            InputError: If the model has an expression or a component that cannot be compiled.
+        """
         return self.verifier.scale.applied(compile_model(model, first))
 
     def require_plain(self, method: str) -> None:
-        """Refuse a model that adds anything, for a method that works from the problem alone."""
+        """Refuse a model with additions. Call it in a method that works from `problem` alone.
+
+        Args:
+            method: The name of the method, for the message.
+
+        Raises:
+            InputError: If the user's model adds anything to the problem.
+        """
         if added := self.additions.example():
             raise InputError(f"{method} cannot honour {added}; use auto, local or global")
 
     def solve(
         self, program: Program, solver: Solver | None = None, budget: Budget | None = None
     ) -> Outcome:
-        """Solve a program. The default solver is the first that can take it."""
+        """Solve a program, and record the solver and its time for the result.
+
+        This neither offers the point nor proves the bound; use `offer` and `prove_from` for that.
+
+        Args:
+            program: The exact `program`, or one from `compile` or `compile_model`.
+            solver: The solver to use. By default it is the first of HiGHS, Ipopt and SCIP that can
+                take the program. Pass `job.solver` to respect the user's choice.
+            budget: The limits at which to stop, by default the job's own.
+
+        Returns:
+            The outcome. Its bound has been checked, and holds for `program`.
+
+        Raises:
+            InputError: If the solver cannot take the program.
+        """
         if solver is None:
             candidates = map(find_solver, ("highs", "pycal.ipopt", "scip"))
             solver = next(each for each in candidates if program.kinds <= each.kinds)
         with self.watch.solving(solver, program):
             return solver.solve(program, budget or self.budget)
 
-    def run(self, program: Program, *arguments: Any, **settings: Any) -> Outcome:
-        """As `solve`, and load the point into the program's model, to be read as in Pyomo."""
-        outcome = self.solve(program, *arguments, **settings)
-        if outcome.point is not None:
-            program.load(outcome.point)
-        return outcome
-
     def recover(self, program: Program, point: np.ndarray) -> Candidate:
-        """The policies at a point of the exact model, or of a `transformed` one."""
-        return _candidate(program.model, lambda variables: program.read(point, variables))
+        """Read the policies at a point of a program.
 
-    def offer(self, policies: Any, centre: Any = None, values: Any = None) -> Solution | None:
+        Args:
+            program: The exact `program`, or a compiled model from `transformed`.
+            point: A value for each column of the program, such as `Outcome.point`.
+
+        Returns:
+            The policies, the cross policy and the values of the user's variables, ready for
+            `offer`.
+        """
+        assembly, read = assembly_of(program.model), partial(program.read, point)
+        applied = assembly.transformation
+        reformulation = applied if isinstance(applied, Reformulation) else Reformulation()
+        return replace(reformulation.recover(program.model, read), values=read(assembly.tracked))
+
+    def offer(
+        self,
+        policies: Candidate | np.ndarray,
+        centre: np.ndarray | None = None,
+        values: np.ndarray | None = None,
+    ) -> Solution | None:
         """Make policies exactly feasible, score them, and keep them if they are the best so far.
 
         Args:
-            policies: `[environment, state, action]`; they are projected to within ε of `centre`.
-                Or a `Candidate`, which holds all three arguments.
-            centre: The cross policy, which is projected onto the distributions.
-            values: A guess at all variables of an extended model.
+            policies: An array `[environment, state, action]`, which is projected to within ε of the
+                cross policy. It may instead be a `Candidate`, which holds all three arguments.
+            centre: The cross policy `[state, action]`, which is projected onto the distributions.
+            values: A guess at each variable of `model`, in Pyomo's order, with NaN for no guess.
+                The user's own variables are optimised for the policies, starting from this guess.
 
         Returns:
-            `None` if the user's own constraints then fail.
+            The verified solution, even if it is not the best. It is `None` if the projected
+            policies violate the user's own constraints.
+
+        Raises:
+            InputError: If the arrays have the wrong shape or are not finite, or if the objective of
+                the user's model is unbounded.
         """
-        whole = policies if isinstance(policies, Candidate) else Candidate(policies, centre, values)
-        if solution := self.verifier.verify(whole):
+        if not isinstance(policies, Candidate):
+            policies = Candidate(policies, np.asarray(centre), values)
+        if solution := self.verifier.verify(policies):
             self.incumbent.keep(solution)
         return solution
 
-    def verify(self, policies: np.ndarray, centre: Any, values: Any = None) -> Solution | None:
-        """As `offer`, but the solution is not kept."""
-        return self.verifier.verify(Candidate(policies, centre, values))
-
-    def offer_model(self, model: Any) -> Solution | None:
-        """Offer the policies that the variables of a `transformed` model hold."""
-        return self.offer(_candidate(model, present_values))
-
-    def prove(self, bound: float | Bound | None, source: str | None = None) -> None:
-        """Record a lower bound on the exact problem. A number is taken to hold up to this ε.
+    def verify(
+        self, policies: np.ndarray, centre: np.ndarray, values: np.ndarray | None = None
+    ) -> Solution | None:
+        """Make policies exactly feasible and score them as `offer` does, but do not keep them.
 
         Args:
-            bound: `math.inf` says that there are no feasible policies, and `None` says nothing.
-            source: What proved it, for the result; by default the method.
+            policies: An array `[environment, state, action]`.
+            centre: The cross policy `[state, action]`.
+            values: A guess at each variable of `model`, as for `offer`.
+
+        Returns:
+            The verified solution, or `None` if it violates the user's own constraints.
+
+        Raises:
+            InputError: In the same cases as `offer`.
+        """
+        return self.verifier.verify(Candidate(policies, centre, values))
+
+    def prove(self, bound: float | Bound | None, source: str | None = None) -> None:
+        """Record a lower bound on the optimum of the exact model.
+
+        The bound is not checked. If verified policies contradict it, it is discarded, with a
+        `RuntimeWarning` that names its source. A sweep also uses it for each smaller ε, unless the
+        user's additions mention ε.
+
+        Args:
+            bound: A number that no feasible policies can beat at this ε. `math.inf` says that there
+                are no feasible policies, and `None` is ignored. A `Bound` states its own source and
+                the largest ε for which it holds, and is ignored if that is below the job's.
+            source: The name that the result gives for what proved the bound, by default the
+                method's.
         """
         if bound is not None and not isinstance(bound, Bound):
             bound = Bound(float(bound), source or self.method, self.epsilon)
@@ -159,14 +279,29 @@ class Job:
             self.incumbent.prove(bound)
 
     def prove_from(self, outcome: Outcome, source: str | None = None) -> None:
-        """Record what solving the exact model, or a relaxation of it, has proved."""
+        """Record the bound or the infeasibility that a solver proved, if any.
+
+        Args:
+            outcome: The outcome of solving the exact model or a relaxation of it. The outcome of a
+                restriction, such as a model with a fixed cross policy, would give a false bound.
+            source: The name that the result gives for what proved the bound, by default the
+                method's.
+        """
         self.prove(outcome.proved_bound, source)
 
     def proving(self, source: str) -> Budget:
-        """The budget for a solver whose bounds hold for the exact problem, as they come."""
+        """Make a budget that records a solver's bounds while it is still running.
+
+        Args:
+            source: The name that the result gives for what proved those bounds.
+
+        Returns:
+            A budget to pass to `solve`, only with the exact model or a relaxation of it.
+        """
         return replace(self.budget, on_bound=lambda bound: self.prove(bound, source))
 
-    def _solve_rest(self, program: Program) -> Outcome:
+    def _solve_remaining(self, program: Program) -> Outcome:
+        """Solve for the user's own variables, once the verifier has fixed the policies."""
         seconds = float(np.clip(self.budget.seconds, *_SECONDS_TO_VERIFY))
         budget = Budget(gap=self.budget.gap / 10, needs_proof=False).at_most(seconds)
         smooth = program.nonconvex.any() and not program.integer.any()
@@ -176,15 +311,8 @@ class Job:
         return outcome
 
 
-def _candidate(model: Any, read: Reader) -> Candidate:
-    assembly = find_metadata(model, Assembly)[0]
-    applied = assembly.transformation
-    way_back = applied if isinstance(applied, Reformulation) else Reformulation()
-    return replace(way_back.recover(model, read), values=read(assembly.tracked))
-
-
 def required_epsilon(epsilon: float | None) -> float:
-    """A checked ε. It has no default."""
+    """Check ε and return it. It has no default, so `None` is refused."""
     if epsilon is None:
         raise InputError(
             "epsilon is not set: give epsilon=, --epsilon, or a line in problem.toml. At 0 all "

@@ -1,4 +1,4 @@
-"""From a result back into a Pyomo model: `Result.load_into`."""
+"""The loading of a result into a Pyomo model, which is `Result.load_into`."""
 
 import warnings
 from dataclasses import replace
@@ -18,8 +18,9 @@ from pycal.errors import InputError
 from pycal.solvers import Ipopt
 from pycal.standard_form.substitution import substitute
 
-# Multipliers belong to a result if their own point has about its objective, and if the user's rows
-# that have one are tight in the result. Both are shares of what its mismatch costs.
+# Multipliers belong to a result if the point at which they were found has about the same objective,
+# and if the user's constraints with a nonzero multiplier are tight in the result. Both tolerances
+# are shares of the cost of the result's mismatch.
 _SAME_OBJECTIVE, _SLACK = 1e-2, 1e-3
 
 
@@ -36,9 +37,8 @@ def load_into(result: Result, model: Any) -> None:
         job, candidate = Job(Instance(model), result.epsilon), replace(policies, values=values)
         solution = job.verifier.verify(candidate)
         if solution is None:
-            warnings.warn(
-                "the result breaks this model: it is only a start, with no duals", stacklevel=3
-            )
+            message = "the result breaks this model: it is only a start, with no duals"
+            warnings.warn(message, stacklevel=3)
         if np.isnan(values).any():
             held = replace(candidate, values=np.where(np.isnan(values), job.instance.held, values))
             values = job.instance.all_values(solution or held)
@@ -50,27 +50,25 @@ def load_into(result: Result, model: Any) -> None:
 
 
 def _policies_for(problem: Problem, result: Result) -> Candidate:
-    """The result's policies, in the order of a problem's labels."""
+    """Return the result's policies, in the order of a problem's labels."""
     if result.cross_policy is None:
         raise InputError(f"the result has no policies: its status is {result.status}")
-    places, tables = positions(tuple(result.policies), problem.mdps), [*result.policies.values()]
-    if (places < 0).any() or result.cross_policy.shape != problem.available.shape:
+    order, tables = positions(tuple(result.policies), problem.mdps), [*result.policies.values()]
+    if (order < 0).any() or result.cross_policy.shape != problem.available.shape:
         raise InputError("the model has other environments, states or actions than the result")
-    policies = [problem.first.read_table(tables[place], "the result") for place in places]
-    return Candidate(
-        np.array(policies), problem.first.read_table(result.cross_policy, "the result")
-    )
+    policies = np.array([problem.first.read_table(tables[i], "the result") for i in order])
+    return Candidate(policies, problem.first.read_table(result.cross_policy, "the result"))
 
 
 def _duals(job: Job, solution: Solution, model: Any) -> dict[Any, float]:
-    """The multipliers of the exact model at a local optimum, with its integers fixed."""
+    """Return the multipliers of the exact model at a local optimum, with its integers fixed."""
     instance, program = job.instance, job.program
     program = program.starting_at(instance.variables, instance.values(solution))
     integers = [program.variables[column] for column in np.flatnonzero(program.integer)]
     program = substitute(program, integers, program.values()[program.integer].round())
     outcome = job.solve(program, Ipopt.warm() if program.nonlinear.any() else None)
     if outcome.objective is None or not outcome.stopped.converged:
-        return _none(f"the solver that finds them ended with: {outcome.stopped}")
+        return _no_duals(f"the solver that finds them ended with: {outcome.stopped}")
     duals = np.zeros(len(program.rows)) if outcome.duals is None else outcome.duals
     sides = np.where(duals > 0, program.row_lower, program.row_upper)
     slack = np.nan_to_num(np.abs(program.activity(program.values()) - sides), posinf=0)
@@ -79,12 +77,14 @@ def _duals(job: Job, solution: Solution, model: Any) -> dict[Any, float]:
     size = job.verifier.scale.objective * max(steps, 1)
     moved = abs(outcome.objective - solution.objective) > _SAME_OBJECTIVE * size
     if moved or np.abs(duals * slack)[added].sum() > _SLACK * size:
-        return _none(f"the result is no local optimum of this model, as {outcome.objective:.6g} is")
+        return _no_duals(
+            f"the result is no local optimum of this model, as {outcome.objective:.6g} is"
+        )
     found = program.duals_by_row(duals)
     rows = (each.component_data_objects(pyo.Constraint) for each in (model, job.model))
     return {row: found.get(id(copy), 0.0) for row, copy in zip(*rows, strict=True) if row.active}
 
 
-def _none(cause: str) -> dict[Any, float]:
+def _no_duals(cause: str) -> dict[Any, float]:
     warnings.warn(f"no duals were loaded: {cause}", stacklevel=5)
     return {}

@@ -1,4 +1,4 @@
-"""What a method is."""
+"""The protocol that methods follow, and the lookup of methods by name."""
 
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, Protocol
@@ -9,17 +9,26 @@ from pycal.errors import unknown
 
 
 class Method(Protocol):
-    """Anything with a name that can work on a job. Register a class in `METHODS` to name it."""
+    """An algorithm for the problem: any object with a `name` and a method `run`.
+
+    Pass an instance as `method=`. To choose it by name, decorate its class with `METHODS.register`.
+    If the class is a dataclass, its fields are settings, which may follow the name as in
+    `mccormick:bounds=tight`. `Job` has an example.
+    """
 
     @property
     def name(self) -> str:
-        """What results call it."""
+        """The name by which `method=` and results refer to the method."""
 
     def run(self, job: Job) -> str | None:
-        """Hand policies to `job.offer`, and proved bounds to `job.prove`.
+        """Work on a job, handing policies to `job.offer` and proved bounds to `job.prove`.
+
+        Args:
+            job: The problem at one ε, with the budget and the best solution so far.
 
         Returns:
-            Why it stopped, for `result.stopped`; `None` if it finished or the time was up.
+            A few words on why the method stopped, for `result.stopped`. It is `None` if the method
+            finished or the time was up.
         """
 
 
@@ -27,7 +36,10 @@ METHODS: Registry[Method] = Registry("method")
 
 
 def find_method(choice: Method | str) -> Method:
-    """A method itself, or one from its name with any settings: `mccormick:centre=cross`."""
+    """Return the method for a name with any settings, such as `mccormick:bounds=tight`.
+
+    A method object is returned unchanged.
+    """
     name, changes = named_settings(choice) if isinstance(choice, str) else (choice, {})
     method: Any = METHODS.resolve(name)
     valid = [each.name for each in fields(method)] if is_dataclass(method) else []
@@ -37,7 +49,7 @@ def find_method(choice: Method | str) -> Method:
 
 
 def describe(method: Any) -> str:
-    """The name with the settings that are not the defaults, as `find_method` reads it."""
+    """Return a method's name with the settings that are not defaults, as `find_method` reads it."""
     settings = [
         f"{each.name}={getattr(method, each.name)}"
         for each in (fields(method) if is_dataclass(method) else ())

@@ -1,4 +1,4 @@
-"""The clock of one solve, Ctrl-C, and the progress line."""
+"""The monitor of a solve, which keeps its clock, handles Ctrl-C and shows the progress line."""
 
 import math
 import signal
@@ -20,23 +20,22 @@ _OVERTIME = 0.5  # seconds past the time limit or Ctrl-C, after which a step is 
 
 
 class Monitor:
-    """How much time there is, and what it was spent on.
+    """The time limit of one solve, and a record of what the time was spent on.
 
     Attributes:
-        budget: When to stop.
-        activity: What the progress line says is going on.
+        budget: The limits at which to stop.
+        activity: The words in the progress line that say what is going on.
         stopped: Why the solve stopped.
-        solver_seconds: The time inside `solving`.
-        solvers: The version of each solver that was used.
-        size: That of the largest program that a solver was given.
+        solver_seconds: The total time that was spent inside `solving`.
+        solvers: The version of each solver that was used, by its name.
+        size: The size of the largest program that a solver was given.
     """
 
     def __init__(self, time_limit: float | None = None, gap: float = 1e-4, seed: int = 0) -> None:
         seconds = math.inf if time_limit in (None, math.inf) else number("time_limit", time_limit)
         self.started = self.ended = time.monotonic()
-        self.budget = Budget(
-            self.started + seconds, number("gap", gap), seed=count("seed", seed, 0)
-        )
+        gap, seed = number("gap", gap), count("seed", seed, 0)
+        self.budget = Budget(self.started + seconds, gap, seed=seed)
         self.activity, self.stopped = "starting", "finished"
         self.solver_seconds = 0.0
         self.solvers: dict[str, str] = {}
@@ -44,7 +43,7 @@ class Monitor:
 
     @contextmanager
     def solving(self, solver: Solver | None = None, program: Any = None) -> Iterator[None]:
-        """Count the time inside as spent in a solver: this one on this program, or one of ours."""
+        """Count the time inside as solver time, and record the solver and the program, if any."""
         started, before = time.monotonic(), self.solver_seconds
         if solver is not None and solver.name not in self.solvers:
             self.solvers[solver.name] = solver.version()
@@ -88,6 +87,7 @@ class Monitor:
 
     @contextmanager
     def _showing(self, incumbent: Incumbent) -> Iterator[None]:
+        """Show the progress line from another thread, while the block runs."""
         finished = threading.Event()
 
         def show() -> None:

@@ -1,4 +1,4 @@
-"""What users have registered, so that another process can register it too."""
+"""The transfer of the plugins that users have registered to another process."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ _REGISTRIES: dict[str, Any] = {each.kind: each for each in (COST_CLASSES, METHOD
 
 
 def outside_plugins() -> list[tuple[str, str, type]]:
-    """The kind, name and class of everything registered by neither pycal nor Pyomo."""
+    """Return the kind, name and class of everything registered by neither pycal nor Pyomo."""
     factory = pyo.TransformationFactory
     found = [("transformation", name, factory.get_class(name)) for name in factory]
     for kind, registry in _REGISTRIES.items():
@@ -21,7 +21,7 @@ def outside_plugins() -> list[tuple[str, str, type]]:
 
 
 def register_plugins(plugins: list[tuple[str, str, type]]) -> None:
-    """Register what `outside_plugins` found."""
+    """Register the plugins that `outside_plugins` found in another process."""
     for kind, name, cls in plugins:
         if kind in _REGISTRIES:
             _REGISTRIES[kind].register(cls)

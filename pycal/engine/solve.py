@@ -1,10 +1,12 @@
-"""`pycal.solve`."""
+"""The function `pycal.solve`, which runs a method on a job and makes the result."""
 
 import math
 import warnings
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
+
+import pyomo.environ as pyo
 
 from pycal._utils.frozen import FrozenDict
 from pycal._utils.progress import progress_bar
@@ -16,12 +18,13 @@ from pycal.engine.method import Method, describe, find_method
 from pycal.engine.monitor import Monitor
 from pycal.mdp.dynamics import labelled
 from pycal.solvers import Solver, StopReason
+from pycal.solvers.external import SolverChoice
 
 
 def solve(
-    source: Any,
+    source: Problem | pyo.ConcreteModel,
     method: Method | str = "auto",
-    solver: Any = None,
+    solver: SolverChoice | None = None,
     *,
     epsilon: float | None = None,
     time_limit: float | None = None,
@@ -29,23 +32,48 @@ def solve(
     seed: int = 0,
     progress: bool = False,
 ) -> Result:
-    """Learn a policy for each environment, and the cross policy.
+    """Learn a policy for each environment, and the cross policy that they all stay near.
 
     Args:
         source: A `Problem`, or a model from `build_model` with any extensions. It is not changed.
-            Values that its variables hold are tried as a start.
-        method: A name, or an object from `pycal.methods` that carries its own settings.
-        solver: For the method's main problem: a name, or an object from `pycal.solvers` or from
-            Pyomo's `SolverFactory`.
-        epsilon: In place of the source's own.
-        time_limit: Seconds, after which the best policies so far are returned. So are they after
-            Ctrl-C.
-        gap: The relative gap within which a result is optimal.
-        seed: For the solvers that have one. Descent and Ipopt draw nothing.
-        progress: Whether to show objective, bound and gap on a terminal.
+            Any values that its variables hold are tried as a start.
+        method: The name of a method, such as `auto`, `local` or `global`, or an object from
+            `pycal.methods`. Settings may follow a name, as in `mccormick:bounds=tight`.
+        solver: The solver of the method's main problem: a name, or an object from `pycal.solvers`
+            or from Pyomo's `SolverFactory`. By default the method chooses.
+        epsilon: The largest allowed difference between a probability of an environment's policy and
+            that of the cross policy. By default it is the source's own ε.
+        time_limit: The seconds after which the best policies so far are returned. They are also
+            returned after Ctrl-C. By default there is no limit.
+        gap: The relative gap between objective and bound within which a result is optimal.
+        seed: The random seed, for the solvers that have one. The policy gradient and Ipopt draw no
+            random numbers.
+        progress: Whether to show the objective, the bound and the gap on a terminal.
+
+    Returns:
+        The policies with the objective that they really score, any proved lower bound, and the
+        status. An infeasible model raises no error, and gives a result without policies.
+
+    Raises:
+        InputError: If an argument is not valid, if ε is set nowhere, or if the method or the solver
+            cannot take the model.
+
+    Examples:
+        There is one state with two actions, and the two experts disagree. Each policy may
+        differ from the cross policy by 0.2, so neither can follow its expert exactly.
+
+        >>> import numpy as np
+        >>> import pycal
+        >>> stay = np.ones((1, 2, 1))
+        >>> north = pycal.Environment(stay, [1], policy=[[1, 0]])
+        >>> south = pycal.Environment(stay, [1], policy=[[0, 1]])
+        >>> problem = pycal.Problem({"north": north, "south": south}, discount=0.9)
+        >>> result = pycal.solve(problem, epsilon=0.2)
+        >>> result.status, round(result.objective, 3)
+        ('optimal', 12.0)
     """
-    method, watch = find_method(method), Monitor(time_limit, gap, seed)
-    job = Job(Instance(source), epsilon, solver, watch, describe(method))
+    method, monitor = find_method(method), Monitor(time_limit, gap, seed)
+    job = Job(Instance(source), epsilon, solver, monitor, describe(method))
     _run(method, job, None, progress)
     return _result(job)
 
@@ -59,7 +87,7 @@ def solve_for_each(
     gap: float,
     progress: bool,
 ) -> tuple[Problem, dict[float, Result]]:
-    """Solve one model for each ε, with policies handed upward and bounds downward."""
+    """Solve one model at each ε, passing policies on to larger ε and bounds to smaller ε."""
     method, instance = find_method(method), Instance(source)
     jobs: list[Job] = []
     for epsilon in progress_bar(progress, "sweep", iterable=sorted(epsilons)):
@@ -79,16 +107,15 @@ def _run(method: Method, job: Job, start: Solution | None, progress: bool) -> No
     with job.watch.running(job.incumbent, progress):
         if start is not None and job.additions.uses_epsilon:
             job.offer(start)
-        elif start is not None:  # a larger ε allows all that a smaller one did, at the same cost
+        elif start is not None:  # policies that are feasible at a smaller ε still are
             job.incumbent.keep(start)
         if job.additions and job.program.contradiction:
             job.prove(math.inf, "the model's own bounds and constants")
         elif isinstance(reason := method.run(job), str):
             job.watch.stopped = reason
         if start is not None and not job.additions.uses_epsilon:
-            job.incumbent.keep(
-                start
-            )  # a method may exchange the best for one that is a trifle worse
+            # Breaking ties may have exchanged the start for a slightly worse solution.
+            job.incumbent.keep(start)
 
 
 def _result(job: Job) -> Result:
@@ -97,13 +124,12 @@ def _result(job: Job) -> Result:
     fields |= {"layout": problem.layout, "notes": problem.notes}
     fields["cross_objective"] = best and job.instance.cross_objective(best.centre)
     fields["_values"] = best and job.instance.solved(best, job.epsilon)
-    return conclude(
-        job.incumbent, job.watch, (problem.mdps, problem.states, problem.actions), fields
-    )
+    labels = problem.mdps, problem.states, problem.actions
+    return conclude(job.incumbent, job.watch, labels, fields)
 
 
 def conclude(incumbent: Incumbent, watch: Monitor, labels: tuple, fields: dict[str, Any]) -> Result:
-    """The result, for the labels of the environments, states and actions, and its other fields."""
+    """Make a result. `labels` holds the labels of the environments, the states and the actions."""
     best, (names, *axes), stopped = incumbent.best, labels, watch.stopped
     for bound in incumbent.bounds(contradicted=True):
         message = (

@@ -1,4 +1,4 @@
-"""The values of a user's own model: those that it holds, and those that a solve found."""
+"""The values of a user's model: those that its variables hold, and those that a solve found."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from pyomo.common.collections import ComponentMap
 from pyomo.core.base.constraint import ConstraintData
 from pyomo.core.expr import identify_variables, replace_expressions
 
-from pycal.blocks.algebra import present_values
+from pycal.blocks.algebra import pair_table, present_values
 from pycal.blocks.model import problem_of
 from pycal.data import Candidate
 from pycal.errors import InputError
@@ -16,9 +16,9 @@ from pycal.mdp.dynamics import shares
 
 
 class Values:
-    """A model's variables at a solution, and its parameters as they then were.
+    """The values of a model's variables at a solution, and of its parameters during that solve.
 
-    Calling it is `Result.value`.
+    `Result.value` calls this object to evaluate an expression.
     """
 
     def __init__(self, model: Any, values: np.ndarray, epsilon: float) -> None:
@@ -40,33 +40,30 @@ class Values:
         return float(pyo.value(replace_expressions(body, self._numbers)))
 
     def of(self, variables: list[Any]) -> np.ndarray:
-        """The values of these variables; NaN for any that was not in the model."""
+        """Return the values of these variables, with NaN for any that was not in the model."""
         return np.array([self._known.get(each, np.nan) for each in variables])
 
 
 def held_measures(model: Any) -> np.ndarray:
-    """The values of the occupations, as `[environment, state, action]`; NaN where there is none."""
-    available = problem_of(model).available
-    measures = np.zeros((len(model.environment), *available.shape))
-    for measure, block in zip(measures, model.environment.values(), strict=True):
-        measure[available] = present_values(block.occupation.values())
-    return measures
+    """Return the values of the occupations as `[environment, state, action]`, with NaN for none."""
+    blocks = model.environment.values()
+    return np.array([pair_table(b.mdp, present_values(b.occupation.values())) for b in blocks])
 
 
 def held_start(model: Any) -> Candidate | None:
-    """What the values of the measures and the cross policy suggest, if the user set any.
+    """Return the policies that the values on a model suggest, or `None` if the user set none.
 
-    Actions without a value share what is left. Without a measure, a policy is the cross policy.
+    In the cross policy, the actions without a value share the probability that is left. Where an
+    environment has no measure, its policy is the cross policy.
     """
     problem, variables = problem_of(model), list(model.cross_policy.values())
-    measures, centre = held_measures(model), np.zeros(problem.available.shape)
-    centre[problem.available] = present_values(variables)
+    measures, cross = held_measures(model), pair_table(problem.first, present_values(variables))
     given = any(each.value is not None and not each.fixed for each in variables)
     if not given and not np.isfinite(measures).all():
         return None
     policies = shares(np.nan_to_num(measures, posinf=0).clip(0), 0.0)
-    missing, centre = np.isnan(centre), np.nan_to_num(centre).clip(0, 1)
+    missing, cross = np.isnan(cross), np.nan_to_num(cross).clip(0, 1)
     rest = shares(missing * (policies.mean(axis=0) + 1e-9), 0.0)
-    centre += rest * np.maximum(1 - centre.sum(axis=1, keepdims=True), 0)
+    cross += rest * np.maximum(1 - cross.sum(axis=1, keepdims=True), 0)
     values = present_values(model.component_data_objects(pyo.Var))
-    return Candidate(policies, shares(centre, problem.first.uniform), values)
+    return Candidate(policies, shares(cross, problem.first.uniform), values)

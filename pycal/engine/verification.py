@@ -1,4 +1,4 @@
-"""From proposed policies to feasible ones with their true score. Nothing else makes a score."""
+"""Verification, which makes proposed policies feasible and is the only source of their scores."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -20,12 +20,13 @@ from pycal.standard_form.substitution import substitute
 
 
 class Verifier:
-    """The exact problem at one ε, as the judge of candidates.
+    """Checks and scores candidates against the exact problem at one ε.
 
     Args:
-        instance: What is to be solved.
-        epsilon: ε.
-        solve: Solves the program in the user's own variables that is left once policies are given.
+        instance: The problem, and what the user's model adds to it.
+        epsilon: The ε at which candidates must be feasible.
+        solve: A function that solves the program that remains in the user's own variables, once the
+            policies are fixed.
     """
 
     def __init__(self, instance: Instance, epsilon: float, solve: Callable) -> None:
@@ -33,8 +34,11 @@ class Verifier:
 
     @cached_property
     def _compiled(self) -> Program:
-        """At ε = 0 centrality becomes equations. Those that the others imply are left out, as a
-        solver does badly with equations that depend on each other."""
+        """The exact model, compiled without its redundant centrality constraints.
+
+        At ε = 0 centrality becomes equations, and a solver does badly with equations that depend on
+        each other.
+        """
         instance, model = self._instance, self._instance.model_at(self._epsilon)
         implied = [row for coupling in instance.couplings for row in coupling.implied_rows()]
         program = compile_model(model, without=implied)
@@ -43,7 +47,7 @@ class Verifier:
 
     @cached_property
     def scale(self) -> Scale:
-        """What tolerances are relative to."""
+        """The scale that tolerances are relative to."""
         problem, additions = self._instance.problem, self._instance.additions
         if additions:
             return measure_scale(problem, self._compiled)
@@ -51,50 +55,51 @@ class Verifier:
 
     @cached_property
     def program(self) -> Program:
-        """The exact model, compiled."""
+        """The exact model, compiled and given that scale."""
         return self.scale.applied(self._compiled)
 
     @cached_property
     def leeway(self) -> Leeway:
-        """How far the built-in centrality rows that are active let policies be from the centre."""
+        """How far the active built-in constraints let each policy be from the cross policy."""
         instance = self._instance
         if not instance.additions.changed:
             return Leeway(self._epsilon, self._epsilon)
         model, limits = instance.model_at(self._epsilon), np.ones((2, *instance.stack.shape))
-        places = {id(block): i for i, block in enumerate(model.environment.values())}
+        indices = {id(block): i for i, block in enumerate(model.environment.values())}
         for coupling in instance.couplings:
-            if coupling.cross_policy is model.cross_policy and id(coupling.environment) in places:
-                cells = slice(None), places[id(coupling.environment)], instance.problem.available
+            if coupling.cross_policy is model.cross_policy and id(coupling.environment) in indices:
+                cells = slice(None), indices[id(coupling.environment)], instance.problem.available
                 limits[cells] = np.minimum(limits[cells], coupling.leeway())
         return Leeway(*limits)
 
     def verify(self, candidate: Candidate) -> Solution | None:
         """Make policies exactly feasible, score them from the dynamics, and check the model.
 
-        The centre is projected onto the distributions, and the policies to within ε of it. Solvers'
-        points break rows by up to 10⁻⁶, which dividing by a small y(s) magnifies, so this is done
-        for every candidate.
+        The cross policy is projected onto the distributions, and the policies to within ε of it.
+        This is done for every candidate, because solvers' points violate constraints by up to 10⁻⁶,
+        and dividing by a small y(s) magnifies that.
 
         Returns:
-            `None` if what the user added then fails.
+            The solution, or `None` if it violates what the user added.
         """
         available, stack = self._instance.problem.available, self._instance.stack
         if candidate.policies.shape != stack.shape:
             raise InputError(f"policies must be [environment, state, action], {stack.shape}")
-        centre = project(candidate.centre, 0.0, 1.0 * available)
-        policies = within(candidate.filled(), centre, self.leeway, available)
+        cross_policy = project(candidate.centre, 0.0, 1.0 * available)
+        policies = within(candidate.filled(), cross_policy, self.leeway, available)
         measures = stack.occupations(policies)
         unvisited = measures.sum(axis=2, keepdims=True) <= UNVISITED
         if unvisited.any():
-            policies = np.where(unvisited, centre, policies)
+            policies = np.where(unvisited, cross_policy, policies)
             measures = stack.occupations(policies)
         if not self._instance.additions:
-            return Solution(policies, centre, objective=stack.mismatch(stack.residual(measures)))
-        return self._in_model(Candidate(policies, centre, candidate.values), measures)
+            objective = stack.mismatch(stack.residual(measures))
+            return Solution(policies, cross_policy, objective=objective)
+        return self._in_model(Candidate(policies, cross_policy, candidate.values), measures)
 
     @without_gc
     def _in_model(self, candidate: Candidate, measures: np.ndarray) -> Solution | None:
-        """The model's own objective at these measures, with the user's variables at their best."""
+        """Evaluate the model's own objective at these measures, optimising the user's variables."""
         instance, whole = self._instance, self.program
         rest = substitute(whole, *instance.determined(candidate.centre, measures))
         if rest.contradiction:
@@ -107,17 +112,14 @@ class Verifier:
             if outcome.stopped is StopReason.UNBOUNDED:
                 raise InputError("the model's objective is unbounded below")
             points = points if outcome.point is None else [outcome.point, *points]
-        solutions = []
+        tables, solutions = (candidate.policies, candidate.centre), []
         for point in map(rest.snapped, points):
             objective = whole.objective_at(rest.read(point, whole.variables))
             if objective is not None:
-                policies = (
-                    candidate.policies,
-                    candidate.centre,
-                    rest.read(point, instance.variables),
-                )
-                solutions.append(Solution(*policies, objective=objective))
-        # The guess may break rows within their tolerance, so it must gain more than that explains.
+                values = rest.read(point, instance.variables)
+                solutions.append(Solution(*tables, values, objective=objective))
+        # The guess may violate constraints within their tolerance, so it is preferred to the
+        # solver's point only if it gains more than that tolerance explains.
         if len(solutions) == 2:
             solved, guessed = (each.objective for each in solutions)
             margin = 10 * FEASIBLE * max(abs(solved), self.scale.objective)

@@ -1,4 +1,4 @@
-"""The contract between methods and solvers."""
+"""The interface between methods and solvers."""
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
@@ -14,14 +14,18 @@ from pycal.standard_form.scaling import Units
 
 
 class Solver(ABC):
-    """A solver of programs. Subclass it, and register the class in `SOLVERS`.
+    """The base class of solvers. Subclass it, and register the class with `SOLVERS.register`.
+
+    A subclass sets `name` and `kinds`, and writes `version` and `run`. Callers use `solve`, which
+    checks the claims that `run` makes.
 
     Attributes:
-        name: What `solver=` and results call it.
-        kinds: Which of `linear`, `integer`, `conic` and `nonlinear` it can take.
+        name: The name by which `solver=` and results refer to the solver.
+        kinds: The kinds of program that it takes, among `linear`, `integer`, `conic` and
+            `nonlinear`.
         is_global: Whether it proves bounds for nonconvex programs.
-        takes_scaled: Whether `run` reads only the program's arrays, and not its Pyomo model. It is
-            then given them in units that suit a solver's absolute tolerances.
+        takes_scaled: Whether `run` reads only the program's arrays, and not its Pyomo model. If so,
+            the arrays are first scaled to suit a solver's absolute tolerances.
     """
 
     name: str
@@ -31,18 +35,41 @@ class Solver(ABC):
 
     @abstractmethod
     def version(self) -> str:
-        """The version of the solver itself."""
+        """Return the version of the underlying solver, which results record."""
 
     @abstractmethod
     def run(self, program: Program, budget: Budget) -> Outcome:
-        """Solve a program of the right kind, starting from `program.values()` if that helps."""
+        """Run the underlying solver.
+
+        Args:
+            program: A program of the solver's `kinds`. Its starting point is `program.values()`.
+            budget: The limits at which to stop.
+
+        Returns:
+            Why the solver stopped, with any point, bound and multipliers that it has.
+        """
 
     def certifies(self, program: Program) -> bool:
-        """Whether `run` proves its bounds for this program by duality, so they need no check."""
+        """Tell whether the bounds from `run` are proved by duality, and so need no check.
+
+        Args:
+            program: The program that is about to be solved.
+
+        Returns:
+            False, unless a subclass overrides this method.
+        """
         return False
 
     def check(self, program: Program) -> None:
-        """Refuse a program that this solver cannot take, and name those that can."""
+        """Refuse a program that this solver cannot take.
+
+        Args:
+            program: The program that is about to be solved.
+
+        Raises:
+            InputError: If the program is not of the solver's `kinds`. The message names the solvers
+                that can take it.
+        """
         if missing := program.kinds - self.kinds:
             able = [name for name, cls in SOLVERS.classes.items() if program.kinds <= cls.kinds]
             advice = ""
@@ -60,7 +87,19 @@ class Solver(ABC):
             )
 
     def solve(self, program: Program, budget: Budget | None = None) -> Outcome:
-        """Check the program, run the solver, check what it claims, and score its point."""
+        """Run the solver, check the bound that it claims, and evaluate its point.
+
+        Args:
+            program: The program to solve.
+            budget: The limits at which to stop. By default there is no time limit.
+
+        Returns:
+            The outcome, in the program's own units. It has an `objective` only if its point is
+            feasible, and a `bound` only if that passed the checks.
+
+        Raises:
+            InputError: If the solver cannot take the program, or refuses one of its options.
+        """
         self.check(program)
         budget = budget or Budget()
         if program.contradiction:

@@ -1,4 +1,4 @@
-"""Linear rows that close in on cones from outside."""
+"""Tangent cuts, which give a linear outer approximation of second-order cones."""
 
 import numpy as np
 import scipy.sparse as sp
@@ -7,7 +7,7 @@ from pycal.standard_form.program import Cones, Rows
 
 
 def tangents(cones: Cones, slope: np.ndarray, width: int) -> Rows:
-    """x² ≤ t·u implies u − 2ax + a²t ≥ 0 for every slope a."""
+    """Return the cut u − 2ax + a²t ≥ 0 for each cone x² ≤ t·u. It is valid for every slope a."""
     count = len(slope)
     cells = np.tile(np.arange(count), 3), np.concatenate([cones.second, cones.side, cones.first])
     values = np.concatenate([np.ones(count), -2 * slope, slope**2])
@@ -16,7 +16,7 @@ def tangents(cones: Cones, slope: np.ndarray, width: int) -> Rows:
 
 
 def violated_tangents(cones: Cones, point: np.ndarray, tolerance: float = 2e-9) -> Rows:
-    """For each cone that the point is outside of, the tangent that cuts it off the most."""
+    """Return the most violated tangent cut of each cone that the point is outside of."""
     side, first, second = (point[columns] for columns in cones[1:])
     # The slope is that of the eigenvector of the least eigenvalue of [[u, −x], [−x, t]].
     least = (first + second) / 2 - np.hypot((first - second) / 2, side)

@@ -1,4 +1,4 @@
-"""General nonlinear Pyomo expressions in a solver's own algebra."""
+"""The translation of general nonlinear Pyomo expressions into a solver's own expressions."""
 
 import operator
 from collections.abc import Callable
@@ -20,7 +20,7 @@ _OPERATORS: list[tuple[type, Callable[..., Any]]] = [
 
 
 def translate(node: Any, variable: Callable[[Any], Any], library: Any) -> Any:
-    """`node` with each variable mapped by `variable`, and functions taken from `library`."""
+    """Rebuild `node` with each variable mapped by `variable`, and functions from `library`."""
     if pyo.is_fixed(node):
         return float(pyo.value(node))
     if node.is_variable_type():

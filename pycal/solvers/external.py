@@ -1,9 +1,10 @@
-"""Any other solver that Pyomo can find, by its Pyomo name."""
+"""The adapter for any other solver that Pyomo can find, and the lookup of solvers by name."""
 
 import io
 import math
 import os
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyomo.environ as pyo
@@ -22,6 +23,9 @@ from pycal.standard_form.outcome import Budget, Outcome, StopReason
 from pycal.standard_form.program import Program
 from pycal.standard_form.to_pyomo import restate
 
+SolverChoice: TypeAlias = Solver | str | SolverBase | OptSolver
+"""A solver of pycal, its name, or an object from Pyomo's `SolverFactory`."""
+
 _MIXED_INTEGER = frozenset({"linear", "integer"})
 _CONTINUOUS = frozenset({"linear", "conic", "nonlinear"})
 _ANYTHING = _MIXED_INTEGER | _CONTINUOUS
@@ -36,17 +40,17 @@ _STOPPED = {
 
 
 class Family(NamedTuple):
-    """What is known of a solver from running it.
+    """What is known about a family of Pyomo solvers from running them.
 
     Attributes:
-        kinds: What it can take.
+        kinds: The kinds of program that the solver takes.
         time_option: Its option for the time limit. Without one, Pyomo's `timelimit` is given.
         gap_option: Its option for the relative gap.
-        bound_when: The ends after which Pyomo's `lower_bound` is a true bound.
-        is_global: Whether that holds for nonconvex programs too.
-        has_duals: Whether an LP's duals can be asked for.
-        seed_option: Its option for the seed.
-        threads_option: Its option for the threads, if it would use several.
+        bound_when: The reasons for stopping after which Pyomo's `lower_bound` is a true bound.
+        is_global: Whether that bound holds for nonconvex programs too.
+        has_duals: Whether it can return the multipliers of an LP.
+        seed_option: Its option for the random seed.
+        threads_option: Its option for the number of threads, if it would use several.
     """
 
     kinds: frozenset[str] = _ANYTHING
@@ -63,20 +67,22 @@ _SEARCHED = (StopReason.OPTIMAL, StopReason.TIME_LIMIT)
 _FAMILIES = {
     **dict.fromkeys(("baron", "couenne"), Family(is_global=True)),
     "cbc": Family(_MIXED_INTEGER, "sec", "ratio", _SEARCHED, seed_option="randomCbcSeed"),
-    "glpk": Family(
-        _MIXED_INTEGER, "tmlim", "mipgap", (StopReason.OPTIMAL,)
-    ),  # else it is the incumbent
+    # After any other stop, what Pyomo calls GLPK's lower bound is its incumbent.
+    "glpk": Family(_MIXED_INTEGER, "tmlim", "mipgap", (StopReason.OPTIMAL,)),
     "gurobi": Family(_ANYTHING, "TimeLimit", "MIPGap", _SEARCHED, True, True, "Seed", "Threads"),
     "highs": Family(_MIXED_INTEGER, None, "mip_rel_gap", _SEARCHED, seed_option="random_seed"),
     "ipopt": Family(_CONTINUOUS, "max_wall_time"),
     "scip_": Family(_ANYTHING, None, "limits/gap", _SEARCHED, is_global=True, has_duals=False),
 }
-# Every name for Gurobi means this interface, as the older ones report the incumbent as the bound.
+# Every name for Gurobi means this interface. The older ones report the incumbent as the bound.
 _GUROBI = "gurobi_direct_minlp"
 
 
 class External(Solver):
-    """A solver from Pyomo's `SolverFactory`. An unfamiliar one gives points, and an LP's duals."""
+    """A solver from Pyomo's `SolverFactory`.
+
+    From a solver of no known family, only points and the multipliers of an LP are used.
+    """
 
     takes_scaled = True
 
@@ -123,11 +129,9 @@ class External(Solver):
                 stopped = StopReason.LOCALLY_OPTIMAL
             return Outcome(stopped, point, duals=duals)
         bound = answer.problem.lower_bound
-        searched = stopped is StopReason.OPTIMAL or bool(
-            program.integer.any() or program.nonconvex.any()
-        )
-        true = stopped in self.family.bound_when and searched and isinstance(bound, int | float)
-        proved = bound if true and math.isfinite(bound) else None
+        searched = stopped is StopReason.OPTIMAL or program.kinds & {"integer", "nonlinear"}
+        valid = stopped in self.family.bound_when and searched and isinstance(bound, int | float)
+        proved = bound if valid and math.isfinite(bound) else None
         return Outcome(stopped, point, None, proved, duals)
 
     def _limits(self, budget: Budget) -> dict[str, Any]:
@@ -149,33 +153,45 @@ class External(Solver):
 
 
 def _from_pyomo(name: str) -> External | None:
-    with LoggingIntercept(io.StringIO(), "pyomo"):
-        try:
-            interface = pyo.SolverFactory(
-                _GUROBI if "gurobi" in name and name in pyo.SolverFactory else name
-            )
-            return External(name, interface) if interface.available(exception_flag=False) else None
-        except Exception:  # a broken installation or licence is one that is not there
-            return None
+    is_gurobi = "gurobi" in name and name in pyo.SolverFactory
+    # A solver whose installation or licence is broken counts as not installed.
+    with LoggingIntercept(io.StringIO(), "pyomo"), suppress(Exception):
+        interface = pyo.SolverFactory(_GUROBI if is_gurobi else name)
+        if interface.available(exception_flag=False):
+            return External(name, interface)
+    return None
 
 
 def installed_solvers() -> list[Solver]:
-    """The registered solvers, and those of the others that have been run and are installed."""
+    """List the solvers that can be used on this machine.
+
+    Returns:
+        The registered solvers, followed by whichever of CBC, GLPK, Gurobi and the Ipopt executable
+        are installed.
+    """
     others = map(_from_pyomo, ("cbc", "glpk", "gurobi", "ipopt"))
     return [*map(SOLVERS.resolve, SOLVERS.classes), *filter(None, others)]
 
 
-def find_solver(choice: Any) -> Solver:
-    """A solver itself, or one from a `SolverFactory` object, or from a name with any options.
+def find_solver(choice: SolverChoice) -> Solver:
+    """Turn a user's choice of solver into a `Solver`.
 
-    Options follow a name as in `highs:solver=ipm`. `ipopt` is the executable if there is one, or
-    else pycal's own.
+    Args:
+        choice: A `Solver`, an object from Pyomo's `SolverFactory`, or a name. Options may follow a
+            name, as in `highs:solver=ipm`. The name `ipopt` means the executable if it is
+            installed, and otherwise `pycal.ipopt`.
+
+    Returns:
+        The solver, with the options of the name or the object. A `Solver` is returned unchanged.
+
+    Raises:
+        InputError: If the solver is unknown or not installed, or is given options and takes none.
     """
     if isinstance(choice, Solver):
         return choice
     name, options = _name_and_options(choice)
     found: Any = SOLVERS.resolve(name) if name in SOLVERS.classes else _from_pyomo(name)
-    # One of Pyomo's older objects may know an executable, and a solve leaves it as it was.
+    # An object of Pyomo's older interface may know the path of an executable, so it is used itself.
     own = isinstance(choice, OptSolver) and "gurobi" not in name
     if own and choice.available(exception_flag=False):
         found = External(name, choice)
@@ -205,7 +221,7 @@ def _name_and_options(choice: Any) -> tuple[str, dict[str, Any]]:
 
 
 def check_solver_name(choice: Any) -> str:
-    """What to call a choice in a table. It need not be installed, but must name a solver."""
+    """Return the label of a choice in a table. The solver must exist, but need not be installed."""
     if choice is None:
         return "default"
     if isinstance(choice, Solver):

@@ -17,7 +17,11 @@ _INTEGER_ROUNDS = 20
 @SOLVERS.register
 @dataclass
 class Highs(Solver):
-    """HiGHS. `options` are its own, such as `{"solver": "simplex"}`."""
+    """The solver HiGHS, for linear, mixed-integer and conic programs.
+
+    Attributes:
+        options: HiGHS's own options, such as `{"solver": "simplex"}`.
+    """
 
     options: dict[str, Any] = field(default_factory=dict)
 
@@ -40,12 +44,15 @@ class Highs(Solver):
 
 
 def _run_with_integers(lp: HighsLp) -> Outcome:
-    """With cones, each MILP chooses the integers, and LPs with those fixed add the tangents."""
+    """Solve a mixed-integer program, by outer approximation if it has cones.
+
+    Each MILP then chooses the integers, and LPs with those integers fixed add tangent cuts.
+    """
     program, box = lp.program, lp.box.copy()
     if not len(program.cones.row):
         return lp.run_as_milp()
     lp.run_with_cones()
-    best, value, bound, stopped = None, np.inf, None, StopReason.ITERATION_LIMIT
+    best, value, bound = None, np.inf, None
     for _ in range(_INTEGER_ROUNDS):
         lp.set_bounds(box)
         outcome = lp.run_as_milp()
@@ -56,10 +63,7 @@ def _run_with_integers(lp: HighsLp) -> Outcome:
             found = None if point is None else program.objective_at(point)
             if found is not None and found < value:
                 best, value = point, found
-        closed = (
-            best is not None and bound is not None and value - bound <= lp.gap * abs(value) + 1e-7
-        )
-        if closed or outcome.stopped is not StopReason.OPTIMAL:
-            stopped = outcome.stopped
-            break
-    return Outcome(stopped, best, None, bound)
+        closed = bound is not None and value - bound <= lp.gap * abs(value) + 1e-7
+        if (closed and best is not None) or outcome.stopped is not StopReason.OPTIMAL:
+            return Outcome(outcome.stopped, best, None, bound)
+    return Outcome(StopReason.ITERATION_LIMIT, best, None, bound)

@@ -26,13 +26,8 @@ _RETRIES: tuple[dict[str, Any], ...] = (
     {"solver": "simplex", "primal_feasibility_tolerance": 1e-6, "dual_feasibility_tolerance": 1e-6},
 )
 _CONE_ROUNDS = 200
-_STOPPED = {
-    "kOptimal": StopReason.OPTIMAL,
-    "kInfeasible": StopReason.INFEASIBLE,
-    "kUnbounded": StopReason.UNBOUNDED,
-    "kTimeLimit": StopReason.TIME_LIMIT,
-    "kInterrupt": StopReason.INTERRUPTED,
-}
+# HiGHS's own words serve for the other statuses, which include optimal, infeasible and unbounded.
+_STOPPED = {"kTimeLimit": StopReason.TIME_LIMIT, "kInterrupt": StopReason.INTERRUPTED}
 _FAILURES = ("kSolveError", "kUnknown", "kNotset", "kUnboundedOrInfeasible")
 _STOPPED |= dict.fromkeys(_FAILURES, StopReason.NUMERICAL_FAILURE)
 # After these statuses, the dual bound of a mixed-integer search is meaningful.
@@ -41,6 +36,7 @@ _SEARCHED |= {"kMemoryLimit", "kObjectiveBound", "kObjectiveTarget"}
 
 
 def quiet_highs() -> Any:
+    """Return a new instance of HiGHS that prints nothing."""
     import highspy
 
     class Quiet(highspy.Highs):
@@ -52,14 +48,14 @@ def quiet_highs() -> Any:
 
 
 class HighsLp:
-    """The linear rows of a scaled program in one HiGHS instance, with its integers relaxed.
+    """The linear constraints of a scaled program in one HiGHS instance, with integrality relaxed.
 
-    With `rounding`, HiGHS gets twelve digits of each number. Programs that differ only by the
-    rounding of their scaling then take the same path, and so get the same cuts.
+    With `rounding`, HiGHS gets twelve digits of each number. Programs that differ only by rounding
+    errors in their scaling then take the same path, and so get the same cuts.
 
     Attributes:
-        box: The bounds `[lower or upper, column]`.
-        rows: The rows, with their true coefficients. HiGHS drops the smallest.
+        box: The bounds of the variables, `[lower or upper, column]`.
+        rows: The constraints with their true coefficients, of which HiGHS drops the smallest.
     """
 
     def __init__(
@@ -83,7 +79,7 @@ class HighsLp:
             hook.subscribe(lambda event: event.interrupt(self.budget.interrupt.is_set()))
 
     def set(self, **options: Any) -> None:
-        """Change options."""
+        """Change HiGHS's options."""
         for name, value in options.items():
             if self.highs.setOptionValue(name, value).name == "kError":
                 raise InputError(f"HiGHS does not accept the option {name} = {value!r}")
@@ -95,20 +91,19 @@ class HighsLp:
         self.highs.changeColsCost(len(cost), np.arange(len(cost)), self._given(cost))
 
     def add(self, rows: Rows) -> None:
-        """Append rows."""
+        """Append constraints."""
         matrix, lower, upper = rows
         sides, entries = map(self._given, (lower, upper)), self._given(matrix.data)
         pattern = matrix.nnz, matrix.indptr[:-1], matrix.indices
         status = self.highs.addRows(len(lower), *sides, *pattern, entries)
         if status.name == "kError":
-            raise InputError("HiGHS refuses the model: a row's coefficients are too far apart")
+            raise InputError("HiGHS refuses the model: a constraint is too badly scaled")
         old = self.rows.matrix  # a search does this thousands of times, and sp.vstack is slow
         ends = np.append(old.indptr, old.nnz + matrix.indptr[1:])
         layout = np.append(old.data, matrix.data), np.append(old.indices, matrix.indices), ends
         joined = sp.csr_array(layout, shape=(len(ends) - 1, matrix.shape[1]))
-        self.rows = Rows(
-            joined, np.append(self.rows.lower, lower), np.append(self.rows.upper, upper)
-        )
+        lower, upper = np.append(self.rows.lower, lower), np.append(self.rows.upper, upper)
+        self.rows = Rows(joined, lower, upper)
 
     def set_bounds(self, box: np.ndarray) -> None:
         """Change the bounds `[lower or upper, column]` of the first columns."""
@@ -117,21 +112,21 @@ class HighsLp:
         self.highs.changeColsBounds(count, np.arange(count), *box)
 
     def set_sides(self, which: np.ndarray, sides: np.ndarray) -> None:
-        """Change the bounds `[lower or upper, row]` of some rows, in place."""
+        """Change the right-hand sides `[lower or upper, row]` of some constraints, in place."""
         self.rows.lower[which], self.rows.upper[which] = sides
         self.highs.changeRowsBounds(len(which), which, *self._given(sides))
         self.set_cost(self.cost)  # the certificates have ranges that the old bounds implied
 
     def truncate(self, rows: Rows) -> None:
-        """Go back to what `self.rows` once was."""
+        """Delete the latest constraints, to return to an earlier value of `self.rows`."""
         later = np.arange(len(rows.lower), self.highs.getNumRow())
         self.highs.deleteRows(len(later), later)
         self.rows = rows
 
     def drop_slack_rows(self, first: int) -> np.ndarray:
-        """Take the rows from `first` on that are basic out of HiGHS, and mark them.
+        """Delete the basic constraints from row `first` on, and return a mask of them.
 
-        `self.rows` still has them, so `truncate` must come before the next solve.
+        They leave HiGHS but stay in `self.rows`, so `truncate` must come before the next solve.
         """
         basic = -1 - self.highs.getBasicVariables()[1]  # HiGHS lists row i as −1 − i
         slack = np.sort(basic[basic >= first])
@@ -139,7 +134,7 @@ class HighsLp:
         return np.isin(np.arange(first, len(self.rows.lower)), slack)
 
     def run(self) -> Outcome:
-        """Solve the LP as it stands. Its bound is what the duals prove on the true coefficients."""
+        """Solve the LP. The bound is what its multipliers prove on the true coefficients."""
         stopped = self._attempt()
         for options in _RETRIES:
             if stopped is not StopReason.NUMERICAL_FAILURE:
@@ -160,10 +155,10 @@ class HighsLp:
         return Outcome(stopped, point, None, bound, duals)
 
     def run_as_milp(self) -> Outcome:
-        """Solve with the program's integers. The bound and the verdict are only HiGHS's word."""
+        """Solve with integrality. The bound and the status are HiGHS's claims, not yet checked."""
         highs, columns = self.highs, np.flatnonzero(self.program.integer)
         highs.changeColsIntegrality(len(columns), columns, np.ones(len(columns), np.uint8))
-        self.set(time_limit=self.budget.seconds)  # here it counts from the start of each run
+        self.set(time_limit=self.budget.seconds)  # for a MILP, the clock restarts at each run
         given = columns[~np.isnan(self.program.start[columns])]
         if len(given):  # HiGHS solves for the other variables
             highs.setSolution(len(given), given.astype(np.int32), self.program.start[given].round())
@@ -176,11 +171,14 @@ class HighsLp:
         return Outcome(stopped, point, None, bound if searched and np.isfinite(bound) else None)
 
     def _attempt(self) -> StopReason:
-        """Why HiGHS stopped. It has been wrong about infeasibility, so that needs a Farkas ray."""
+        """Run HiGHS once, and return why it stopped.
+
+        HiGHS has been wrong about infeasibility, so that status is accepted only with a Farkas ray.
+        """
         if self.budget.spent:
             self.highs.clearSolver()
             return self.budget.spent
-        self.set(time_limit=self.highs.getRunTime() + self.budget.seconds)  # it is cumulative
+        self.set(time_limit=self.highs.getRunTime() + self.budget.seconds)  # its clock adds up runs
         self.highs.run()
         if (stopped := self._status()) is not StopReason.INFEASIBLE:
             return stopped
@@ -190,14 +188,12 @@ class HighsLp:
 
     def _status(self) -> StopReason:
         status = self.highs.getModelStatus()
-        return StopReason(
-            _STOPPED.get(status.name) or self.highs.modelStatusToString(status).lower()
-        )
+        return _STOPPED.get(status.name, StopReason(self.highs.modelStatusToString(status).lower()))
 
     def run_with_cones(self) -> Outcome:
         """Solve with the program's cones too, by adding tangents until none is violated."""
         outcome = self.run()
-        self.set(solver="choose")  # the simplex method, from the basis
+        self.set(solver="choose")  # later rounds use the simplex method, from the last basis
         for _ in range(_CONE_ROUNDS):
             if outcome.stopped is not StopReason.OPTIMAL or outcome.point is None:
                 return outcome
@@ -210,7 +206,6 @@ class HighsLp:
             earlier, outcome = outcome, self.run()
             if not outcome.stopped.conclusive:
                 return Outcome(outcome.stopped, earlier.point, None, earlier.bound)
-        stopped = (
-            StopReason.ITERATION_LIMIT if outcome.stopped is StopReason.OPTIMAL else outcome.stopped
-        )
-        return Outcome(stopped, outcome.point, None, outcome.bound)
+        if outcome.stopped is StopReason.INFEASIBLE:
+            return outcome
+        return Outcome(StopReason.ITERATION_LIMIT, outcome.point, None, outcome.bound)

@@ -1,4 +1,4 @@
-"""Ipopt, from the casadi wheel."""
+"""The interior-point solver Ipopt, as the casadi wheel ships it."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,7 +14,7 @@ from pycal.standard_form.program import Program
 
 _DEFAULTS = {"print_level": 0, "sb": "yes", "honor_original_bounds": "yes", "constr_viol_tol": 1e-7}
 _CONE_SHIFT = 2e-8  # Ipopt lets a cone's factor go 1e-8 below its bound of 0
-_STEEPEST = 1e4  # Ipopt scales by the largest cost, so one above this hides the others
+_LARGEST_COST = 1e4  # Ipopt scales by the largest cost, so one above this hides the others
 _CONVERGED = ("Solve_Succeeded", "Solved_To_Acceptable_Level")
 _STOPPED = {
     "Infeasible_Problem_Detected": StopReason.LOCALLY_INFEASIBLE,
@@ -25,7 +25,11 @@ _STOPPED = {
 @SOLVERS.register
 @dataclass
 class Ipopt(Solver):
-    """Ipopt with MUMPS. `options` are its own, such as `{"tol": 1e-6}`."""
+    """The interior-point solver Ipopt with MUMPS, which finds local optima of continuous programs.
+
+    Attributes:
+        options: Ipopt's own options, such as `{"tol": 1e-6}`.
+    """
 
     options: dict[str, Any] = field(default_factory=dict)
 
@@ -35,18 +39,18 @@ class Ipopt(Solver):
 
     @classmethod
     def warm(cls) -> "Ipopt":
-        """With settings that stay near a good starting point."""
+        """Return an Ipopt whose options keep it near a good starting point."""
         return cls({"mu_init": 1e-5, "bound_push": 1e-7, "bound_frac": 1e-7, "max_iter": 200})
 
     @classmethod
     def resuming(cls) -> "Ipopt":
-        """With settings for a start that was optimal before the model changed a little."""
+        """Return an Ipopt for a start that was optimal before the model changed a little."""
         near = {"mu_init": 1e-3, "bound_push": 1e-4, "bound_frac": 1e-4}
         return cls(near | {"bound_mult_init_method": "mu-based", "max_iter": 300})
 
     @classmethod
     def exact(cls) -> "Ipopt":
-        """With settings for a small program whose objective is to be reported."""
+        """Return an Ipopt with tight tolerances, for an objective that is to be reported."""
         return cls({"tol": 1e-15, "acceptable_tol": 1e-9, "bound_relax_factor": 1e-16})
 
     def version(self) -> str:
@@ -55,32 +59,43 @@ class Ipopt(Solver):
         return f"casadi {casadi.__version__}"
 
     def run(self, program: Program, budget: Budget) -> Outcome:
-        """A penalty is first capped. If it is then not paid, no larger one would be either."""
+        """Run Ipopt, at first with any very large cost coefficients capped.
+
+        Such a coefficient is a penalty. If the solution does not pay the capped penalty, it would
+        not pay a larger one either. Otherwise Ipopt is run again with the true costs.
+
+        Args:
+            program: A program without integers.
+            budget: The limits at which to stop.
+
+        Returns:
+            Why Ipopt stopped, with its last iterate and multipliers.
+        """
         cost = program.cost
         cheapest = np.where(cost > 0, program.lower, program.upper)
-        steep = (np.abs(cost) > _STEEPEST) & np.isfinite(cheapest)
-        if steep.any():
-            capped = program.with_cost(np.where(steep, np.sign(cost) * _STEEPEST, cost))
+        penalties = (np.abs(cost) > _LARGEST_COST) & np.isfinite(cheapest)
+        if penalties.any():
+            capped = program.with_cost(np.where(penalties, np.sign(cost) * _LARGEST_COST, cost))
             outcome, _ = call_ipopt(capped, budget, self.options)
             assert outcome.point is not None
-            if budget.spent or np.abs(outcome.point - cheapest)[steep].max() < 1e-7:
+            if budget.spent or np.abs(outcome.point - cheapest)[penalties].max() < 1e-7:
                 return outcome
         return call_ipopt(program, budget, self.options)[0]
 
 
 def call_ipopt(program: Program, budget: Budget, options: dict) -> tuple[Outcome, np.ndarray]:
-    """Ipopt on the program as it is. It returns the multipliers of the variables' bounds too."""
+    """Run Ipopt on the program as it is. Return the outcome and the multipliers of the bounds."""
     import casadi
 
     x = casadi.MX.sym("x", len(program.variables))
-    rows, watchman = _rows(casadi, program, x), _watchman(casadi, budget)
+    rows, callback = _rows(casadi, program, x), _stop_callback(casadi, budget)
     settings = {
         "ipopt": _DEFAULTS | {name: literal(value) for name, value in options.items()},
-        "iteration_callback": watchman,
+        "iteration_callback": callback,
         "print_time": False,
         "show_eval_warnings": False,
         "calc_lam_p": False,
-        "inputs_check": False,  # it prints
+        "inputs_check": False,  # this check prints warnings
     }
     try:
         solver = casadi.nlpsol("pycal", "ipopt", {"x": x, "f": rows[0], "g": rows[1:, 0]}, settings)
@@ -100,7 +115,7 @@ def call_ipopt(program: Program, budget: Budget, options: dict) -> tuple[Outcome
 
 
 def _rows(casadi: Any, program: Program, x: Any) -> Any:
-    """All rows as one casadi expression."""
+    """Return the objective and the constraints as one casadi vector."""
 
     def times(matrix: sp.sparray, vector: Any) -> Any:
         matrix = sp.csc_matrix(matrix)
@@ -135,19 +150,19 @@ def _rows(casadi: Any, program: Program, x: Any) -> Any:
     return casadi.densify(total)
 
 
-def _watchman(casadi: Any, budget: Budget) -> Any:
-    """A callback that stops Ipopt when the budget is spent."""
+def _stop_callback(casadi: Any, budget: Budget) -> Any:
+    """Return a callback that stops Ipopt when the budget is spent."""
 
-    class Watchman(casadi.Callback):
+    class StopCallback(casadi.Callback):
         def get_n_in(self) -> int:
             return casadi.nlpsol_n_out()
 
         def get_sparsity_in(self, _: int) -> Any:
-            return casadi.Sparsity(0, 0)  # it needs none of the iterate
+            return casadi.Sparsity(0, 0)  # the callback does not read the iterate
 
         def eval(self, _: Any) -> list[bool]:
             return [budget.spent is not None]
 
-    watchman = Watchman()
-    watchman.construct("watchman")
-    return watchman
+    callback = StopCallback()
+    callback.construct("stop")
+    return callback

@@ -20,7 +20,7 @@ from pycal.standard_form.compiler import compile_model
 from pycal.standard_form.outcome import Budget, Outcome, StopReason
 from pycal.standard_form.program import Program
 
-_Condition = results.TerminationCondition
+_Condition, _Status = results.TerminationCondition, results.SolutionStatus
 _CONDITIONS: dict[str, Any] = {
     StopReason.OPTIMAL: _Condition.convergenceCriteriaSatisfied,
     StopReason.LOCALLY_OPTIMAL: _Condition.convergenceCriteriaSatisfied,
@@ -36,7 +36,7 @@ _FOR_AMPL = ("halt_on_ampl_error", "wantsol")  # options of the executable's own
 
 
 class _Loader(solution_loader.SolutionLoader):
-    """Duals and multipliers have Pyomo's sign, which turns with the objective's sense."""
+    """Loads a solution into a model. Multipliers have Pyomo's sign, which depends on the sense."""
 
     def __init__(self, program: Program, outcome: Outcome, multipliers: np.ndarray) -> None:
         self._pyomo_model, self._program, self._outcome = program.model, program, outcome
@@ -63,7 +63,7 @@ class _Loader(solution_loader.SolutionLoader):
         return {row: duals.get(row, 0.0) for row in cons_to_load or every}
 
     def multipliers(self) -> dict[str, Any]:
-        """Those of the variables' bounds, by the name of the executable's suffix."""
+        """Return the multipliers of the variables' bounds, by the executable's suffix names."""
         program, signed = self._program, self._multipliers
         if self._outcome.point is None:
             return {}
@@ -86,16 +86,16 @@ class _Loader(solution_loader.SolutionLoader):
 
 
 class PyomoIpopt(base.SolverBase):
-    """Ipopt behind Pyomo's solver interface."""
+    """Ipopt behind Pyomo's solver interface, as `SolverFactory("pycal.ipopt")` makes it."""
 
-    def available(self) -> Any:
+    def available(self) -> base.Availability:
         return base.Availability.FullLicense
 
     def version(self) -> tuple:
-        """That of casadi, which ships Ipopt."""
+        """Return the version of casadi, which ships Ipopt."""
         return tuple(int(part) for part in Ipopt().version().split()[1].split(".")[:3])
 
-    def solve(self, model: Any, **settings: Any) -> Any:
+    def solve(self, model: pyo.Block, **settings: Any) -> results.Results:
         config = self.config(value=settings, preserve_implicit=True)
         options = ({"print_level": 5} if config.tee else {}) | config.solver_options.value()
         options = {name.removeprefix("OF_"): value for name, value in options.items()}
@@ -117,13 +117,11 @@ class PyomoIpopt(base.SolverBase):
         answer.solution_loader = self.loader = _Loader(program, outcome, multipliers)
         self.stopped, converged = outcome.stopped, outcome.stopped.converged
         if outcome.point is not None:
-            answer.solution_status = results.SolutionStatus.unknown
+            answer.solution_status = _Status.unknown
             if converged or program.objective_at(outcome.point) is not None:
                 value = program.activity(outcome.point)[0]
                 answer.incumbent_objective = int(program.rows[0].sense) * float(value)
-                answer.solution_status = results.SolutionStatus[
-                    "optimal" if converged else "feasible"
-                ]
+                answer.solution_status = _Status.optimal if converged else _Status.feasible
         if config.raise_exception_on_nonoptimal_result and not converged:
             raise util.NoOptimalSolutionError()
         if config.load_solutions and outcome.point is not None:
@@ -135,11 +133,11 @@ class _Legacy(base.LegacySolverWrapper, PyomoIpopt):
     """The interface that `pyo.SolverFactory` gives."""
 
     def set_options(self, options: Any) -> None:
-        """They may be text, as in `"tol=1e-6 max_iter=50"`."""
+        """Set options from a dict, or from text such as `"tol=1e-6 max_iter=50"`."""
         self.options.update(_as_options(options))
 
     def solve(self, model: Any, options: Any = None, options_string: str = "", **rest: Any) -> Any:
-        """Options that are given here hold for this call alone."""
+        """Solve a model. The options that are given here hold for this call alone."""
         merged = self.options.value() | _as_options(options) | _as_options(options_string)
         if logfile := rest.pop("logfile", None):
             merged |= {"output_file": str(logfile), "file_print_level": 5}

@@ -24,7 +24,11 @@ _STOPPED = {
 @SOLVERS.register
 @dataclass
 class Scip(Solver):
-    """SCIP. `options` are its own parameters, such as `{"limits/nodes": 100}`."""
+    """The solver SCIP, which solves nonconvex programs globally by spatial branch-and-bound.
+
+    Attributes:
+        options: SCIP's own parameters, such as `{"limits/nodes": 100}`.
+    """
 
     options: dict[str, Any] = field(default_factory=dict)
 

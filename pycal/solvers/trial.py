@@ -1,4 +1,4 @@
-"""A solve that takes no time, to see that a solver starts."""
+"""A tiny solve, which checks that a solver starts."""
 
 import pyomo.environ as pyo
 

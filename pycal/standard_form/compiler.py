@@ -1,7 +1,8 @@
-"""From a Pyomo model to a `Program`."""
+"""The compiler, which turns a Pyomo model into a `Program`."""
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from types import SimpleNamespace
 from typing import Any
 
@@ -21,7 +22,7 @@ _NO_OBJECTIVE = SimpleNamespace(name="the objective", expr=0, sense=pyo.minimize
 
 
 def the_objective(model: Any, required: bool = True) -> Any:
-    """The model's one active objective, after refusing components that would be ignored."""
+    """Return the model's one active objective, and refuse components that would be ignored."""
     for kind in model.collect_ctypes(active=True):
         understood = kind in (pyo.Block, pyo.Constraint, pyo.Objective, pyo.Suffix)
         if issubclass(kind, ActiveComponent) and not understood:
@@ -40,20 +41,29 @@ def the_objective(model: Any, required: bool = True) -> Any:
 
 @without_gc
 def compile_model(
-    model: Any, first: Iterable[Any] = (), without: Iterable[Any] = (), merge: bool = True
+    model: pyo.Block, first: Iterable[Any] = (), without: Iterable[Any] = (), merge: bool = True
 ) -> Program:
-    """The active part of a model. Fixed variables are constants, and a maximum is negated.
+    """Compile the active components of a Pyomo model into sparse arrays.
+
+    Fixed variables become constants, and an objective that is maximised is negated.
 
     Args:
-        model: Any Pyomo model with at most one objective.
+        model: Any Pyomo model with at most one active objective.
         first: Variables that are to be the first columns, in this order.
         without: Constraints to leave out.
         merge: Whether constraints with the same body become one row. That turns two opposite
             inequalities, which leave a solver no interior, into one equation.
+
+    Returns:
+        The program, whose starting point is the values that the variables hold now.
+
+    Raises:
+        InputError: If an expression cannot be evaluated, if there are several objectives, or if the
+            model has a component or a domain that a program cannot hold, such as a disjunction.
     """
     builder, left_out = _Builder(merge), set(map(id, without))
     for variable in first:
-        builder.place(variable)
+        builder.column_of(variable)
     rows = model.component_data_objects(pyo.Constraint, active=True)
     for row in (the_objective(model, required=False), *rows):
         check_deadline()
@@ -68,18 +78,20 @@ def compile_model(
 
 
 def limits(variables: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
-    """The lower and upper bounds of variables; for a fixed one, its value."""
+    """Return the lower and upper bounds of variables. Both are the value of a fixed variable."""
     bounds = [(each.value,) * 2 if each.fixed else each.bounds for each in variables]
     lower, upper = np.array(bounds, dtype=float).reshape(-1, 2).T  # NaN where there is none
     return np.fmax(lower, -np.inf), np.fmin(upper, np.inf)
 
 
 def _exceeds(value: float, limit: float) -> bool:
-    """Whether one number is above another by more than rounding in a user's figures explains."""
+    """Return whether a value exceeds a limit by more than rounding in a user's figures can."""
     return value > limit + (FEASIBLE * min(abs(value), abs(limit)) or 1e-9)
 
 
 class _Builder:
+    """The arrays of a program, while its rows are added one at a time."""
+
     def __init__(self, merge: bool) -> None:
         self.merge = merge
         self.variables: list[Any] = []
@@ -95,64 +107,61 @@ class _Builder:
         self.sides: dict[int, list[Any]] = {}
         self.offset, self.contradiction = 0.0, False
 
-    def place(self, variable: Any) -> int:
+    def column_of(self, variable: Any) -> int:
         column = self.column.setdefault(id(variable), len(self.variables))
         if column == len(self.variables):
             self.variables.append(variable)
         return column
 
     def add(self, component: Any) -> None:
-        """Add the objective if it is the first row, and else a constraint."""
+        """Add a row. The first row is the objective, and the later ones are constraints."""
         if row := len(self.rows):
             lower, body, upper = component.to_bounded_expression(evaluate_bounds=True)
         else:
             lower, body, upper = None, component.expr * int(component.sense), None
-        parts = generate_standard_repn(body, quadratic=True)
-        constant = float(parts.constant)
-        if not math.isfinite(constant + sum(parts.linear_coefs) + sum(parts.quadratic_coefs)):
+        terms = generate_standard_repn(body, quadratic=True)
+        constant = float(terms.constant)
+        if not math.isfinite(constant + sum(terms.linear_coefs) + sum(terms.quadratic_coefs)):
             raise ValueError("a coefficient is not a finite number")
         sides = -math.inf if lower is None else lower, math.inf if upper is None else upper
         lower, upper = sides[0] - constant, sides[1] - constant
-        columns = tuple(map(self.place, parts.linear_vars))
-        pairs = tuple((self.place(x), self.place(y)) for x, y in parts.quadratic_vars)
+        columns = tuple(map(self.column_of, terms.linear_vars))
+        pairs = tuple((self.column_of(x), self.column_of(y)) for x, y in terms.quadratic_vars)
         if row == 0:
             self.offset = constant
-        elif parts.is_constant():
+        elif terms.is_constant():
             self.contradiction |= _exceeds(sides[0], constant) or _exceeds(constant, sides[1])
             return
-        elif parts.nonlinear_expr is None and self.merge:
-            key = columns, tuple(parts.linear_coefs), pairs, tuple(parts.quadratic_coefs)
-            twin = self.bodies.setdefault(key, row)
-            if twin != row:
-                owners = self.sides.setdefault(id(self.rows[twin]), [self.rows[twin]] * 2)
-                owners[0] = component if lower > self.bounds[twin][0] else owners[0]
-                owners[1] = component if upper < self.bounds[twin][1] else owners[1]
-                lower, upper = max(lower, self.bounds[twin][0]), min(upper, self.bounds[twin][1])
+        elif terms.nonlinear_expr is None and self.merge:
+            key = columns, tuple(terms.linear_coefs), pairs, tuple(terms.quadratic_coefs)
+            first = self.bodies.setdefault(key, row)
+            if first != row:
+                owners = self.sides.setdefault(id(self.rows[first]), [self.rows[first]] * 2)
+                owners[0] = component if lower > self.bounds[first][0] else owners[0]
+                owners[1] = component if upper < self.bounds[first][1] else owners[1]
+                lower, upper = max(lower, self.bounds[first][0]), min(upper, self.bounds[first][1])
                 self.contradiction |= _exceeds(lower, upper)
-                self.bounds[twin] = [min(lower, upper), upper]
+                self.bounds[first] = [min(lower, upper), upper]
                 return
-        if parts.nonlinear_expr is not None:
-            self.general[row] = parts.nonlinear_expr
-            for variable in identify_variables(parts.nonlinear_expr, include_fixed=False):
-                self.place(variable)
+        if terms.nonlinear_expr is not None:
+            self.general[row] = terms.nonlinear_expr
+            for variable in identify_variables(terms.nonlinear_expr, include_fixed=False):
+                self.column_of(variable)
         self.rows.append(component)
         self.bounds.append([lower, upper])
         self.indices += columns
-        self.data += parts.linear_coefs
+        self.data += terms.linear_coefs
         self.indptr.append(len(self.data))
-        self.products += ((row, *p, w) for p, w in zip(pairs, parts.quadratic_coefs, strict=True))
+        self.products += ((row, *p, w) for p, w in zip(pairs, terms.quadratic_coefs, strict=True))
 
     def finish(self, model: Any) -> Program:
         integer = np.array([not each.is_continuous() for each in self.variables], dtype=bool)
-        for place in np.flatnonzero(integer):
-            if not self.variables[place].is_integer():
-                name = self.variables[place].name
-                raise InputError(f"{name} must be continuous, integer or binary")
+        for variable in compress(self.variables, integer):
+            if not variable.is_integer():
+                raise InputError(f"{variable.name} must be continuous, integer or binary")
         lower, upper = limits(self.variables)
-        lower[integer], upper[integer] = (
-            np.ceil(lower[integer] - 1e-9),
-            np.floor(upper[integer] + 1e-9),
-        )
+        lower[integer] = np.ceil(lower[integer] - 1e-9)
+        upper[integer] = np.floor(upper[integer] + 1e-9)
         shape = (len(self.rows), len(self.variables))
         matrix = sp.csr_array((self.data, self.indices, self.indptr), shape=shape, dtype=float)
         matrix.sort_indices()

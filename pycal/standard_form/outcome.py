@@ -1,4 +1,4 @@
-"""What goes into a solve besides the program, and what comes out."""
+"""The budget that a solver is given, and the outcome that it returns."""
 
 import math
 import time
@@ -70,17 +70,17 @@ class StopReason(StrEnum):
 
 @dataclass(frozen=True)
 class Budget:
-    """When to stop, and whom to tell on the way.
+    """The limits at which a solver must stop, and the callbacks that it reports progress to.
 
     Attributes:
-        deadline: On the clock of `time.monotonic`.
+        deadline: The time at which to stop, on the clock of `time.monotonic`.
         gap: The relative gap at which a search may stop.
-        interrupt: Set by Ctrl-C.
-        cutoff: A search need not look at points that are no better than this.
-        on_bound: Told of each better bound during a search.
-        on_point: Told of each better feasible point during a search.
+        interrupt: An event that is set when the user presses Ctrl-C.
+        cutoff: A search need not look at points whose objective is no better than this.
+        on_bound: A function that is called with each better bound during a search.
+        on_point: A function that is called with each better feasible point during a search.
         needs_proof: If false, only a point is wanted, and no time is spent on checking a bound.
-        seed: For the solvers that have one.
+        seed: The random seed, for the solvers that have one.
     """
 
     deadline: float = math.inf
@@ -94,32 +94,41 @@ class Budget:
 
     @property
     def seconds(self) -> float:
-        """The time that is left."""
+        """The number of seconds until the deadline."""
         return max(self.deadline - time.monotonic(), 0.0)
 
     @property
     def spent(self) -> StopReason | None:
-        """`"interrupted"` or `"time limit"` once it is time to stop."""
+        """The reason to stop now, which is `INTERRUPTED` or `TIME_LIMIT`, or `None` to go on."""
         if self.interrupt.is_set():
             return StopReason.INTERRUPTED
         return None if self.seconds else StopReason.TIME_LIMIT
 
     def at_most(self, seconds: float) -> "Budget":
-        """This budget, ending within so many seconds."""
+        """Shorten the budget.
+
+        Args:
+            seconds: The most time that may pass from now.
+
+        Returns:
+            A copy whose deadline is at most that far away.
+        """
         return replace(self, deadline=min(self.deadline, time.monotonic() + seconds))
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """Why a solver stopped and, apart from that, what it found.
+    """Why a solver stopped, and what it found.
 
     Attributes:
-        stopped: `optimal`, `locally optimal`, `infeasible` (proved), `unbounded`, `time limit`,
-            `interrupted`, or the solver's own words for a failure.
-        point: The last values of the variables, which need not be feasible.
-        objective: The objective at `point`, if that is feasible.
-        bound: A proved lower bound.
-        duals: For each row, the rate at which the optimum changes with its bound.
+        stopped: Why the solver stopped. Text such as `"optimal"`, or the solver's own words for a
+            failure, is converted to a `StopReason`.
+        point: The last value of each column of the program, which need not be feasible.
+        objective: The objective at `point`, if that is feasible. `Solver.solve` fills it in.
+        bound: A lower bound on the optimum. `Solver.solve` keeps it only if it passes the checks.
+        duals: The multiplier of each row of the program, which is the rate at which the optimum
+            changes with the row's right-hand side. Entry 0 belongs to the objective, and is
+            ignored.
     """
 
     stopped: StopReason
@@ -138,5 +147,5 @@ class Outcome:
 
     @property
     def reason(self) -> str | None:
-        """Why it stopped, unless it simply finished."""
+        """Why the solver stopped, as plain text, or `None` if it reached the optimum."""
         return None if self.stopped is StopReason.OPTIMAL else str(self.stopped)

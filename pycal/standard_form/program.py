@@ -1,4 +1,4 @@
-"""A Pyomo model as arrays, which is what the solvers take."""
+"""The class `Program`, which holds a Pyomo model as the arrays that solvers take."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -10,14 +10,12 @@ import pyomo.environ as pyo
 import scipy.sparse as sp
 from pyomo.core.expr import replace_expressions
 
-from pycal.blocks.algebra import set_values
-
 FEASIBLE = 1e-6
-"""The largest violation of a row that counts as none, as a share of the row's own size."""
+"""The largest violation of a constraint that counts as none, as a share of its own size."""
 
 
 class Products(NamedTuple):
-    """The terms weight · x[left] · x[right], each in one row."""
+    """The quadratic terms weight · x[left] · x[right], each with the row that it is in."""
 
     row: np.ndarray
     left: np.ndarray
@@ -26,7 +24,7 @@ class Products(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """lower ≤ matrix · x ≤ upper."""
+    """The linear constraints lower ≤ matrix · x ≤ upper."""
 
     matrix: sp.csr_array
     lower: np.ndarray
@@ -34,7 +32,7 @@ class Rows(NamedTuple):
 
 
 class Cones(NamedTuple):
-    """The rows x[side]² ≤ x[first] · x[second], with both factors at least 0."""
+    """The constraints x[side]² ≤ x[first] · x[second], in which both factors are at least 0."""
 
     row: np.ndarray
     side: np.ndarray
@@ -44,20 +42,38 @@ class Cones(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """Minimise `offset` + row 0, with the other rows and the variables within their bounds.
+    """An optimisation problem as sparse arrays, which `compile_model` makes from a Pyomo model.
 
-    A row is the sum of its linear part in `matrix`, its `products`, and its Pyomo expression in
-    `general`. Row 0 has no bounds. `contradiction` says that a row without variables fails.
+    Each column is a variable. Row 0 is the objective, which is minimised, and each other row is a
+    constraint. A row is the sum of its entries in `matrix`, `products` and `general`.
 
-    A program is a value: solving it neither reads nor changes the values of the model's variables.
-    It holds its own `start`, and `known` has the values of variables that are not columns, by `id`.
-    Where constraints with one body became one row, `sides` has those that give its two bounds.
+    A program is immutable, and solving it neither reads nor changes the values of the model's
+    variables. Its tolerances are relative to `units` and `spans`.
 
-    Tolerances are relative. `units` is the natural size of each variable. `spans` has three
-    numbers for each row: its smallest continuous term at those sizes, its unit, and its largest.
+    Attributes:
+        model: The Pyomo model that was compiled.
+        variables: The Pyomo variable of each column.
+        lower: The lower bound of each column.
+        upper: The upper bound of each column.
+        integer: Whether each column is an integer.
+        rows: The Pyomo objective, followed by the Pyomo constraint of each row.
+        row_lower: The lower bound of each row. The objective has no bounds.
+        row_upper: The upper bound of each row.
+        matrix: The linear coefficients, `[row, column]`.
+        products: The quadratic terms, as the arrays `row`, `left`, `right` and `weight`.
+        general: Any other nonlinear terms, as a Pyomo expression for each row that has some.
+        offset: The constant term of the objective.
+        contradiction: Whether constants and bounds alone show that the program is infeasible.
+        start: The starting value of each column, or NaN.
+        units: The natural size of each column.
+        spans: Three numbers for each row: its smallest continuous term when the columns have their
+            natural sizes, its unit, and its largest such term.
+        sides: Where constraints with the same body were merged into one row, the two that give its
+            lower and upper bound, by the `id` of the row's entry in `rows`.
+        known: The values of the variables that were substituted out, by their `id`.
     """
 
-    model: Any
+    model: pyo.Block
     variables: list[Any]
     lower: np.ndarray
     upper: np.ndarray
@@ -81,17 +97,24 @@ class Program:
         return {id(variable): column for column, variable in enumerate(self.variables)}
 
     def columns(self, variables: Iterable[Any]) -> np.ndarray:
-        """The column of each of these variables, or -1."""
+        """Find the columns of variables.
+
+        Args:
+            variables: Scalar variables of the model.
+
+        Returns:
+            The column of each variable, or -1 if it has none.
+        """
         return np.array([self._column.get(id(each), -1) for each in variables], dtype=int)
 
     @cached_property
     def cost(self) -> np.ndarray:
-        """The linear part of the objective."""
+        """The linear coefficients of the objective."""
         return self.matrix[[0]].toarray().ravel()
 
     @cached_property
     def nonlinear(self) -> np.ndarray:
-        """Which rows are not linear."""
+        """A mask of the rows that are not linear."""
         return np.isin(np.arange(len(self.rows)), [*np.unique(self.products.row), *self.general])
 
     @cached_property
@@ -109,7 +132,7 @@ class Program:
 
     @cached_property
     def nonconvex(self) -> np.ndarray:
-        """Which rows are neither linear nor cones."""
+        """A mask of the rows that are neither linear nor cones."""
         return self.nonlinear & ~np.isin(np.arange(len(self.rows)), self.cones.row)
 
     @property
@@ -122,21 +145,28 @@ class Program:
     @property
     def size(self) -> dict[str, int]:
         """The numbers of variables, constraints and nonzeros."""
-        nonzeros = self.matrix.nnz + len(self.products.row)
-        counts = len(self.variables), len(self.rows) - 1, nonzeros
-        return dict(zip(("variables", "constraints", "nonzeros"), counts, strict=True))
+        size = {"variables": len(self.variables), "constraints": len(self.rows) - 1}
+        return size | {"nonzeros": self.matrix.nnz + len(self.products.row)}
 
     @property
     def linear_rows(self) -> Rows:
-        """All rows, of which the nonlinear ones are left without bounds."""
+        """The matrix and the bounds of all rows, in which nonlinear rows have no bounds."""
         unbounded = np.where(self.nonlinear, np.inf, 0)
         return Rows(self.matrix, self.row_lower - unbounded, self.row_upper + unbounded)
 
     def in_units(self, units: np.ndarray, objective_unit: float, added: Any = False) -> "Program":
-        """This program, with these natural sizes of its variables and of its objective.
+        """Set the scale that tolerances are relative to.
 
-        A row's unit is the nearest to 1 within its span. For the rows marked as `added` by a user
-        it is their largest term, so that scaling such a row changes nothing at all.
+        The unit of a row is the number nearest to 1 within its span. For a constraint that the user
+        added it is the largest term, so that multiplying such a constraint changes nothing.
+
+        Args:
+            units: The natural size of each column.
+            objective_unit: The natural size of the objective.
+            added: A mask of the rows that the user added.
+
+        Returns:
+            A copy with new `units` and `spans`, and the same coefficients.
         """
         cells, (row, left, right, weight) = self.matrix.tocoo(), self.products
         general, smooth = np.array(list(self.general), dtype=int), ~self.integer[cells.col]
@@ -146,7 +176,7 @@ class Program:
         size, most, whole = np.concatenate(terms), np.zeros(len(self.rows)), np.ones(len(self.rows))
         np.maximum.at(most, row, size)
         np.minimum.at(whole, cells.row[linear > 0], linear[linear > 0])
-        most = np.where(most > 0, most, whole)  # a row of integers alone is checked strictly
+        most = np.where(most > 0, most, whole)  # a row with only integers is checked strictly
         least = most.copy()
         np.minimum.at(least, row[size > 0], size[size > 0])
         spans = np.array([least, np.where(added, most, np.clip(1, least, most)), most])
@@ -154,18 +184,34 @@ class Program:
         return replace(self, units=units, spans=spans)
 
     def values(self) -> np.ndarray:
-        """The point to start from, within the bounds. Where it has no value, that is nearest 0."""
+        """Return the starting point, within the bounds. A column with no start is nearest to 0."""
         return np.clip(np.nan_to_num(self.start), self.lower, self.upper)
 
     def starting_at(self, variables: Iterable[Any], values: np.ndarray) -> "Program":
-        """This program, with a start for some variables. A NaN leaves a start as it was."""
+        """Set the starting point.
+
+        Args:
+            variables: Scalar variables of the model. Those that are not columns are ignored.
+            values: A value for each of them. NaN leaves a starting value as it was.
+
+        Returns:
+            A copy with the new `start`.
+        """
         columns, start = self.columns(variables), self.start.copy()
         given = (columns >= 0) & ~np.isnan(values)
         start[columns[given]] = values[given]
         return replace(self, start=start)
 
     def read(self, point: np.ndarray, variables: Iterable[Any]) -> np.ndarray:
-        """The values of any of the model's variables at a point; NaN for those in no row."""
+        """Read the values of Pyomo variables at a point.
+
+        Args:
+            point: A value for each column, such as `Outcome.point`.
+            variables: Any scalar variables of the model, which may be fixed.
+
+        Returns:
+            Their values, with integers rounded, and with NaN for a free variable that is in no row.
+        """
         variables = list(variables)
         columns = self.columns(variables)
         values = np.append(np.where(self.integer, point.round(), point), np.nan)[columns]
@@ -175,16 +221,27 @@ class Program:
         return values
 
     def duals_by_row(self, duals: np.ndarray) -> dict[int, float]:
-        """The rows' duals, by the `id` of the constraint whose bound each belongs to."""
+        """Assign multipliers to the Pyomo constraints.
+
+        Args:
+            duals: A multiplier for each row, such as `Outcome.duals`.
+
+        Returns:
+            The multipliers by the `id` of their constraint. The multiplier of a merged row goes to
+            the constraint that gives its binding side.
+        """
         pairs = zip(self.rows[1:], duals[1:].tolist(), strict=True)
         return {id(self.sides.get(id(row), [row] * 2)[dual < 0]): dual for row, dual in pairs}
 
-    def load(self, point: np.ndarray) -> None:
-        """Give a point's values to the model's variables."""
-        set_values(self.variables, np.where(self.integer, point.round(), point))
-
     def activity(self, point: np.ndarray) -> np.ndarray:
-        """The value of each row, the objective included; NaN where it is undefined."""
+        """Evaluate the objective and the constraints.
+
+        Args:
+            point: A value for each column.
+
+        Returns:
+            The value of each row, or NaN where it is undefined.
+        """
         row, left, right, weight = self.products
         values = self.matrix @ point
         values += np.bincount(row, weight * point[left] * point[right], len(values))
@@ -198,21 +255,42 @@ class Program:
         return values
 
     def broken_rows(self, point: np.ndarray) -> np.ndarray:
-        """Which rows a point violates, or leaves undefined.
+        """Find the constraints that a point violates, or at which it is undefined.
 
-        A row's size is that of its terms at the point, but at least 1, and within its span. So a
-        large M that multiplies a 0 excuses nothing. Rounding in the row counts against the point.
+        The tolerance of a row is relative to the size of its terms at the point, taken as at least
+        1 and within the row's span. So a large M that multiplies a 0 does not widen it. Any
+        rounding error in the row counts against the point.
+
+        Args:
+            point: A value for each column.
+
+        Returns:
+            A mask of those rows.
         """
         values, size = self.activity(point), abs(self.matrix) @ np.abs(point)
         tolerance = FEASIBLE * np.maximum(size, 1).clip(*self.spans[::2]) - 4e-16 * size
         return ~((values >= self.row_lower - tolerance) & (values <= self.row_upper + tolerance))
 
     def snapped(self, point: np.ndarray) -> np.ndarray:
-        """The nearest point with whole integers and within the bounds."""
+        """Round a point's integers, and move it within the bounds of the columns.
+
+        Args:
+            point: A value for each column.
+
+        Returns:
+            The new point.
+        """
         return np.where(self.integer, point.round(), point).clip(self.lower, self.upper)
 
     def objective_at(self, point: np.ndarray) -> float | None:
-        """The objective at `snapped(point)`, if that is close to the point and feasible."""
+        """Check that a point is feasible, and evaluate the objective.
+
+        Args:
+            point: A value for each column.
+
+        Returns:
+            The objective at `snapped(point)`, or `None` if that is infeasible or far from `point`.
+        """
         snapped = self.snapped(point)
         moved = np.abs(snapped - point) > FEASIBLE * np.maximum(self.units, np.abs(snapped))
         if self.contradiction or moved.any() or self.broken_rows(snapped).any():
@@ -220,7 +298,15 @@ class Program:
         return float(self.activity(snapped)[0])
 
     def differs_only_in_sides(self, other: "Program", rows: np.ndarray) -> bool:
-        """Whether two programs have the very same numbers, but for the bounds of these rows."""
+        """Compare two programs, apart from some right-hand sides.
+
+        Args:
+            other: The other program.
+            rows: The indices of the rows whose bounds may differ.
+
+        Returns:
+            Whether all other numbers are equal. It is false if either program has `general` terms.
+        """
 
         def numbers(program: Program) -> list[Any]:
             sides = np.delete([program.row_lower, program.row_upper], rows, axis=1)
@@ -232,20 +318,35 @@ class Program:
         return alike and all(map(np.array_equal, numbers(self), numbers(other)))
 
     def convex_part(self) -> "Program | None":
-        """The relaxation without integrality, and without rows that are neither linear nor cones.
+        """Drop integrality, and the constraints that are neither linear nor cones.
 
-        There is none if the objective is nonlinear.
+        Returns:
+            That convex relaxation, or `None` if the objective is nonlinear.
         """
         if self.nonlinear[0]:
             return None
         return replace(self.with_rows(~self.nonconvex), integer=np.zeros_like(self.integer))
 
     def with_cost(self, cost: np.ndarray) -> "Program":
-        """This program with another linear part of the objective."""
+        """Replace the linear terms of the objective.
+
+        Args:
+            cost: A coefficient for each column.
+
+        Returns:
+            A copy with these coefficients.
+        """
         return replace(self, matrix=sp.vstack([sp.csr_array(cost[None]), self.matrix[1:]], "csr"))
 
     def with_rows(self, keep: np.ndarray) -> "Program":
-        """The relaxation that has only the rows marked in `keep`."""
+        """Drop some constraints.
+
+        Args:
+            keep: A mask of the rows to keep, which must include row 0.
+
+        Returns:
+            The relaxation that has only those rows.
+        """
         place = keep.cumsum() - 1
         row, *terms = (part[keep[self.products.row]] for part in self.products)
         return replace(

@@ -1,4 +1,4 @@
-"""Programs in their natural units. Solvers' tolerances are absolute, and suit numbers near 1."""
+"""The scaling of programs. Solvers have absolute tolerances, which suit numbers near 1."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,32 +11,31 @@ from pycal.standard_form.program import Products, Program
 
 
 class Units(NamedTuple):
-    """What the columns and the rows of a program are divided by. Row 0 is the objective."""
+    """The numbers that a program's columns and rows are divided by. Row 0 is the objective."""
 
     columns: np.ndarray
     rows: np.ndarray
 
     @classmethod
     def of(cls, program: Program) -> "Units":
-        """The program's own."""
+        """Return the natural units that a program carries."""
         return cls(program.units, program.spans[1])
 
     @property
     def inverse(self) -> "Units":
-        """Those that undo these."""
+        """The units that undo this scaling."""
         return Units(1 / self.columns, 1 / self.rows)
 
     def program(self, program: Program) -> Program:
-        """The scaled program."""
+        """Return the scaled program."""
         columns, rows, matrix = self.columns, self.rows, program.matrix.copy()
         matrix.data *= columns[matrix.indices]
         matrix.data /= rows.repeat(np.diff(matrix.indptr))
         row, left, right, weight = program.products
         weight = weight * columns[left] * columns[right] / rows[row]
-        resized = np.flatnonzero(columns != 1) if program.general else ()
-        sized = {
-            id(program.variables[j]): float(columns[j]) * program.variables[j] for j in resized
-        }
+        resized = zip(program.variables, columns.tolist(), strict=True) if program.general else ()
+        sized = {id(variable): unit * variable for variable, unit in resized if unit != 1}
+        general = {i: replace_expressions(each, sized) for i, each in program.general.items()}
         return replace(
             program,
             **{name: getattr(program, name) / columns for name in ("lower", "upper", "start")},
@@ -44,15 +43,12 @@ class Units(NamedTuple):
             units=np.ones(len(columns)),
             matrix=matrix,
             products=Products(row, left, right, weight),
-            general={
-                i: replace_expressions(e, sized) / float(rows[i])
-                for i, e in program.general.items()
-            },
+            general={i: each / float(rows[i]) for i, each in general.items()},
             offset=program.offset / rows[0],
         )
 
     def budget(self, budget: Budget) -> Budget:
-        """The budget for the scaled program. Its listeners hear of the original."""
+        """Return the budget for the scaled program. Its callbacks still get unscaled values."""
         return replace(
             budget,
             cutoff=budget.cutoff / self.rows[0],
@@ -61,7 +57,7 @@ class Units(NamedTuple):
         )
 
     def outcome(self, scaled: Outcome) -> Outcome:
-        """An outcome of the scaled program, as one of the original."""
+        """Convert an outcome of the scaled program to an outcome of the original."""
         unit, point, duals = float(self.rows[0]), scaled.point, scaled.duals
         whole = duals is not None and len(duals) >= len(self.rows)
         return Outcome(
@@ -74,11 +70,12 @@ class Units(NamedTuple):
 
 
 def natural_units(program: Program, anchored: np.ndarray) -> np.ndarray:
-    """For each variable, the size at which it weighs as much as the other terms in its rows.
+    """Return the size at which each variable weighs as much as the other terms in its constraints.
 
-    The `anchored` variables have the unit 1, and so have integers and those in cones.
-    Units spread from them, row by row. Where a variable's rows disagree it takes the smallest,
-    which gives the strictest tolerances. A row's bounds count only where nothing else does.
+    The `anchored` variables have the unit 1, and so have integers and the variables in cones. Units
+    spread from them, constraint by constraint. Where a variable's constraints disagree, it takes
+    the smallest unit, which gives the strictest tolerances. Right-hand sides count only for the
+    variables that get no unit in this way.
     """
     cells, (row, left, right, weight) = abs(program.matrix).tocoo(), program.products
     entries = (cells.row > 0) & (cells.data > 0)

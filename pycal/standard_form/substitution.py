@@ -1,4 +1,4 @@
-"""What is left of a program once some of its variables have values."""
+"""The substitution of values for some of the variables of a program."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,11 +11,14 @@ from pyomo.core.expr import identify_variables, replace_expressions
 from pycal.standard_form.compiler import limits
 from pycal.standard_form.program import FEASIBLE, Products, Program
 
+_BY_COLUMN = ("lower", "upper", "integer", "start", "units")
+
 
 def substitute(program: Program, variables: Sequence[Any], values: np.ndarray) -> Program:
-    """The program in its other variables. Rows that have none left are checked and dropped.
+    """Return the program that remains in the other variables, once these have these values.
 
-    A value that its variable may not take is a contradiction. Rows keep their tolerances.
+    Constraints that have no variable left are checked and dropped, and the others keep their
+    tolerances. A value that its variable may not take makes the program a contradiction.
     """
     columns = program.columns(variables)
     known = np.isin(np.arange(len(program.variables)), columns)
@@ -29,8 +32,8 @@ def substitute(program: Program, variables: Sequence[Any], values: np.ndarray) -
     linear = known[left]
     cells = (weight * point[left])[linear], (row[linear], right[linear])
     matrix = program.matrix + sp.csr_array(cells, program.matrix.shape)
-    place = np.cumsum(~known) - 1
-    products = Products(*(part[~linear] for part in (row, place[left], place[right], weight)))
+    new_column = np.cumsum(~known) - 1
+    products = Products(*(a[~linear] for a in (row, new_column[left], new_column[right], weight)))
     general = {
         row: replace_expressions(expression, numbers)
         for row, expression in program.general.items()
@@ -54,16 +57,10 @@ def substitute(program: Program, variables: Sequence[Any], values: np.ndarray) -
         known={**program.known, **numbers},
     )
     keep = (np.diff(rest.matrix.indptr) > 0) | rest.nonlinear
-    fails = (
-        program.contradiction or program.broken_rows(point)[~keep].any() or np.isnan(shift).any()
-    )
+    broken = program.broken_rows(point)[~keep].any() or np.isnan(shift).any()
+    fails = program.contradiction or broken or not _allowed(variables, values)
     keep[0] = True
-    return replace(
-        rest.with_rows(keep), contradiction=bool(fails) or not _allowed(variables, values)
-    )
-
-
-_BY_COLUMN = ("lower", "upper", "integer", "start", "units")
+    return replace(rest.with_rows(keep), contradiction=bool(fails))
 
 
 def _allowed(variables: Sequence[Any], values: np.ndarray) -> bool:

@@ -1,4 +1,4 @@
-"""From a `Program` back to a Pyomo model, for the solvers that only Pyomo reaches."""
+"""The conversion of a `Program` to a Pyomo model, for the solvers that only Pyomo reaches."""
 
 import math
 from typing import Any
@@ -13,7 +13,7 @@ from pycal.standard_form.program import Program
 
 @without_gc
 def restate(program: Program) -> Any:
-    """A model with the variables `x[column]` and the constraints `row[number]`, from number 1."""
+    """Return a model with the variables `x[column]` and the constraints `row[number]`, from 1."""
     model, start = pyo.ConcreteModel(), program.snapped(program.values())
     model.x = pyo.Var(range(len(program.variables)))
     x = list(model.x.values())
@@ -34,7 +34,6 @@ def restate(program: Program) -> Any:
         check_deadline()
         sides = float(program.row_lower[number]), float(program.row_upper[number])
         lower, upper = (side if math.isfinite(side) else None for side in sides)
-        model.row[number] = (
-            body == lower if lower is not None and lower == upper else (lower, body, upper)
-        )
+        equation = lower is not None and lower == upper
+        model.row[number] = body == lower if equation else (lower, body, upper)
     return model

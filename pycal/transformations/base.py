@@ -1,4 +1,4 @@
-"""What the transformations share."""
+"""The base class of the transformations, and the steps that they share."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
+from pycal.blocks.algebra import pair_table
 from pycal.blocks.centrality import Coupling
 from pycal.blocks.metadata import Metadata, find_metadata, refuse_edits
 from pycal.blocks.model import problem_of
@@ -14,43 +15,60 @@ from pycal.errors import InputError, unknown
 from pycal.mdp.dynamics import shares
 
 Reader = Callable[[Iterable[Any]], np.ndarray]
-"""Gives the values of variables at one point; NaN for those that have none."""
+"""A function that gives the values of variables at one point, with NaN for any that has none."""
 
 _SOLVER_NOISE = 1e-10  # a state with fewer visits at a solver's point is not visited
 
 
 class Replacement(Metadata):
-    """A block that a transformation has put in the place of the exact centrality."""
+    """The metadata of a block that a transformation put in place of the exact centrality."""
 
 
 class Relaxed(Replacement):
-    """One that `replace_products` made. It keeps every feasible point."""
+    """The metadata of a block that `replace_products` made, which keeps every feasible point."""
 
 
 class Reformulation(pyo.Transformation):
-    """A transformation that knows its own way back to policies.
+    """A Pyomo transformation that can recover policies from a point of the model that it makes.
 
-    Subclass it and override `recover`, if a point of the new model holds them in another way. Any
-    other Pyomo transformation is read as this class reads.
+    Subclass it and write `_apply_to(model)`, as for any Pyomo transformation. Override `recover` if
+    a point of the new model holds the policies in another way. Policies are recovered from any
+    other Pyomo transformation as this class recovers them.
     """
 
-    def recover(self, model: Any, read: Reader) -> Candidate:
-        """The policies μ(s,a) / y(s) and the cross policy, at a point of the transformed model."""
+    def recover(self, model: pyo.ConcreteModel, read: Reader) -> Candidate:
+        """Read the policies μ(s,a) / y(s) and the cross policy at a point of the new model.
+
+        Args:
+            model: The transformed model.
+            read: A function that takes scalar variables of `model`, and returns an array of their
+                values at the point, with NaN for a variable that has none.
+
+        Returns:
+            The policies and the cross policy. They need not be feasible.
+        """
         measures = [read_pairs(model, read, b.occupation) for b in model.environment.values()]
         policies = shares(np.array(measures), 0.0, _SOLVER_NOISE)
         return Candidate(policies, read_pairs(model, read, model.cross_policy))
 
 
 def read_pairs(model: Any, read: Reader, variable: Any) -> np.ndarray:
-    """The values of a nonnegative variable over the pairs, as an array `[state, action]`."""
-    available = problem_of(model).available
-    table = np.zeros(available.shape)
-    table[available] = np.fmax(read(variable.values()), 0)
-    return table
+    """Return the values of a nonnegative variable over the pairs, as an array `[state, action]`."""
+    return pair_table(problem_of(model).first, np.fmax(read(variable.values()), 0))
 
 
-def transformation(name: str) -> Any:
-    """The registered transformation of that name. `pycal.` may be left out."""
+def transformation(name: str) -> pyo.Transformation:
+    """Look up a transformation in Pyomo's `TransformationFactory`.
+
+    Args:
+        name: Its registered name. The prefix `pycal.` may be left out.
+
+    Returns:
+        A new instance, with the methods `apply_to(model)` and `create_using(model)`.
+
+    Raises:
+        InputError: If no transformation has this name.
+    """
     for candidate in (name, f"pycal.{name}"):
         if candidate in pyo.TransformationFactory:
             return pyo.TransformationFactory(candidate)
@@ -65,7 +83,7 @@ def refuse_options(others: dict[str, Any], *valid: str) -> None:
 
 
 def require_exact(model: Any) -> None:
-    """Refuse a model that is already transformed, or whose built-in rows were edited."""
+    """Refuse a model that is already transformed, or whose built-in constraints were edited."""
     if find_metadata(model, Replacement):
         raise InputError(
             "the model is already transformed, and the exact model is needed here; transform "
@@ -74,11 +92,20 @@ def require_exact(model: Any) -> None:
     refuse_edits(model)
 
 
-def replace_products(model: Any) -> list[Coupling]:
-    """Put a variable in the place of each product π_c(s,a) y(s), with nothing to tie it yet.
+def replace_products(model: pyo.Block) -> list[Coupling]:
+    """Replace each product π_c(s,a) y(s) by a new variable, which nothing constrains yet.
 
-    This is the first step of any relaxation. Each coupling's block gains a block `relaxation`,
-    with the variables `relaxation.product[s, a]`; the relaxation adds its rows there.
+    This is the first step of any relaxation. The block of each coupling gains a block `relaxation`
+    with the nonnegative variables `relaxation.product[s, a]`. Add your constraints to that block.
+
+    Args:
+        model: An exact model, which is changed in place.
+
+    Returns:
+        A coupling for each block that `add_deviation` or `add_centrality` filled.
+
+    Raises:
+        InputError: If the model is already transformed, or a built-in constraint was edited.
     """
     require_exact(model)
     couplings = find_metadata(model, Coupling)

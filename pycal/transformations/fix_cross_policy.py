@@ -1,11 +1,11 @@
-"""The exact LP for a given cross policy."""
+"""The transformation that fixes the cross policy, which makes centrality exact and linear."""
 
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
 
-from pycal.blocks.algebra import present_values
+from pycal.blocks.algebra import pair_table, present_values
 from pycal.blocks.centrality import Coupling, share_bounds
 from pycal.blocks.metadata import find_metadata
 from pycal.errors import InputError
@@ -17,7 +17,8 @@ from pycal.transformations.base import Reformulation, refuse_options
 class FixCrossPolicy(Reformulation):
     """Fix π_c, which makes centrality linear. Unfixing the variables undoes it.
 
-    `cross_policy=` is an array or a table `[state, action]`; by default the variables' values.
+    The option `cross_policy` is an array or a table `[state, action]`. Without it, the variables
+    are fixed at the values that they hold.
     """
 
     def _apply_to(self, model: Any, cross_policy: Any = None, **others: Any) -> None:
@@ -30,16 +31,15 @@ class FixCrossPolicy(Reformulation):
             if policy is None:
                 if any(variable.value is None for variable in coupling.centre):
                     raise InputError("set the model's cross_policy first, or pass cross_policy=")
-                policy = np.zeros(mdp.shape)
-                policy[mdp.available] = present_values(coupling.centre).clip(0)
+                policy = pair_table(mdp, present_values(coupling.centre).clip(0))
             values = checked_policy(mdp, policy)[mdp.available]
             lower, upper = np.array([share_bounds(variable) for variable in coupling.centre]).T
             outside = (values < lower - 1e-6) | (values > upper + 1e-6)
             if outside.any():
-                place = outside.argmax()
+                pair = outside.argmax()
                 raise InputError(
-                    f"{coupling.centre[place].name} is limited to [{lower[place]:g}, "
-                    f"{upper[place]:g}], so it cannot be fixed at {values[place]:g}"
+                    f"{coupling.centre[pair].name} is limited to [{lower[pair]:g}, "
+                    f"{upper[pair]:g}], so it cannot be fixed at {values[pair]:g}"
                 )
             for variable, value in zip(coupling.centre, values.clip(lower, upper), strict=True):
                 variable.fix(float(value))

@@ -1,4 +1,4 @@
-"""The inner LP (26) of Aravind et al."""
+"""The inner approximation, which is the LP (26) of Aravind et al."""
 
 from collections.abc import Hashable
 from dataclasses import replace
@@ -64,21 +64,21 @@ class InnerApproximation(base.Reformulation):
         base.Replacement(block).declare()
 
     def recover(self, model: Any, read: base.Reader) -> Candidate:
-        """The cross policy is that of the shared measure."""
+        """Recover the policies as usual, and the cross policy from the shared measure."""
         shared = base.read_pairs(model, read, model.inner.occupation)
-        centre = shares(shared, problem_of(model).first.uniform, UNVISITED)
-        return replace(super().recover(model, read), centre=centre)
+        cross_policy = shares(shared, problem_of(model).first.uniform, UNVISITED)
+        return replace(super().recover(model, read), centre=cross_policy)
 
 
 def _replaced_rows(model: Any, couplings: list[Coupling]) -> list[Any]:
-    """The built-in rows that mention the cross policy, if nothing else does."""
+    """Return the built-in constraints on the cross policy, and refuse any other use of it."""
     sums = couplings[0].policy.rows if couplings[0].policy else []
     rows = {id(row): row for row, _ in chain(sums, *(each.optional_rows for each in couplings))}
-    centre = {id(variable) for each in couplings for variable in each.centre}
+    cross_ids = {id(variable) for each in couplings for variable in each.centre}
     users = [v for v in couplings[0].centre if share_bounds(v) != (0, 1) or not v.is_continuous()]
     for row in model.component_data_objects((pyo.Constraint, pyo.Objective), active=True):
         if id(row) not in rows:
-            users += [row for v in identify_variables(row.expr) if id(v) in centre]
+            users += [row for v in identify_variables(row.expr) if id(v) in cross_ids]
     if users:
         raise InputError(
             f"the inner approximation has no cross policy, so it cannot honour {users[0].name}; "

@@ -1,8 +1,10 @@
-"""The lifted relaxation. `docs/model.md` derives each family of rows, under the same name.
+"""The lifted relaxation, which applies the reformulation-linearisation technique (RLT).
 
-With the policy π explicit, the only products are μ(s,b) = y(s) π(s,b). The visits y(s) are a sum
-of factors g ≥ 0, and a new variable stands for each g · π(s,b). Below, k is any pair, s is the
-state whose policy multiplies, and b is one of its actions.
+`docs/model.md` derives each family of constraints, under the name that it has here.
+
+Once the policy π is a variable, the only products are μ(s,b) = y(s) π(s,b). The visits y(s) are a
+sum of factors g ≥ 0, and a new variable stands for each product g · π(s,b). Below, k is any pair, s
+is the state whose policy multiplies it, and b is one of the actions of s.
 """
 
 from collections.abc import Hashable
@@ -28,13 +30,13 @@ from pycal.transformations.mccormick import add_envelope
 
 @dataclass(eq=False)
 class Lifting(Metadata):
-    """A `relaxation` block that `pycal.lifted` filled, and the terms that its rows are made of.
+    """The metadata of a block that `pycal.lifted` filled, and the terms of its constraints.
 
     Attributes:
-        coupling: What it relaxes.
-        mdp: That environment's data.
-        factors: Which products it has.
-        visit_bounds: The fewest and most visits of each state, over all policies.
+        coupling: The coupling that is relaxed.
+        mdp: The data of its environment.
+        factors: The factors that are multiplied by the policy.
+        visit_bounds: The fewest and the most visits of each state, over all policies.
     """
 
     coupling: Coupling
@@ -44,39 +46,40 @@ class Lifting(Metadata):
 
     @property
     def inequalities(self) -> list[Any]:
-        """The lifted families of inequalities. At any one point most of their rows are slack."""
+        """The families of lifted inequalities. At any one point, most of them are slack."""
         block = self.block
         return [block.matched_cap, block.most_visits, block.fewest_visits, block.covered_times]
 
     def matched(self, k: Pair) -> Any:
-        """m(k) = min(μ(k), E(k)), which is E(k) less the shortfall; 0 unless k is split."""
+        """Return m(k) = min(μ(k), E(k)), which is E(k) less the shortfall, or 0 if not split."""
         if (feature := self.factors.split.get(k)) is None:
             return 0
         return self.factors.cap[k] - 1 / feature.values[k] * feature.shortfall.variable
 
     def excess(self, k: Pair) -> Any:
-        """e(k) = μ(k) − m(k)."""
+        """Return the excess e(k) = μ(k) − m(k)."""
         return self.coupling.environment.occupation[k] - self.matched(k)
 
     def excess_times(self, k: Pair, s: Hashable, b: Hashable) -> Any:
-        """e(k) π(s,b)."""
+        """Return the linear expression that stands for e(k) π(s,b)."""
         if self.factors.follows_by_symmetry(k, s, b):
             return self.measure_times((s, b), s, k[1])
         return self.block.excess_times[*k, s, b]
 
     def measure_times(self, k: Pair, s: Hashable, b: Hashable) -> Any:
-        """μ(k) π(s,b)."""
+        """Return the linear expression that stands for μ(k) π(s,b)."""
         matched = self.block.matched_times[*k, s, b] if k in self.factors.split else 0
         return self.excess_times(k, s, b) + matched
 
 
 @pyo.TransformationFactory.register("pycal.lifted", doc="The lifted relaxation of pycal")
 class LiftedRelaxation(base.Reformulation):
-    """Make each policy explicit, and multiply the flow and shortfall rows by it.
+    """Make each policy a variable, and multiply the flow and shortfall constraints by it.
 
-    The rows go in each centrality block's `relaxation`. It also gets the tight McCormick rows, so
-    this relaxation is never the weaker of the two. `lean=True` leaves those out, and deactivates
-    the rows that the lifted ones replace: half the size, and as strong on an unextended model.
+    The new constraints go in the block `relaxation` of each centrality block. That block also gets
+    the tight McCormick envelope, so this relaxation is never the weaker of the two. `lean=True`
+    leaves the envelope out, and deactivates the constraints that the lifted ones replace. That
+    halves the size, and is as strong on a model that the user has not extended.
     """
 
     @without_gc
@@ -99,15 +102,13 @@ class LiftedRelaxation(base.Reformulation):
                 add_envelope(coupling, lifting.visit_bounds)
 
     def recover(self, model: Any, read: base.Reader) -> Candidate:
-        """The explicit policies, which unlike μ / y already fit the cross policy."""
+        """Read the policy variables, which unlike μ / y are already near the cross policy."""
         candidate = super().recover(model, read)
-        explicit = {
-            id(each.coupling.environment): each.block for each in find_metadata(model, Lifting)
-        }
+        liftings = {id(each.coupling.environment): each for each in find_metadata(model, Lifting)}
         policies = candidate.policies.copy()
         for i, block in enumerate(model.environment.values()):
-            if id(block) in explicit:
-                policies[i] = base.read_pairs(model, read, explicit[id(block)].policy)
+            if lifting := liftings.get(id(block)):
+                policies[i] = base.read_pairs(model, read, lifting.block.policy)
         return replace(candidate, policies=policies)
 
 
@@ -125,7 +126,7 @@ def restore_products(lifting: Lifting) -> None:
 
 
 def _add_policy(lifting: Lifting) -> None:
-    """The variables π, in which the built-in centrality is linear."""
+    """Add the policy variables π, and the built-in centrality, which is linear in them."""
     block, coupling = lifting.block, lifting.coupling
     add_policy(block, lifting.mdp, "policy")
     columns = lifting.mdp.pairs, coupling.radius or (), *coupling.active_rows()
@@ -140,7 +141,7 @@ def _add_policy(lifting: Lifting) -> None:
 
 
 def _add_products(lifting: Lifting) -> None:
-    """A variable for each factor times π(s,b). Over the actions b they add up to the factor."""
+    """Add a variable for each factor times π(s,b). Over the actions b, they sum to the factor."""
     block, factors, mdp = lifting.block, lifting.factors, lifting.mdp
     actions = mdp.choices
     matched = [(k, s) for s in mdp.choices for k in factors.matched[s]]
@@ -176,7 +177,7 @@ def _add_products(lifting: Lifting) -> None:
 
 
 def _add_flow(lifting: Lifting) -> None:
-    """The flow row and the bounds on y(s), each multiplied by π(s,b)."""
+    """Add the flow constraint and the bounds on y(s), each multiplied by π(s,b)."""
     block, factors, mdp = lifting.block, lifting.factors, lifting.mdp
     occupation, policy = lifting.coupling.environment.occupation, block.policy
     start, fewest, most = map(mdp.by_state, (mdp.initial, *lifting.visit_bounds))
@@ -201,15 +202,15 @@ def _add_flow(lifting: Lifting) -> None:
 
 
 def _add_shortfalls(lifting: Lifting) -> None:
-    """For a feature that lives on one state, its shortfall row multiplied by π(s,b)."""
+    """For each feature on a single state, add its shortfall constraint multiplied by π(s,b)."""
     block, features, mdp = lifting.block, lifting.factors.features, lifting.mdp
     keys = [(j, s, b) for s, b in mdp.pairs for j in features[s]]
     block.shortfall_times = _products(keys)
 
     @family(block, [(j, s) for s in mdp.choices for j in features[s]])
     def shortfall_sum(j: Hashable, s: Hashable) -> Any:
-        parts = sum(block.shortfall_times[j, s, b] for b in mdp.choices[s])
-        return parts == features[s][j].shortfall.variable
+        total = sum(block.shortfall_times[j, s, b] for b in mdp.choices[s])
+        return total == features[s][j].shortfall.variable
 
     @family(block, keys)
     def covered_times(j: Hashable, s: Hashable, b: Hashable) -> Any:

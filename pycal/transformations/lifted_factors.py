@@ -1,4 +1,4 @@
-"""Which products the lifted relaxation makes. `lifted` states their rows."""
+"""The choice of products for the lifted relaxation. `lifted` states their constraints."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
@@ -23,22 +23,30 @@ class Feature(NamedTuple):
 
 
 class Factors:
-    """For each state s, the nonnegative quantities that get multiplied by its policy π(s,·).
+    """For each state s, the nonnegative quantities that are multiplied by its policy π(s,·).
+
+    The measure of a pair is split if some feature is on that pair alone. It is then the sum of a
+    part that matches the expert and an excess. The whole measure of any other pair counts as
+    excess.
 
     Attributes:
         split: For each pair that is split, the feature that is on that pair alone.
-        cap: For each such pair, the most of its measure that matches the expert.
+        cap: For each such pair, the most of its measure that can match the expert.
         matched: For each state, the split pairs whose matched part is a factor.
-        excess: For each state, the pairs whose excess is a factor: its own, those with the largest
-            cap first, and those of its `features`.
-        pooled: For each state, the other pairs that lead there. Their excesses make one factor
-            together, which is as strong and much smaller.
-        features: For each state, the other features that live on one state, and on a pair that is
-            its own or leads there. Their shortfalls are factors.
+        excess: For each state, the pairs whose excess is a factor. These are its own pairs, with
+            the largest cap first, and then the pairs of its `features`.
+        pooled: For each state, the other pairs that lead there. Their excesses are aggregated into
+            one factor, which is as strong as separate factors and much smaller.
+        features: For each state, the other features that are on a single state, and on a pair that
+            is this state's own or leads to it. Their shortfalls are factors.
     """
 
     def __init__(self, mdp: Mdp, shortfalls: Iterable[Shortfall]) -> None:
         self.split: dict[Pair, Feature] = {}
+        self.matched: dict[Hashable, list[Pair]] = {}
+        self.excess: dict[Hashable, list[Pair]] = {}
+        self.pooled: dict[Hashable, list[Pair]] = {}
+        self.features: dict[Hashable, dict[Hashable, Feature]] = {}
         self.cap: dict[Pair, float] = {}
         on_pair = defaultdict(list)
         for feature in _features(mdp, shortfalls):
@@ -50,10 +58,6 @@ class Factors:
                 for pair in feature.values:
                     on_pair[pair].append(feature)
 
-        self.matched: dict[Hashable, list[Pair]] = {}
-        self.excess: dict[Hashable, list[Pair]] = {}
-        self.pooled: dict[Hashable, list[Pair]] = {}
-        self.features: dict[Hashable, dict[Hashable, Feature]] = {}
         for s, inflow in mdp.inflow.items():
             own = sorted(((s, a) for a in mdp.choices[s]), key=lambda k: -self.cap.get(k, 0))
             self.features[s] = {each.label: each for k in (*own, *inflow) for each in on_pair[k]}
@@ -63,13 +67,13 @@ class Factors:
             self.matched[s] = [k for k in (*single, *self.pooled[s]) if k in self.split]
 
     def follows_by_symmetry(self, k: Pair, s: Hashable, b: Hashable) -> bool:
-        """Whether μ(k) π(s,b) needs no variable, as it is μ(s,b) π(k), which has one."""
+        """Return whether μ(k) π(s,b) needs no variable, as it equals μ(s,b) π(k), which has one."""
         own = self.excess[s]
         return k[0] == s and k not in self.split and own.index((s, b)) < own.index(k)
 
 
 def _features(mdp: Mdp, shortfalls: Iterable[Shortfall]) -> Iterator[Feature]:
-    """The shortfalls' features, in the units of the mismatch block, unless they are 0."""
+    """Yield the nonzero features that have shortfalls, in the units of the mismatch block."""
     matrix = sp.csc_array(mdp.features[np.flatnonzero(mdp.available)] / mdp.unit)
     for shortfall in shortfalls:
         j = shortfall.feature

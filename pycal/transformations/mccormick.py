@@ -1,4 +1,4 @@
-"""The outer LP (24) of Aravind et al."""
+"""The McCormick relaxation, which is the outer LP (24) of Aravind et al."""
 
 from collections.abc import Hashable
 from typing import Any
@@ -34,18 +34,19 @@ class McCormickRelaxation(Reformulation):
 def add_envelope(
     coupling: Coupling, bounds: tuple[np.ndarray, np.ndarray], summed: bool = True
 ) -> None:
-    """Tie each w = π_c y by McCormick's rows, for l ≤ π_c ≤ u and L ≤ y ≤ U.
+    """Bound each w = π_c y by its McCormick envelope, for l ≤ π_c ≤ u and L ≤ y ≤ U.
 
         envelope[0,s,a]   (π_c − l)(y − L) ≥ 0        envelope[2,s,a]   (u − π_c)(y − L) ≥ 0
         envelope[1,s,a]   (u − π_c)(U − y) ≥ 0        envelope[3,s,a]   (π_c − l)(U − y) ≥ 0
         total[s]          Σ_a w(s,a) = y(s),  if `summed` and `add_policy` made π_c
 
-    With l = 0 and u = 1 the envelope is (24g) to (24j) of Aravind et al.
+    The constraints go in `coupling.block.relaxation`, and l and u are the bounds of the variable
+    π_c. With l = 0 and u = 1 the envelope is (24g) to (24j) of Aravind et al.
 
     Args:
-        coupling: One of those that `replace_products` returned.
-        bounds: L and U for each state, as `paper_bounds` or `tight_bounds` give them.
-        summed: Whether to add `total`, which the paper does not have.
+        coupling: One of the couplings that `replace_products` returned.
+        bounds: The arrays L and U, with a valid lower and upper bound on the visits of each state.
+        summed: Whether to add the constraints `total`, which the paper does not have.
     """
     block, environment = coupling.block.relaxation, coupling.environment
     mdp, visits, cross_policy = environment.mdp, environment.visits, coupling.cross_policy

@@ -6,10 +6,16 @@ from dataclasses import FrozenInstanceError, dataclass
 import pytest
 
 import pycal
+from pycal.blocks.algebra import set_values
 from pycal.data import Bound
 from pycal.methods import Auto, Relaxation
 from tests import oracle
 from tests.problems import machines, opposites
+
+
+@pytest.fixture(scope="module")
+def honest():
+    return pycal.solve(machines())
 
 
 @dataclass
@@ -28,10 +34,9 @@ class Claims:
 
 
 @pytest.mark.parametrize("method", [Claims(1e6), Claims(1e6, True), Claims(math.inf)], ids=str)
-def test_only_the_contradicted_bound_is_discarded(method):
+def test_only_the_contradicted_bound_is_discarded(method, honest):
     with pytest.warns(RuntimeWarning, match="from claims.* is false") as caught:
         result = pycal.solve(machines(), method)
-    honest = pycal.solve(machines())
     assert len(caught) == 1
     assert (result.lower_bound, result.bounds) == (honest.lower_bound, honest.bounds)
     assert (result.status, result.bound_source) == ("feasible", "lifted bound")
@@ -65,16 +70,16 @@ def test_the_order_of_steps_does_not_carry_a_bound_upward():
         assert all(bound.up_to_epsilon >= epsilon for bound in result.bounds)
 
 
-def test_a_step_is_not_swayed_by_values_left_in_the_model():
+def test_a_step_is_not_swayed_by_values_left_in_the_model(honest):
     class Litter:
         name = "litter"
 
         def run(self, job):
-            job.program.load(job.program.values() + 0.37)
+            set_values(job.program.variables, job.program.values() + 0.37)
             Auto().run(job)
 
-    littered, clean = (pycal.solve(machines(), method) for method in (Litter(), "auto"))
-    assert (littered.objective, littered.bounds) == (clean.objective, clean.bounds)
+    littered = pycal.solve(machines(), Litter())
+    assert (littered.objective, littered.bounds) == (honest.objective, honest.bounds)
 
 
 def test_solutions_are_frozen():

@@ -142,7 +142,7 @@ def test_a_solver_object_brings_its_options(name, option):
     solver.options[option] = 1
     if name == "gurobi":
         solver.options["Method"] = 1
-    assert "limit" in pycal.solve(machines(), method, solver, time_limit=50).stopped
+    assert "limit" in pycal.solve(machines(), method, solver, time_limit=1e6).stopped
     assert set(solver.options) <= {option, "Method"}
 
 

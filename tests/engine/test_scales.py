@@ -60,15 +60,16 @@ def test_scaling_features_or_objective_scales_the_answer(cost_class, extension):
 
 
 @pytest.mark.parametrize("limit", [0.1, 2])
-@pytest.mark.parametrize("penalty", [1e6, 1e9])
-def test_a_large_penalty_acts_as_the_constraint_that_it_softens(limit, penalty):
-    hard, soft = pycal.build_model(machines()), pycal.build_model(machines())
-    soft.slack = pyo.Var(within=pyo.NonNegativeReals)
-    soft.objective.expr += penalty * soft.slack
-    for model, slack in ((hard, 0), (soft, soft.slack)):
+def test_a_large_penalty_acts_as_the_constraint_that_it_softens(limit):
+    def optimum(penalty=None):
+        model, slack = pycal.build_model(machines()), 0
+        if penalty:
+            model.slack = slack = pyo.Var(within=pyo.NonNegativeReals)
+            model.objective.expr += penalty * slack
         model.row = pyo.Constraint(expr=model.cross_policy["wear4", "replace"] <= limit + slack)
-    objectives = [pycal.solve(model, "local").objective for model in (hard, soft)]
-    assert objectives[1] == pytest.approx(objectives[0], rel=1e-4)
+        return pycal.solve(model, "local").objective
+
+    assert [optimum(1e6), optimum(1e9)] == pytest.approx([optimum()] * 2, rel=1e-4)
 
 
 def test_a_row_in_tiny_units_still_binds():

@@ -2,6 +2,7 @@
 
 import threading
 from functools import cache
+from itertools import count
 
 import numpy as np
 import pyomo.environ as pyo
@@ -42,7 +43,9 @@ def small_lp():
 @cache
 def lifted_windy():
     windy = script("models/windy_gridworld.py")["build"]().replace(epsilon=0.2)
-    return pyo.TransformationFactory("pycal.lifted").create_using(pycal.build_model(windy))
+    model = pycal.build_model(windy)
+    pyo.TransformationFactory("pycal.lifted").apply_to(model)
+    return compile_model(model)
 
 
 def market_split():
@@ -79,29 +82,72 @@ def test_infeasible(name):
     assert outcome.objective is None
 
 
+class Instant(Budget):
+    """A budget whose clock stands still, so a solver always starts, with a microsecond to run."""
+
+    seconds = 1e-6
+
+
+@every_solver
+def test_a_spent_budget_starts_no_solver(name):
+    outcome = find_solver(name).solve(compile_model(small_lp()), Budget().at_most(0))
+    assert outcome == Outcome("time limit")
+
+
 @solvers("highs", "pycal.ipopt", "scip", "cbc", "ipopt")
 def test_stopped_without_a_solution(name):
-    outcome = find_solver(name).solve(compile_model(lifted_windy()), Budget().at_most(0.01))
-    assert (outcome.stopped, outcome.objective) == ("time limit", None)
+    solver, program = find_solver(name), lifted_windy()
+    if name == "pycal.ipopt":  # it asks the budget at each iteration, and `solve` would ask first
+        outcome = solver.run(program, Budget().at_most(0))
+    elif name in ("cbc", "ipopt"):  # an executable is not started with so little time left
+        solver.options[solver.family.time_option] = Instant.seconds
+        outcome = solver.solve(program)
+    else:
+        outcome = solver.solve(program, Instant())
+    # Pyomo reads any limit of the Ipopt executable as its limit on iterations.
+    assert outcome.stopped == ("iteration limit" if name == "ipopt" else "time limit")
+    assert outcome.objective is None
     assert outcome.bound is None or outcome.bound <= 11
+    if name == "ipopt":
+        assert outcome.point is not None  # the executable keeps its work at a time limit
+
+
+@integer_solvers
+def test_the_time_limit_reaches_the_solver(name):
+    """No machine finishes this search in a second, and none has to find a point in that time."""
+    outcome = find_solver(name).run(compile_model(market_split()), Budget().at_most(0.2))
+    assert outcome.stopped == "time limit"
 
 
 @solvers("highs", "pycal.ipopt", "scip", "cbc", "glpk", "gurobi")
 def test_stopped_with_a_solution(name):
-    solver = Ipopt({"max_iter": 1}) if "ipopt" in name else find_solver(name)
+    limits = {
+        "highs": "mip_max_nodes=1",
+        "pycal.ipopt": "max_iter=1",
+        "scip": "limits/nodes=1",
+        "cbc": "maxNodes=1",
+        "glpk": "mipgap=1",  # it has no limit on nodes, and this stops it at its first point
+        "gurobi": "NodeLimit=1",
+    }
+    solver = find_solver(f"{name}:{limits[name]}")
     model = market_split() if "integer" in solver.kinds else small_lp()
     for variable in () if "integer" in solver.kinds else (model.x, model.y):
         variable.value = 3
-    outcome = solver.solve(compile_model(model), Budget().at_most(1))
-    assert outcome.stopped.endswith("limit")
+    outcome = solver.solve(compile_model(model))
+    assert not outcome.stopped.conclusive
     assert outcome.objective > 0
     assert outcome.bound is None or outcome.bound < outcome.objective
 
 
 @pytest.mark.parametrize("solver", [Highs(), Scip()], ids=repr)
 def test_an_interrupt_stops_a_search(solver):
-    budget = Budget().at_most(60)
-    threading.Timer(0.5, budget.interrupt.set).start()
+    class SetAfterSomePolls(threading.Event):
+        polls = count()
+
+        def is_set(self):
+            return next(self.polls) >= 20
+
+    budget = Budget(interrupt=SetAfterSomePolls())
     assert solver.solve(compile_model(market_split()), budget).stopped == "interrupted"
 
 
@@ -145,8 +191,8 @@ def test_refusals_say_what_would_work():
 def test_the_gap_reaches_the_solver(name):
     model = market_split()
     model.cost.expr += 1e5
-    outcome = find_solver(name).solve(compile_model(model), Budget(gap=0.5).at_most(15))
-    assert outcome.stopped != "time limit"
+    outcome = find_solver(name).solve(compile_model(model), Budget(gap=0.5))
+    assert outcome.stopped == "optimal"
     assert outcome.bound <= 1e5 + 20 < 2 * outcome.objective
 
 
@@ -187,15 +233,13 @@ def test_gurobi_stopped_early_reports_its_bound_and_not_its_incumbent():
     model.x, weights = pyo.Var(range(90), bounds=(-1, 1)), rng.normal(size=(90, 90))
     pairs = np.ndindex(90, 90)
     model.cost = pyo.Objective(expr=sum(weights[i, j] * model.x[i] * model.x[j] for i, j in pairs))
-    outcome = find_solver("gurobi_direct").solve(compile_model(model), Budget().at_most(1.5))
+    solver, program = find_solver("gurobi_direct"), compile_model(model)
+    for seconds in 0.5 * 2.0 ** np.arange(10):  # a slow machine needs longer to have both figures
+        outcome = solver.solve(program, Budget().at_most(seconds))
+        if None not in (outcome.bound, outcome.objective):
+            break
     assert outcome.stopped == "time limit"
     assert outcome.bound < outcome.objective - 1
-
-
-@needs("ipopt")
-def test_the_ipopt_executable_keeps_its_work_at_a_time_limit():
-    program = compile_model(lifted_windy())
-    assert find_solver("ipopt").solve(program, Budget().at_most(1)).point is not None
 
 
 def test_pycal_ipopt_works_in_plain_pyomo():
@@ -207,20 +251,20 @@ def test_pycal_ipopt_works_in_plain_pyomo():
     assert (model.cost(), model.dual[model.need]) == pytest.approx((-8, -3), abs=1e-6)
 
     model = pycal.build_model(opposites(0))
-    answer = pyo.SolverFactory("pycal.ipopt").solve(model, options={"tol": 1e-9}, timelimit=60)
+    answer = pyo.SolverFactory("pycal.ipopt").solve(model, options={"tol": 1e-9}, timelimit=1e6)
     assert answer.solver.termination_condition == pyo.TerminationCondition.locallyOptimal
     assert model.objective() == pytest.approx(20, abs=1e-5)
 
 
 @pytest.mark.parametrize("name", ["appsi_highs", "scip_direct"])
 def test_other_pyomo_solvers_are_reached_by_name(name):
-    result = pycal.solve(small_windy(), "mccormick", name, time_limit=60)
+    result = pycal.solve(small_windy(), "mccormick", name, time_limit=1e6)
     expected = pycal.solve(small_windy(), "mccormick").lower_bound
     assert result.lower_bound == pytest.approx(expected, abs=2e-6)
     assert list(result.solvers) == [name]
 
 
-def test_no_row_is_left_out_of_a_model_whose_centre_is_no_policy():
+def test_no_constraint_is_left_out_if_the_cross_policy_is_no_distribution():
     model = pyo.ConcreteModel()
     model.plant, model.near = pyo.Block(), pyo.Block()
     blocks.add_occupation(model.plant, opposites().first)

@@ -12,9 +12,9 @@ from pycal.standard_form.outcome import Budget, Outcome, StopReason
 from pycal.standard_form.program import Program
 
 WHOLE = 1e-12
-"""A value this near an integer is one. It is tiny, as a large M multiplies what is left."""
+"""The integrality tolerance. It is tiny, because a large M may multiply the fractional part."""
 
-_NEGLIGIBLE = 1e-7  # a gap, in the objective's unit
+_NEGLIGIBLE = 1e-7  # an absolute gap this small, in the objective's unit, counts as closed
 
 
 def branch_and_bound(
@@ -22,7 +22,7 @@ def branch_and_bound(
 ) -> Outcome:
     """Solve a scaled program that is linear or conic apart from its integers.
 
-    It has no cuts or heuristics, so it needs a good `start` on all but small programs.
+    The search has no cuts or heuristics, so it needs a good `start` on all but small programs.
     """
     lp = HighsLp(program, replace(budget, on_bound=lambda bound: None), {})
     best, value, order = None, math.inf, count()

@@ -1,4 +1,4 @@
-"""From what a solver claims to what we report. All of it works on scaled programs."""
+"""The checks between what a solver claims and what pycal reports. They work on scaled programs."""
 
 import math
 from collections.abc import Callable
@@ -13,12 +13,12 @@ from pycal.standard_form.program import Program
 
 # The limits of a well-scaled program. Within them, benchmarks/campaign.py finds no false claim.
 _LARGEST_NUMBER, _LARGEST_BOUND = 1e4, 1001
-_TOLERANCE = 1e-6  # that of the solvers, which is taken off a bound that rests on their word
+_TOLERANCE = 1e-6  # the solvers' tolerance, which is subtracted from a bound that they only claim
 _NODES_TO_CHECK, _NODES_TO_PROVE = 100, 5000
 
 
 def is_well_scaled(program: Program) -> bool:
-    """Whether a solver's tolerances are small beside what they multiply."""
+    """Return whether the program's numbers are moderate enough to trust a solver's tolerances."""
     coefficients = np.abs(np.append(program.matrix.data, program.products.weight))
     bounds = np.abs(np.append(program.lower, program.upper))
     sides = np.abs(np.append(program.row_lower, program.row_upper))
@@ -31,11 +31,12 @@ def is_well_scaled(program: Program) -> bool:
 
 
 def run_and_check(run: Callable[[Budget], Outcome], program: Program, budget: Budget) -> Outcome:
-    """Run a solver whose bounds are only its word, and keep what stands.
+    """Run a solver that does not prove its bounds, and keep only the claims that pass a check.
 
-    An LP's duals prove their own bound. A convex program, with integers or without, is searched
-    again by `branch_and_bound`. Only where that cannot finish, and the program is well scaled,
-    does the solver's bound stand. Its "infeasible" stands only for a nonconvex program.
+    The multipliers of an LP prove their own bound. A convex program, with or without integers, is
+    searched again by `branch_and_bound`. The solver's own bound is accepted only if that search
+    cannot finish and the program is well scaled. Its claim of infeasibility is accepted only for a
+    well-scaled nonconvex program.
     """
     trusted, convex = is_well_scaled(program), not program.nonconvex.any()
     searched = convex and budget.needs_proof and bool(program.integer.any())
@@ -76,6 +77,7 @@ def run_and_check(run: Callable[[Budget], Outcome], program: Program, budget: Bu
 
 
 def _by_duality(program: Program, outcome: Outcome) -> float | None:
+    """Return the bound that the outcome's multipliers prove, if the program is an LP."""
     point, duals = outcome.point, outcome.duals
     if program.kinds != {"linear"} or point is None or duals is None:
         return None

@@ -1,4 +1,4 @@
-"""More digits for an LP's point than a solver's tolerance gives."""
+"""Iterative refinement, which gives an LP's point more digits than a solver's tolerance does."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,7 +12,7 @@ _ROUNDING, _MAGNIFY = 1e-15, 1e6
 
 
 def refined(program: Program, outcome: Outcome, solve: Callable[[Program], Outcome]) -> Outcome:
-    """If the point breaks a row by more than rounding, solve again for a magnified correction."""
+    """Solve for a magnified correction, if the point violates a constraint beyond rounding."""
     assert outcome.point is not None
     point = outcome.point
     activity, sizes = program.activity(point), abs(program.matrix) @ np.abs(point)

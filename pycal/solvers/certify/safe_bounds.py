@@ -1,4 +1,4 @@
-"""Bounds and infeasibility by weak duality, which rest on no solver's word."""
+"""Proofs of bounds and of infeasibility by weak duality, which do not trust any solver."""
 
 import math
 from functools import cached_property
@@ -14,13 +14,14 @@ _SWEEPS = 12
 
 
 class Certificates:
-    """What any row duals prove about: minimise cost · x, with x in a box and within some rows.
+    """What any multipliers prove about an LP: minimise cost · x, within a box and constraints.
 
     Each reduced cost is charged at the worst end of its variable's range, so a solver's noise can
-    only weaken a bound. Infinite ranges are first closed by the rows, and by the objective:
-    a point that costs more than some ceiling needs no proof that it costs more than the bound.
+    only weaken a bound. Infinite ranges are first made finite by the constraints, and by a ceiling
+    on the objective. A point that costs more than the ceiling also costs more than the bound, so it
+    needs no proof.
 
-    Later calls may have more rows and a smaller box than these.
+    Later calls may have more constraints and a smaller box than the constructor was given.
     """
 
     def __init__(self, cost: np.ndarray, rows: Rows, box: np.ndarray) -> None:
@@ -32,7 +33,7 @@ class Certificates:
         return implied_box(self._rows, self._box)
 
     def bound(self, rows: Rows, box: np.ndarray, duals: np.ndarray, guess: float) -> float | None:
-        """The least cost that the duals prove. `guess` is about what to expect."""
+        """Return the lower bound that the multipliers prove. `guess` is roughly the optimum."""
         if guess + abs(guess) + 1 > self._ceiling:
             self._ceiling = guess + 10 * (abs(guess) + 1)
             matrix, lower, upper = self._rows
@@ -43,15 +44,17 @@ class Certificates:
         return None if bound is None else min(bound, self._ceiling)
 
     def infeasible(self, rows: Rows, box: np.ndarray, ray: np.ndarray) -> bool:
-        """Whether a Farkas ray, of either sign, proves that no point is feasible."""
+        """Return whether a Farkas ray, of either sign, proves that no point is feasible."""
         box, nothing = _within(box, self._feasible), np.zeros(len(self._cost))
         return any((dual_bound(nothing, rows, box, each) or 0) > 0 for each in (ray, -ray))
 
 
 def dual_bound(cost: np.ndarray, rows: Rows, box: np.ndarray, duals: np.ndarray) -> float | None:
-    """min over the box of cost · x − duals · (rows' bodies − their sides), less its rounding.
+    """Return the minimum of the Lagrangian over the box, less its possible rounding error.
 
-    Where a reduced cost leans on an infinite bound, the duals of that variable's rows are dropped.
+    The Lagrangian is cost · x − duals · (bodies of the constraints − right-hand sides). If a
+    reduced cost points towards an infinite bound, the multipliers of that variable's constraints
+    are set to 0.
     """
     matrix = rows.matrix.T
     sizes = sp.csc_array((np.abs(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
@@ -73,7 +76,7 @@ def dual_bound(cost: np.ndarray, rows: Rows, box: np.ndarray, duals: np.ndarray)
 
 
 def implied_box(rows: Rows, box: np.ndarray) -> np.ndarray:
-    """The box `[lower or upper, column]`, with what the rows imply for its infinite bounds."""
+    """Tighten the infinite bounds of a box `[lower or upper, column]` by the constraints."""
     box, open_ends = box.copy(), np.isinf(box)
     cells = rows.matrix.tocoo()
     useful = (abs(rows.matrix) @ open_ends.any(axis=0) > 0)[cells.row] & (cells.data != 0)
@@ -83,10 +86,10 @@ def implied_box(rows: Rows, box: np.ndarray) -> np.ndarray:
         for sign, side in ((1, rows.upper), (-1, -rows.lower)):  # each as sign · body ≤ side
             slope = sign * weight
             least = slope * np.where(slope > 0, box[0, column], box[1, column])
-            endless = np.isinf(least)
-            least[endless] = 0
+            infinite = np.isinf(least)
+            least[infinite] = 0
             room = side - np.bincount(row, least - 1e-12 * np.abs(least), len(side))
-            bounded = np.bincount(row, endless, len(side))[row] == endless
+            bounded = np.bincount(row, infinite, len(side))[row] == infinite
             limit = (room[row] + least + 1e-12 * np.abs(side[row])) / slope
             np.maximum.at(found[0], column[bounded & (slope < 0)], limit[bounded & (slope < 0)])
             np.minimum.at(found[1], column[bounded & (slope > 0)], limit[bounded & (slope > 0)])
