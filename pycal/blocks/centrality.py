@@ -131,8 +131,8 @@ def add_centrality(
     mdp, deviation, visits = environment.mdp, block.deviation, environment.visits
     indexed = isinstance(epsilon, pyo.Component) and epsilon.is_indexed()
     by_state = indexed or isinstance(epsilon, dict)
-    radius = {s: epsilon[s] if by_state else epsilon for s in mdp.choices}
-    if not all(map(pyo.is_fixed, radius.values())):
+    radius: Any = epsilon if by_state else dict.fromkeys(mdp.choices, epsilon)
+    if not all(pyo.is_fixed(radius[s]) for s in mdp.choices):
         raise InputError("epsilon cannot be a variable; write the constraints with add_deviation")
 
     @family(block, mdp.pairs)

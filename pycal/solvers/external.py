@@ -192,8 +192,7 @@ def find_solver(choice: SolverChoice) -> Solver:
     name, options = _name_and_options(choice)
     found: Any = SOLVERS.resolve(name) if name in SOLVERS.classes else _from_pyomo(name)
     # An object of Pyomo's older interface may know the path of an executable, so it is used itself.
-    own = isinstance(choice, OptSolver) and "gurobi" not in name
-    if own and choice.available(exception_flag=False):
+    if isinstance(choice, OptSolver) and "gurobi" not in name and choice.available(False):
         found = External(name, choice)
     if found is None and name == "ipopt":
         found = SOLVERS.resolve("pycal.ipopt")

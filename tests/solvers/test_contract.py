@@ -104,8 +104,8 @@ def test_stopped_without_a_solution(name):
         outcome = solver.solve(program)
     else:
         outcome = solver.solve(program, Instant())
-    # Pyomo reads any limit of the Ipopt executable as its limit on iterations.
-    assert outcome.stopped == ("iteration limit" if name == "ipopt" else "time limit")
+    # Pyomo reports the time limit of an executable on an LP as a limit on iterations.
+    assert outcome.stopped == ("iteration limit" if name in ("cbc", "ipopt") else "time limit")
     assert outcome.objective is None
     assert outcome.bound is None or outcome.bound <= 11
     if name == "ipopt":

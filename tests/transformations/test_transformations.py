@@ -21,7 +21,8 @@ RELAXATIONS = [
 
 
 def value_after(model, name, **options):
-    return Highs().solve(compile_model(transformation(name).create_using(model, **options))).bound
+    transformation(name).apply_to(model, **options)
+    return Highs().solve(compile_model(model)).bound
 
 
 @pytest.mark.parametrize("name", ["mccormick", "lifted", "inner", "fix_cross_policy"])
@@ -40,32 +41,37 @@ def test_plain_pyomo_solves_it_and_the_users_components_stay(name):
 
 
 @given(SEEDS, EPSILONS)
-@pytest.mark.parametrize(("name", "options"), RELAXATIONS)
-def test_proposition_11_every_feasible_point_stays_feasible(name, options, seed, epsilon):
+def test_proposition_11_every_feasible_point_stays_feasible(seed, epsilon):
     problem, rng = random_problem(seed, epsilon, actions=3), np.random.default_rng(seed)
-    centre = within(rng.normal(size=(3, 3)), problem.first.uniform, Leeway(1, 1), problem.available)
-    model, true = transformation(name).create_using(pycal.build_model(problem), **options), 0
-    set_values(model.cross_policy.values(), centre[problem.available])
-    model.cross_policy.fix()
-    for block in model.environment.values():
-        policy = within(
-            rng.normal(size=(3, 3)), centre, Leeway(epsilon, epsilon), problem.available
-        )
-        set_values(
-            block.occupation.values(), oracle.occupation(block.mdp, policy)[problem.available]
-        )
-        block.occupation.fix()
-        true += oracle.mismatch(block.mdp, policy)
-    assert Highs().solve(compile_model(model)).bound == pytest.approx(true, abs=1e-6)
+    available, leeway = problem.available, Leeway(epsilon, epsilon)
+    cross_policy = within(rng.normal(size=(3, 3)), problem.first.uniform, Leeway(1, 1), available)
+    measures, true = {}, 0
+    for key, mdp in problem.mdps.items():
+        policy = within(rng.normal(size=(3, 3)), cross_policy, leeway, available)
+        measures[key] = oracle.occupation(mdp, policy)[available]
+        true += oracle.mismatch(mdp, policy)
+    for name, options in RELAXATIONS:
+        model = pycal.build_model(problem)
+        transformation(name).apply_to(model, **options)
+        set_values(model.cross_policy.values(), cross_policy[available])
+        model.cross_policy.fix()
+        for key, block in model.environment.items():
+            set_values(block.occupation.values(), measures[key])
+            block.occupation.fix()
+        bound = Highs().solve(compile_model(model)).bound
+        assert bound == pytest.approx(true, abs=1e-6), (name, options)
 
 
 @given(SEEDS, EPSILONS)
 def test_the_relaxations_are_ordered_also_under_a_users_constraint(seed, epsilon):
-    model = pycal.build_model(random_problem(seed, epsilon, actions=3))
-    model.rule = pyo.Constraint(expr=next(iter(model.cross_policy.values())) >= 0.7)
-    paper, tight, lifted = (
-        value_after(model, name, **options) for name, options in RELAXATIONS[:3]
-    )
+    problem = random_problem(seed, epsilon, actions=3)
+
+    def bound(name, options):
+        model = pycal.build_model(problem)
+        model.rule = pyo.Constraint(expr=next(iter(model.cross_policy.values())) >= 0.7)
+        return value_after(model, name, **options)
+
+    paper, tight, lifted = (bound(*relaxation) for relaxation in RELAXATIONS[:3])
     assert paper - 1e-7 <= tight <= lifted + 1e-7
 
 
