@@ -1,98 +1,106 @@
-"""The default: the best policies that can be found quickly, with the best cheap bound."""
+"""The default method: the best policies that can be found quickly, with the best cheap bound."""
 
 from dataclasses import dataclass
 
 from pycal.data import Candidate
 from pycal.engine.job import Job
 from pycal.engine.method import METHODS
-from pycal.methods.bounds import branch_and_cut, relaxations
-from pycal.methods.bounds.lagrangian import SOURCE
-from pycal.methods.first_order import bound_briefly, descend_from_starts
-from pycal.methods.heuristics import nlp, policy_gradient, tie_breaking
-from pycal.methods.heuristics.diving import IntegerSearch
-from pycal.methods.tuning import is_large, lifted_size
+from pycal.methods import subproblems, tuning
+from pycal.methods.bounds import branch_and_cut, lagrangian, relaxations
+from pycal.methods.first_order import run_policy_gradient
+from pycal.methods.heuristics import diving, nlp, tie_breaking
+from pycal.methods.heuristics.policy_gradient import GradientRun
 from pycal.solvers import Highs, Ipopt, Scip, Solver
-
-MOST_LIFTED = 25_000
-"""Up to so many transitions × actions, over all environments, the lifted bound takes seconds."""
-
-_SECONDS_FOR_MILP = 10  # for the bound of a model with integers
-_SECONDS_FOR_SOLVERS = 600  # with less time than this they may not finish, so a bound comes first
-_SECONDS_TO_SEARCH = 30  # for any feasible point at all
 
 
 @METHODS.register
 @dataclass(frozen=True)
 class Auto:
-    """Descent, then Ipopt and the exact LPs at the better centre, then the lifted bound.
+    """The default method, `"auto"`, which chooses its algorithms by the size of the problem.
 
-    It stops as soon as the gap is closed. A large problem is left to descent and the pooled bound,
-    unless descent cannot honour its model. Integers get a search, and a MILP for the bound.
+    It runs projected policy gradient, then Ipopt, and then the exact LPs for the better cross
+    policy. The lifted relaxation gives the bound. It stops as soon as the gap is closed.
+
+    A large problem gets only projected policy gradient and the aggregated bound, unless a solver
+    is named or the model has constraints that policy gradient cannot honour. A model with integer
+    variables gets a diving heuristic, and a MILP for the bound. If the time that is left may be too
+    short for the solvers, the aggregated bound is computed before they start.
+
+    It has no settings. A named solver takes the place of Ipopt.
     """
 
     name = "auto"
 
     def run(self, job: Job) -> str | None:
-        in_a_hurry = job.budget.seconds < _SECONDS_FOR_SOLVERS
-        ended, reason = find_policies(job, job.solver, bound_early=in_a_hurry)
-        centred = tie_breaking.choose_cross_policy(job)
-        lifted = lifted_size(job) <= MOST_LIFTED and not (is_large(job) and ended.accepted)
-        if not lifted and all(bound.source != SOURCE for bound in job.incumbent.bounds()):
-            bound_briefly(job, ended)
+        gradient_run, reason = find_policies(job, job.solver, mind_time=True)
+        tie_broken = tie_breaking.choose_cross_policy(job)
+        large = tuning.is_large(job)
+        fits = tuning.lifted_size(job) <= tuning.CURRENT.max_lifted_size
+        lifted = fits and not (large and gradient_run.accepted)
+        if not lifted and all(each.source != lagrangian.SOURCE for each in job.incumbent.bounds()):
+            lagrangian.bound_briefly(job, gradient_run)
         if not job.done and lifted:
             branch_and_cut.branch_and_cut(job, brief=True)
-        elif not job.done and not is_large(job):
+        elif not job.done and not large:
             relaxations.bound_by_mccormick(job)
-        if job.additions.integers and not is_large(job):
+        if job.additions.integers and not large:
             solver = job.solver if job.solver and "integer" in job.solver.kinds else Highs()
-            relaxations.bound_by_milp(job, solver, seconds=_SECONDS_FOR_MILP)
+            relaxations.bound_by_milp(job, solver, seconds=tuning.CURRENT.milp_seconds)
         if job.best is None and not job.done:
             any_point = Scip({"limits/solutions": 1})
-            reason = nlp.solve_exact(job, any_point, None, _SECONDS_TO_SEARCH).reason
-        tie_breaking.choose_cross_policy(job, unless=centred)
-        return reason if job.best is None or reason == ended.reason else None
+            reason = nlp.solve_exact(
+                job, any_point, None, tuning.CURRENT.feasibility_seconds
+            ).reason
+        tie_breaking.choose_cross_policy(job, unless=tie_broken)
+        return reason if job.best is None or reason == gradient_run.reason else None
 
 
 def find_policies(
-    job: Job, solver: Solver | None, bound_early: bool = False
-) -> tuple[policy_gradient.Ended, str | None]:
-    """The part of `auto` that finds policies: how descent ended, and why the last step stopped.
+    job: Job, solver: Solver | None, mind_time: bool = False
+) -> tuple[GradientRun, str | None]:
+    """Run the part of `auto` that finds policies.
 
-    Descent comes first, so that at any time limit the policies are as good as `first-order`'s.
-    With `bound_early`, the pooled bound follows it, before the solvers can use up the time.
+    Projected policy gradient comes first, so that at any time limit the policies are as good as
+    those of `first-order`. With `mind_time`, the aggregated bound follows it if the solvers might
+    use up all the time.
+
+    Returns:
+        How policy gradient ended, and why the last step stopped.
     """
-    additions = job.additions
-    if solver is not None and not additions.integers:
+    if solver is not None and not job.additions.integers:
         solver.check(job.program)
-    # With time enough, a small problem needs no descent near an earlier result, or at ε = 1.
-    needless = job.instance.resumes or (job.epsilon >= 1 and not additions)
-    wanted = bound_early or is_large(job) or not needless
-    if wanted and (additions.keep_objective or job.linear_rows is not None):
-        ended = descend_from_starts(job)
+    # Given time, the solvers need no help with a small problem near an earlier result, or at ε = 1.
+    easy = job.instance.resumes or (job.epsilon >= 1 and not job.additions)
+    wanted = not easy or tuning.is_large(job) or (mind_time and tuning.is_short_of_time(job))
+    if wanted and (job.additions.keep_objective or job.linear_rows is not None):
+        run = run_policy_gradient(job)
     else:
-        ended = policy_gradient.Ended(nlp.offer_starts(job))
+        run = GradientRun(nlp.offer_starts(job))
         relaxations.prove_trivial_bound(job)
-    if job.done or (is_large(job) and ended.accepted and solver is None):
-        return ended, ended.reason
-    if bound_early:
-        bound_briefly(job, ended)
-    return ended, _use_solvers(job, solver, job.best or ended.policies)
+    if job.done or (tuning.is_large(job) and run.accepted and solver is None):
+        return run, run.reason
+    if mind_time and tuning.is_short_of_time(job):
+        lagrangian.bound_briefly(job, run)
+    return run, _use_solvers(job, solver, job.best or run.candidate)
 
 
 def _use_solvers(job: Job, solver: Solver | None, start: Candidate) -> str | None:
+    """Improve the policies with LP and NLP solvers, and return why the main solver stopped."""
     if not job.done and not job.instance.resumes:
         if job.instance.start is not None:
-            nlp.solve_for_cross_policy(job, job.instance.start)
-        apart = relaxations.solve_decoupled(job)
-        start = job.best or apart or start
+            subproblems.solve_for_cross_policy(job, job.instance.start)
+        decoupled = relaxations.solve_decoupled(job)
+        start = job.best or decoupled or start
     if job.done:
         return None
     if job.program.integer.any() and (solver is None or not job.program.kinds <= solver.kinds):
-        IntegerSearch(job, start).run(solver if solver and "nonlinear" in solver.kinds else Ipopt())
+        continuous_solver = solver if solver and "nonlinear" in solver.kinds else Ipopt()
+        diving.IntegerSearch(job, start).run(continuous_solver)
         return None
-    before, outcome = job.best, nlp.solve_locally(job, solver, start)
+    before = job.best
+    outcome = nlp.solve_locally(job, solver, start)
     if job.best is before and before is not None and not job.instance.resumes:
-        nlp.polish(job)  # Ipopt's barrier forgets its start, and it found a worse optimum
+        nlp.polish(job)  # Ipopt's barrier led it away from its start, to a worse local optimum.
     if job.best is not None and not job.done:
-        nlp.solve_for_cross_policy(job, job.best)
+        subproblems.solve_for_cross_policy(job, job.best)
     return outcome.reason

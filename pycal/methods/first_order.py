@@ -1,6 +1,5 @@
-"""Descent in policy space, for models too large for a solver."""
+"""First-order algorithms alone, for models that are too large for a general solver."""
 
-import time
 from dataclasses import dataclass
 
 from pycal.engine.job import Job
@@ -8,20 +7,27 @@ from pycal.engine.method import METHODS
 from pycal.errors import InputError, number
 from pycal.methods.bounds import lagrangian, relaxations
 from pycal.methods.heuristics import nlp, policy_gradient, tie_breaking
-
-_LEAST_SECONDS_TO_BOUND = 1
+from pycal.methods.heuristics.policy_gradient import TOLERANCE, GradientRun
 
 
 @METHODS.register
 @dataclass(frozen=True)
 class FirstOrder:
-    """Projected descent for the policies, and ascent on a dual for the bound. It takes no solver.
+    """The method `"first-order"`, for thousands of states or many environments.
+
+    Projected policy gradient finds the policies. The primal-dual hybrid gradient method (PDHG) on
+    the aggregated relaxation then proves a bound, in about as much time again. An extended model
+    may add continuous variables, linear constraints and a linear objective. It takes no solver.
 
     Attributes:
-        tolerance: It stops once progress and the error of smoothing are this small, relatively.
+        tolerance: Policy gradient stops once its progress and the error of smoothing are both
+            below this share of the objective.
+
+    Raises:
+        InputError: If the tolerance is negative or is not a number.
     """
 
-    tolerance: float = policy_gradient.TOLERANCE
+    tolerance: float = TOLERANCE
 
     name = "first-order"
 
@@ -29,36 +35,34 @@ class FirstOrder:
         number("tolerance", self.tolerance)
 
     def check_solver(self, solver: object) -> None:
-        """Refuse any."""
+        """Check that no solver was named, as this method uses none.
+
+        Args:
+            solver: The user's choice of solver, or `None`.
+
+        Raises:
+            InputError: If there is a solver.
+        """
         if solver is not None:
             raise InputError(f"{self.name} takes no solver; leave the solver out")
 
     def run(self, job: Job) -> str | None:
         if job.linear_rows is None:
             raise InputError(
-                f"{self.name} takes continuous variables and linear rows on the measures, the "
-                "mismatches and the cross policy. This model has more; use auto, local or global"
+                f"{self.name} takes continuous variables and linear constraints on the measures, "
+                "mismatches and cross policy. This model has more; use auto, local or global"
             )
         self.check_solver(job.solver)
-        ended = descend_from_starts(job, self.tolerance)
+        gradient_run = run_policy_gradient(job, self.tolerance)
         tie_breaking.choose_cross_policy(job)
-        bound_briefly(job, ended)
-        return ended.reason
+        lagrangian.bound_briefly(job, gradient_run)
+        return gradient_run.reason
 
 
-def descend_from_starts(
-    job: Job, tolerance: float = policy_gradient.TOLERANCE
-) -> policy_gradient.Ended:
-    """The cheapest route to good policies."""
+def run_policy_gradient(job: Job, tolerance: float = TOLERANCE) -> GradientRun:
+    """Run projected policy gradient from the best start. No route to good policies is cheaper."""
     relaxations.prove_trivial_bound(job)
-    inherited, start = job.best, nlp.offer_starts(job)
-    near = job.instance.resumes or start is inherited
-    return policy_gradient.improve_by_policy_gradient(job, start, tolerance, near)
-
-
-def bound_briefly(job: Job, ended: policy_gradient.Ended) -> None:
-    """The pooled bound, in about the time that the policies took. In a tenth of it, it is 0."""
-    taken = time.monotonic() - job.watch.started
-    if job.budget.seconds > taken / 10:
-        seconds = max(taken, _LEAST_SECONDS_TO_BOUND)
-        lagrangian.bound_by_ascent(job, job.best or ended.policies, ended.prices, seconds)
+    inherited = job.best  # A sweep hands on the solution for a smaller ε.
+    start = nlp.offer_starts(job)
+    warm_start = job.instance.resumes or start is inherited
+    return policy_gradient.improve_by_policy_gradient(job, start, tolerance, warm_start)

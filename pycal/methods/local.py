@@ -11,7 +11,11 @@ from pycal.methods.heuristics import nlp, tie_breaking
 @METHODS.register
 @dataclass(frozen=True)
 class Local:
-    """Ipopt on the exact model. It looks for no bound, unless it finds no policies."""
+    """The method `"local"`, which runs a local NLP solver on the exact model.
+
+    It looks for no bound, except that it tries to prove infeasibility if it finds no policies. It
+    has no settings, and its default solver is Ipopt, an interior-point method.
+    """
 
     name = "local"
 

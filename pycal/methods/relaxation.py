@@ -1,51 +1,34 @@
 """The route of Aravind et al.: solve a relaxation, then project its policies."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from pycal.blocks.centrality import Coupling
 from pycal.blocks.metadata import find_metadata
+from pycal.data import Candidate
 from pycal.engine.job import Job
 from pycal.engine.method import METHODS
 from pycal.errors import InputError, one_of
-from pycal.methods.heuristics import nlp
+from pycal.methods.subproblems import offer_or_repair, solve_and_offer, solve_for_cross_policy
 from pycal.solvers import Highs
 from pycal.transformations.base import Relaxed
-
-_CENTRES = ("mean", "cross")
-
-
-@METHODS.register
-@dataclass(frozen=True)
-class McCormick:
-    """The outer LP (24), whose value is the bound, then a projection of its policies.
-
-    Attributes:
-        centre: What to project around: `"mean"` of the LP's policies, or its `"cross"` policy.
-        bounds: `"paper"` or `"tight"`, as for `pycal.mccormick`.
-    """
-
-    centre: str = "mean"
-    bounds: str = "paper"
-
-    name = "mccormick"
-
-    def __post_init__(self) -> None:
-        one_of("centre", self.centre, _CENTRES)
-        one_of("bounds", self.bounds, ("paper", "tight"))
-
-    def run(self, job: Job) -> str | None:
-        return _relax_and_project(job, self.centre, "pycal.mccormick", bounds=self.bounds)
 
 
 @METHODS.register
 @dataclass(frozen=True)
 class Relaxation:
-    """The same route through any registered relaxation.
+    """The method `"relaxation"`, which solves a relaxation and then projects its policies.
+
+    The value of the relaxation is the bound. The default solver is HiGHS.
 
     Attributes:
-        transformation: Its name. It must keep every feasible point, as its value becomes the bound.
-        centre: As for `McCormick`.
+        transformation: The name of a registered relaxation. It must keep every feasible point, or
+            its value would be no bound.
+        centre: The cross policy around which the policies are projected: `"mean"` for the mean of
+            the relaxation's policies, or `"cross"` for the relaxation's own cross policy.
+
+    Raises:
+        InputError: If `centre` is neither of these.
     """
 
     transformation: str = "pycal.lifted"
@@ -54,23 +37,55 @@ class Relaxation:
     name = "relaxation"
 
     def __post_init__(self) -> None:
-        one_of("centre", self.centre, _CENTRES)
+        one_of("centre", self.centre, ("mean", "cross"))
 
     def run(self, job: Job) -> str | None:
-        return _relax_and_project(job, self.centre, self.transformation)
+        job.watch.activity = "relaxation"
+        model, source = self._relaxed_model(job), self.transformation
+        if len(find_metadata(model, Relaxed)) < len(find_metadata(model, Coupling)):
+            raise InputError(f"{source} is no relaxation, so its value would be no bound")
+        program, solver = job.compile(model), job.solver or Highs()
+        offer = _offer_around_mean if self.centre == "mean" else offer_or_repair
+        return solve_and_offer(job, program, solver, job.proving(source), source, offer).reason
+
+    def _relaxed_model(self, job: Job) -> Any:
+        return job.transformed(self.transformation)
 
 
-def _relax_and_project(job: Job, choice: str, transformation: str, **options: Any) -> str | None:
-    job.watch.activity = "relaxation"
-    model = job.transformed(transformation, **options)
-    if len(find_metadata(model, Relaxed)) < len(find_metadata(model, Coupling)):
-        raise InputError(f"{transformation} is no relaxation, so its value would be no bound")
-    program = job.compile(model)
-    outcome = job.solve(program, job.solver or Highs(), job.proving(transformation))
-    job.prove_from(outcome, transformation)
-    if outcome.point is not None:
-        relaxed = job.recover(program, outcome.point)
-        candidate = relaxed.around_mean(job.instance.stack.weights) if choice == "mean" else relaxed
-        if nlp.offer_or_repair(job, candidate) is None and choice == "mean":
-            nlp.solve_for_cross_policy(job, relaxed)
-    return outcome.reason
+@METHODS.register
+@dataclass(frozen=True)
+class McCormick(Relaxation):
+    """The method `"mccormick"`: `Relaxation` with the paper's McCormick relaxation, the LP (24).
+
+    Attributes:
+        centre: The cross policy around which the policies are projected: `"mean"` for the mean of
+            the LP's policies, or `"cross"` for the LP's own cross policy.
+        bounds: The bounds on the visits from which the envelopes are built: `"paper"` or `"tight"`,
+            as for the transformation `pycal.mccormick`.
+
+    Raises:
+        InputError: If a setting has none of these values.
+
+    Examples:
+        >>> from pycal.methods import McCormick
+        >>> McCormick(centre="cross")
+        McCormick(centre='cross', bounds='paper')
+    """
+
+    transformation: ClassVar[str] = "pycal.mccormick"  # type: ignore[misc]  # It is no setting here.
+    bounds: str = "paper"
+
+    name = "mccormick"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        one_of("bounds", self.bounds, ("paper", "tight"))
+
+    def _relaxed_model(self, job: Job) -> Any:
+        return job.transformed(self.transformation, bounds=self.bounds)
+
+
+def _offer_around_mean(job: Job, relaxed: Candidate) -> None:
+    """Project around the mean policy, or if that fails, use the relaxation's own cross policy."""
+    if offer_or_repair(job, relaxed.around_mean(job.instance.stack.weights)) is None:
+        solve_for_cross_policy(job, relaxed)

@@ -1,4 +1,4 @@
-"""No row of the lifted model, no cut and no range may exclude true policies."""
+"""No constraint of the lifted model, no cut and no range may exclude true policies."""
 
 from dataclasses import replace
 
@@ -29,13 +29,13 @@ def lifted(seed):
 def true_point(problem, model, program, rng):
     """Random feasible policies, with each variable set from what docs/model.md says it is."""
     available = problem.available
-    centre = within(rng.normal(size=available.shape), 0.0 * available, Leeway(1, 1), available)
-    values = {id(model.cross_policy[k]): centre[k] for k in problem.first.pairs}
+    cross = within(rng.normal(size=available.shape), 0.0 * available, Leeway(1, 1), available)
+    values = {id(model.cross_policy[k]): cross[k] for k in problem.first.pairs}
     for block, lifting in zip(
         model.environment.values(), find_metadata(model, Lifting), strict=True
     ):
         mdp, relaxation = block.mdp, lifting.block
-        policy = within(rng.normal(size=centre.shape), centre, Leeway(EPSILON, EPSILON), available)
+        policy = within(rng.normal(size=cross.shape), cross, Leeway(EPSILON, EPSILON), available)
         measure = oracle.occupation(mdp, policy)
         residual = oracle.features(mdp).T @ (measure - mdp.expert).ravel() / mdp.unit
         shortfall = dict(zip(mdp.feature_labels, np.maximum(-residual, 0), strict=True))
@@ -75,7 +75,7 @@ def test_true_policies_satisfy_every_lifted_row_with_exact_products(seed):
     point = true_point(problem, model, terms.program, np.random.default_rng(seed))
     assert terms.program.objective_at(point) is not None
     assert terms.errors(point)[0] == pytest.approx(0, abs=1e-9)
-    factor, policy = terms.factor @ point, point[terms.multiplier]
+    factor, policy = terms.factor @ point, point[terms.policy_column]
     assert terms.square @ point == pytest.approx(terms.weight @ (factor * policy**2), abs=1e-9)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-from pycal.algorithms.policy_gradient.feasible_sets import AroundCentre, Slope
+from pycal.algorithms.policy_gradient.feasible_sets import FreeCrossPolicy, Gradient
 from pycal.mdp.projection import project
 from tests.problems import EPSILONS, SEEDS
 
@@ -25,8 +25,8 @@ def test_projection_agrees_with_bisection(seed, epsilon):
 def test_every_move_ends_feasible(seed, epsilon):
     rng = np.random.default_rng(seed)
     available = np.column_stack([np.ones(6, bool), rng.random((6, 3)) < 0.7])
-    region, share = AroundCentre(available, epsilon, 3), rng.dirichlet(np.ones(3), 6).T
-    slope = Slope(100 * rng.normal(size=(3, 6, 4)), share, rng.normal(size=(6, 4)), np.zeros(6))
+    region, share = FreeCrossPolicy(available, epsilon, 3), rng.dirichlet(np.ones(3), 6).T
+    slope = Gradient(100 * rng.normal(size=(3, 6, 4)), share, rng.normal(size=(6, 4)), np.zeros(6))
     point = region.move(rng.random((4, 6, 4)), slope, rng.random(6), slice(None))
     assert point.sum(axis=2) == pytest.approx(1, abs=1e-10)
     assert point.min() >= 0

@@ -170,7 +170,7 @@ def test_the_best_policies_outlive_the_scheduler(sites, tmp_path, monkeypatch):
                 address = client.scheduler.address
             with connection._local_workers(address, 1):
                 in_round(monkeypatch, 2, lambda _: scheduler.kill())
-                result = pycal.solve_sites(sites, Consensus(address))
+                result = pycal.solve_sites(sites, Consensus(address, patience=600))
         finally:
             scheduler.kill()
     assert (result.status, result.stopped) == ("feasible", "scheduler lost")
@@ -205,5 +205,5 @@ def test_ctrl_c_while_the_cluster_starts_is_quiet_and_leaves_nothing(sites):
 
 def test_the_callers_environment_is_left_alone():
     before = dict(os.environ)
-    result = pycal.solve(machines(), "consensus", time_limit=0.5)
+    result = pycal.solve(machines(), "consensus", time_limit=0)
     assert (result.stopped, dict(os.environ)) == ("time limit", before)

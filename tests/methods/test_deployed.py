@@ -1,4 +1,4 @@
-"""Rows and objectives on the cross policy's own measure."""
+"""Constraints and objectives on the cross policy's own measure."""
 
 import numpy as np
 import pyomo.environ as pyo
@@ -12,16 +12,16 @@ from tests.problems import EPSILONS, SEEDS, machines, opposites, random_problem
 
 
 @pytest.mark.parametrize("method", ["auto", "local", "global"])
-def test_a_budget_holds_when_it_is_recomputed(method):
+def test_a_budget_holds_when_it_is_recomputed(few_nodes, method):
     problem = machines(0.3)
     model = pycal.build_model(problem, deployed=True)
     model.budget = pyo.Constraint(
         model.environments, rule=lambda m, n: sum(m.deployed[n].occupation[:, "replace"]) <= 0.3
     )
-    result = pycal.solve(model, method, time_limit=4)
+    result = pycal.solve(model, method)
     oracle.check_promises(result, problem)
-    centre = result.cross_policy.to_numpy()
-    used = {name: oracle.occupation(mdp, centre)[:, 1].sum() for name, mdp in problem.mdps.items()}
+    cross = result.cross_policy.to_numpy()
+    used = {name: oracle.occupation(mdp, cross)[:, 1].sum() for name, mdp in problem.mdps.items()}
     assert max(used.values()) == pytest.approx(0.3, abs=1e-6)
     assert result.value(model.budget) == pytest.approx(used)
 
@@ -36,7 +36,7 @@ def test_every_relaxation_bounds_a_budget(seed, epsilon):
     model.budget = pyo.Constraint(expr=model.deployed["site0"].occupation[pair] <= limit)
     best = oracle.grid_optimum(problem, 11, lambda c: oracle.occupation(mdp, c)[pair] <= limit)
     for method in ("mccormick", "mccormick:bounds=tight", "relaxation", "global"):
-        result = pycal.solve(model, method, time_limit=20)
+        result = pycal.solve(model, method)
         assert -np.inf < oracle.best_bound(result) <= best + 1e-6
     assert result.status == "optimal"
     assert oracle.occupation(mdp, result.cross_policy.to_numpy())[pair] <= limit + 2e-6 * (

@@ -20,7 +20,7 @@ def printed(model):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_constraints_hold_and_the_model_is_left_as_it_was(method):
+def test_constraints_hold_and_the_model_is_left_as_it_was(few_nodes, method):
     problem = machines()
     model = pycal.build_model(problem)
     model.cap = pyo.Constraint(
@@ -28,7 +28,7 @@ def test_constraints_hold_and_the_model_is_left_as_it_was(method):
     )
     model.rule = pyo.Constraint(expr=model.cross_policy["wear1", "replace"] >= 0.3)
     before = printed(model)
-    result = pycal.solve(model, method, epsilon=0.25, time_limit=5)
+    result = pycal.solve(model, method, epsilon=0.25)
     assert printed(model) == before
     oracle.check_promises(result, problem)
     true = oracle.occupation(problem.first, result.policies["coast"].to_numpy())[4, 1]
@@ -46,7 +46,7 @@ def test_bounds_hold_under_a_constraint_on_the_cross_policy(seed, epsilon):
     problem = random_problem(seed, epsilon, states=2)
     model, action = pycal.build_model(problem), int(problem.available[0].argmax())
     model.rule = pyo.Constraint(expr=model.cross_policy[0, action] >= 0.8)
-    result = pycal.solve(model, "global", time_limit=20)
+    result = pycal.solve(model, "global")
     assert result.status == "optimal"
     assert (
         oracle.best_bound(result)
@@ -105,7 +105,7 @@ def test_fixed_variables_and_deactivated_rows(method):
     assert result.policies["south"].loc[0, 1] == pytest.approx(1)
 
 
-def test_the_centre_is_the_best_that_the_users_constraints_allow():
+def test_the_cross_policy_is_the_best_that_the_users_constraints_allow():
     problem = opposites(1)
     problem = problem.replace(environments={"a": problem.environments["north"]})
     model = pycal.build_model(problem)
@@ -126,8 +126,16 @@ def with_sos(model):
     ("change", "method", "message"),
     [
         (lambda model: north(model).visits.setub(9), "consensus", "honour the bounds of"),
-        (lambda model: north(model).mismatch.shortfall.setub(1), "first-order", "linear rows"),
-        (lambda m: m.objective.set_value(-north(m).mismatch.cost), "first-order", "linear rows"),
+        (
+            lambda model: north(model).mismatch.shortfall.setub(1),
+            "first-order",
+            "linear constraints",
+        ),
+        (
+            lambda m: m.objective.set_value(-north(m).mismatch.cost),
+            "first-order",
+            "linear constraints",
+        ),
         (lambda model: north(model).mismatch.cost.set_value(0), "consensus", "objective"),
         (lambda model: model.cross_policy[0, 0].fix(0.5), "inner", "cannot honour"),
         (lambda model: model.objective.set_sense(pyo.maximize), "auto", "minimises"),
@@ -153,7 +161,7 @@ def test_what_cannot_be_honoured_is_refused(change, method, message):
         pycal.solve(model, method)
 
 
-def test_a_nonlinear_objective_has_the_floor_that_its_variables_allow():
+def test_a_nonlinear_objective_has_the_trivial_bound_that_its_variables_allow():
     model = pycal.build_model(opposites(0.2))
     model.size = pyo.Var(model.environments, bounds=(2, None))
     model.rows = pyo.Constraint(

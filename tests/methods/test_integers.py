@@ -13,15 +13,15 @@ from tests import oracle
 from tests.problems import EPSILONS, SEEDS, machines, needs, opposites, random_problem, shared
 
 
-def value_at(problem, centre):
+def value_at(problem, cross):
     return sum(
-        m.weight * oracle.best_near(m, centre, problem.epsilon) for m in problem.mdps.values()
+        m.weight * oracle.best_near(m, cross, problem.epsilon) for m in problem.mdps.values()
     )
 
 
 def enumerated(problem):
     rows = [np.eye(len(row))[row] for row in problem.available]
-    return min(value_at(problem, np.array(centre)) for centre in product(*rows))
+    return min(value_at(problem, np.array(cross)) for cross in product(*rows))
 
 
 def binary(problem):
@@ -67,8 +67,8 @@ def test_the_search_finds_the_best_threshold_without_the_milp(monkeypatch, linke
     assert result.objective == pytest.approx(best_threshold(machines()), abs=1e-6)
 
 
-def test_the_bus_records_get_their_best_threshold(monkeypatch):
-    monkeypatch.setattr(auto, "_SECONDS_FOR_MILP", 0)
+def test_the_bus_records_get_their_best_threshold(tune):
+    tune(milp_seconds=0)
     result = pycal.solve(threshold_model(pycal.read_problem(shared("bus-engines"), 0.05)))
     assert result.objective == pytest.approx(10.9576, abs=1e-4)
 

@@ -1,6 +1,6 @@
-import os
 import signal
-import threading
+import time
+from dataclasses import replace
 
 import numpy as np
 import pyomo.environ as pyo
@@ -9,7 +9,8 @@ from hypothesis import assume, given, settings
 
 import pycal
 from pycal.engine import instance
-from pycal.methods import Global, McCormick, tuning
+from pycal.methods import Global, Job, McCormick, Relaxation, auto, tuning
+from pycal.solvers import Scip
 from tests import oracle
 from tests.problems import EPSILONS, SEEDS, machines, opposites, random_problem, small_windy
 
@@ -36,9 +37,9 @@ def test_the_hand_worked_optimum(method, epsilon, capfd):
 @settings(max_examples=8)
 @given(SEEDS, EPSILONS)
 @pytest.mark.parametrize("cost_class", ["box", "simplex", "ball"])
-def test_every_method_keeps_the_promises(cost_class, seed, epsilon):
+def test_every_method_keeps_the_promises(few_nodes, cost_class, seed, epsilon):
     problem = random_problem(seed, epsilon, actions=3, cost_class=cost_class)
-    results = [pycal.solve(problem, method, time_limit=3) for method in METHODS]
+    results = [pycal.solve(problem, method) for method in METHODS]
     for result in results:
         oracle.check_promises(result, problem)
         assert oracle.best_bound(result) <= min(each.objective for each in results) + 1e-6
@@ -51,7 +52,7 @@ def test_no_bound_exceeds_a_fine_grid_of_exact_lps(cost_class, seed, epsilon):
     problem = random_problem(seed, epsilon, states=2, cost_class=cost_class)
     feasible = oracle.grid_optimum(problem, points=13)
     for method in ("mccormick", "relaxation", "auto", "global"):
-        result = pycal.solve(problem, method, time_limit=10)
+        result = pycal.solve(problem, method)
         assert oracle.best_bound(result) <= feasible + 1e-6
     assert result.status == "optimal"
 
@@ -61,13 +62,13 @@ def test_no_bound_exceeds_a_fine_grid_of_exact_lps(cost_class, seed, epsilon):
 def test_the_search_alone_finds_and_proves_what_scip_does(seed, epsilon):
     """Without auto's start, a cut that is not valid could not hide behind a good incumbent."""
     problem = random_problem(seed, epsilon, environments=3)
-    scip = pycal.solve(problem, Global("paper"), time_limit=5)
+    scip = pycal.solve(problem, Global("paper"), Scip({"limits/totalnodes": 500}))
     assume(abs(scip.objective) > 1e-4)  # at 0 the gap is absolute, and only polishing closes it
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("pycal.methods.global_.find_policies", lambda job, solver: (None, None))
+        patch.setattr(tuning, "CURRENT", replace(tuning.CURRENT, tiny_variables=0))
+        patch.setattr(auto, "find_policies", lambda job, solver: (None, None))
         patch.setattr("pycal.methods.bounds.branch_and_cut.polish", lambda job: None)
-        patch.setattr("pycal.methods.global_._TINY", 0)
-        ours = pycal.solve(problem, "global", time_limit=20, gap=0.05)
+        ours = pycal.solve(problem, "global", gap=0.05)
     assert ours.status == "optimal"
     assert oracle.best_bound(ours) <= scip.objective + 1e-6
     assert oracle.best_bound(scip) <= ours.objective + 1e-5
@@ -98,28 +99,82 @@ def test_global_proves_a_small_gridworld_and_keeps_its_history():
     assert history["gap"].iloc[-1] == result.gap
 
 
-def test_the_search_goes_on_when_nodes_no_longer_fit_in_memory(monkeypatch):
-    monkeypatch.setattr("pycal.algorithms.branch_and_cut.tree._WARM_BYTES", 0)
-    monkeypatch.setattr("pycal.methods.global_._TINY", 0)
+def test_the_search_goes_on_when_nodes_no_longer_fit_in_memory(tune):
+    tune(node_bytes=0, tiny_variables=0)
     cold = pycal.solve(machines(), "global", gap=0.05)
     assert cold.status == "optimal"
     assert oracle.best_bound(cold) <= pycal.solve(machines(), "local").objective
 
 
-@pytest.mark.parametrize("solver", [None, "scip"])
-@pytest.mark.parametrize("reason", ["time limit", "interrupted"])
-def test_a_stopped_search_returns_its_policies_and_bound(reason, solver):
+@pytest.fixture
+def ctrl_c_works():
+    """A process that was started in the background inherits an ignored SIGINT."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def at_the_first_bound(monkeypatch, source, action):
+    """Have `action()` happen once, when that source first proves a bound."""
+    prove, pending = Job.prove, [action]
+
+    def proving(job, bound, name=None):
+        prove(job, bound, name)
+        if name == source and pending:
+            pending.pop()()
+
+    monkeypatch.setattr(Job, "prove", proving)
+
+
+def check_stopped_search(solver, reason):
     problem = small_windy(0.05)
-    # A process started in the background inherits an ignored SIGINT.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    timer = threading.Timer(4, os.kill, (os.getpid(), signal.SIGINT))
-    if reason == "interrupted":
-        timer.start()
-    result = pycal.solve(problem, "global", solver, time_limit=60 if reason == "interrupted" else 4)
-    timer.cancel()
+    result = pycal.solve(problem, "global", solver, time_limit=1e6)
     oracle.check_promises(result, problem)
     assert (result.status, result.stopped) == ("feasible", reason)
     assert result.lower_bound > 0
+
+
+@pytest.mark.parametrize(("solver", "source"), [(None, "branch-and-cut"), ("scip", "scip")])
+def test_an_interrupted_search_returns_its_policies_and_bound(
+    monkeypatch, ctrl_c_works, solver, source
+):
+    at_the_first_bound(monkeypatch, source, lambda: signal.raise_signal(signal.SIGINT))
+    check_stopped_search(solver, "interrupted")
+
+
+def test_a_search_out_of_time_returns_its_policies_and_bound(monkeypatch, skip_time):
+    at_the_first_bound(monkeypatch, "branch-and-cut", lambda: skip_time(1e6))
+    check_stopped_search(None, "time limit")
+
+
+def test_scip_out_of_time_returns_its_policies_and_bound(monkeypatch, skip_time):
+    """SCIP has a clock of its own, so the time runs out just as it starts."""
+    run = Scip.run
+
+    def run_late(scip, program, budget):
+        skip_time(budget.seconds - 0.2)
+        return run(scip, program, budget)
+
+    monkeypatch.setattr(Scip, "run", run_late)
+    check_stopped_search("scip", "time limit")
+
+
+@pytest.mark.parametrize("epsilon", [0.2, 1])
+def test_a_generous_time_limit_chooses_the_same_algorithms_as_none(monkeypatch, epsilon):
+    monkeypatch.setattr(time, "monotonic", lambda: 0.0)
+    limited, free = (pycal.solve(machines(epsilon), time_limit=limit) for limit in (599, None))
+    assert (limited.objective, limited.bounds) == (free.objective, free.bounds)
+    assert "aggregated bound" not in [bound.source for bound in limited.bounds]
+
+
+def test_with_little_time_left_a_bound_comes_before_the_solvers(monkeypatch, skip_time):
+    """Policy gradient takes a tenth of the time, and the solvers take all the rest."""
+    run = auto.run_policy_gradient
+    monkeypatch.setattr(auto, "run_policy_gradient", lambda job: (run(job), skip_time(1e5))[0])
+    monkeypatch.setattr(auto, "_use_solvers", lambda *_: skip_time(1e6))
+    result = pycal.solve(machines(), time_limit=1e6)
+    assert (result.stopped, result.bound_source) == ("time limit", "aggregated bound")
+    assert 0 < oracle.best_bound(result) <= result.objective
 
 
 @pytest.mark.parametrize("method", ["auto", "local", "global", "first-order"])
@@ -176,11 +231,20 @@ def test_the_size_of_the_features_does_not_matter(cost_class, scale, capfd):
     assert capfd.readouterr() == ("", "")
 
 
-def test_the_papers_two_centres():
+def test_the_papers_two_cross_policies():
     mean, cross = (pycal.solve(machines(), McCormick(centre)) for centre in ("mean", "cross"))
     assert mean.lower_bound == pytest.approx(cross.lower_bound, abs=1e-9)
     assert not np.allclose(mean.cross_policy, cross.cross_policy)
     assert cross.method == "mccormick:centre=cross"
+
+
+def test_mccormick_is_a_preset_of_relaxation():
+    preset, spelt_out = (
+        pycal.solve(machines(), method) for method in (McCormick(), Relaxation("pycal.mccormick"))
+    )
+    assert (preset.objective, preset.bounds) == (spelt_out.objective, spelt_out.bounds)
+    assert preset.method == "mccormick"
+    assert spelt_out.method == "relaxation:transformation=pycal.mccormick"
 
 
 def test_inner_is_feasible_or_proves_nothing():
@@ -192,22 +256,22 @@ def test_inner_is_feasible_or_proves_nothing():
 
 @given(SEEDS)
 @settings(max_examples=8)
-def test_the_centre_is_as_good_as_any_on_a_grid_that_fits(seed):
+def test_the_cross_policy_is_as_good_as_any_on_a_grid_that_fits(seed):
     problem = random_problem(seed, 0.6, states=2)
     result = pycal.solve(problem, "local")
     first = np.array([policy[0] for policy in result.policies.values()])
     ranges = [np.linspace(max(p.max() - 0.6, 0), min(p.min() + 0.6, 1), 9) for p in first.T]
-    centres = [np.array([[a, 1 - a], [b, 1 - b]]) for a in ranges[0] for b in ranges[1]]
+    crosses = [np.array([[a, 1 - a], [b, 1 - b]]) for a in ranges[0] for b in ranges[1]]
     scores = [
         sum(oracle.mismatch(m, c) for m in problem.mdps.values())
-        for c in centres
+        for c in crosses
         if not c[~problem.available].any()
     ]
-    assert result.cross_objective <= 1.02 * min(scores, default=np.inf) + 1e-4
+    assert result.cross_objective <= 1.02 * min(scores) + 1e-4
 
 
-def test_auto_leaves_large_problems_to_descent_without_a_model(monkeypatch):
-    monkeypatch.setattr(tuning, "MOST_PAIRS", 10)
+def test_auto_leaves_large_problems_to_policy_gradient_without_a_model(monkeypatch, tune):
+    tune(max_pairs=10)
     model = pycal.build_model(machines())
     assert not pycal.solve(model).solvers
     model.rule = pyo.Constraint(expr=model.cross_policy["wear1", "replace"] ** 2 >= 0.9)

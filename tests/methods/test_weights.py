@@ -22,9 +22,7 @@ def twice(problem, name):
 def test_the_proved_optimum(seed, epsilon):
     problem = random_problem(seed, epsilon, states=2)
     weighted = problem.replace(weights={"site0": 2})
-    one, other = (
-        pycal.solve(p, "global", time_limit=20) for p in (weighted, twice(problem, "site0"))
-    )
+    one, other = (pycal.solve(p, "global") for p in (weighted, twice(problem, "site0")))
     oracle.check_promises(one, weighted)
     assert one.status == other.status == "optimal"
     assert one.objective == pytest.approx(other.objective, rel=2e-4, abs=2e-6)

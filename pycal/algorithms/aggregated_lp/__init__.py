@@ -1,6 +1,6 @@
-"""A bound at any size. `docs/model.md` derives it.
+"""The aggregated relaxation, which gives a bound at any size. `docs/model.md` derives it.
 
-relaxation    the data of the pooled LP, and the bound that any of its duals prove
-saddle        its rows as one matrix, with a start and the expected size of each part
-primal_dual   iterations that find good duals
+relaxation   the data of the LP, and the bound that any multipliers prove
+matrices     its constraints as one matrix, with a start and the expected size of each variable
+pdhg         the primal-dual hybrid gradient method, which finds good multipliers
 """

@@ -1,8 +1,11 @@
-"""Restarted primal-dual iterations for a large LP, in single precision. They prove nothing alone.
+"""The restarted primal-dual hybrid gradient method (PDHG) for a large LP, in single precision.
 
-Each round is Halpern's scheme on the reflected step of Chambolle and Pock. Every variable and row
-has a step of its own, from how large its value or dual is expected to be. After each round those
-expectations move toward how far each really went, which halves the iterations or better.
+The iterates prove nothing by themselves. `AggregatedLp.bound` turns them into a proved bound.
+
+Each round is Halpern's scheme on the reflected step of Chambolle and Pock. Every variable and every
+constraint has a step length of its own, from how large its value or multiplier is expected to be.
+After each round those expectations move toward how far each one really went, which saves at least
+half of the iterations.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,21 +15,23 @@ import numpy as np
 import scipy.sparse as sp
 
 # These were tuned on the problems of benchmarks/large.py.
-_ROUND = 40  # iterations between two restarts
-_ADAPT, _AT_REST, _MOST_ADAPTED = 0.3, 0.3, 100  # the exponent, the least pull, and the limit
+_ROUND = 40  # The iterations between two restarts.
+# An expected size is multiplied by a power of its relative movement. These are the exponent, the
+# movement that is credited to a variable at rest, and the limit on the total factor.
+_ADAPT, _AT_REST, _MAX_ADAPTED = 0.3, 0.3, 100
 
 
-class Saddle(NamedTuple):
-    """The least over x ≥ 0 of the most over y of cost · x + y · matrix · x − h(y).
+class SaddleProblem(NamedTuple):
+    """The problem min over x ≥ 0 of max over y of cost · x + y · matrix · x − h(y).
 
     Attributes:
-        cost: That of each variable.
-        matrix: The rows.
-        proximal: For a step length in each row, the proximal step of h.
-        uniform: Slices of rows that must have one step length.
-        point: Where x starts.
-        duals: Where y starts.
-        sizes: How large each x is expected to be, and each y.
+        cost: The cost of each variable.
+        matrix: The constraint matrix.
+        proximal: Given a step length for each constraint, it returns the proximal operator of h.
+        uniform: Slices of the constraints that must share one step length.
+        point: The first x.
+        duals: The first y.
+        sizes: The expected size of each entry of x, and of each entry of y.
     """
 
     cost: np.ndarray
@@ -38,8 +43,8 @@ class Saddle(NamedTuple):
     sizes: tuple[np.ndarray, np.ndarray]
 
 
-def ascend(saddle: Saddle, stop: Callable[[], object]) -> Iterator[np.ndarray]:
-    """Yield y after each round. A round is cut short once `stop()` is true."""
+def iterate(saddle: SaddleProblem, stop: Callable[[], object]) -> Iterator[np.ndarray]:
+    """Yield the multipliers y after each round, until `stop()` is true, even within a round."""
     matrix, transposed = saddle.matrix, sp.csr_array(saddle.matrix.T)
     entries = sp.csr_array((np.abs(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
     cost, x, y = (each.astype("f4") for each in (saddle.cost, saddle.point, saddle.duals))
@@ -68,6 +73,7 @@ def ascend(saddle: Saddle, stop: Callable[[], object]) -> Iterator[np.ndarray]:
 def _adapted(
     sizes: np.ndarray, moved: np.ndarray, loads: np.ndarray, first: np.ndarray
 ) -> np.ndarray:
+    """The expected sizes, moved toward how far each variable went in the last round."""
     usual = float(moved @ loads) / float(sizes @ loads) or 1.0
     factor = ((moved / sizes / usual + _AT_REST) / (1 + _AT_REST)) ** _ADAPT
-    return (sizes * factor).clip(first / _MOST_ADAPTED, first * _MOST_ADAPTED)
+    return (sizes * factor).clip(first / _MAX_ADAPTED, first * _MAX_ADAPTED)

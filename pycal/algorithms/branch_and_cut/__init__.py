@@ -1,6 +1,13 @@
-"""Branch-and-cut on the lifted relaxation, in one warm HiGHS instance.
+"""Spatial branch-and-cut on the lifted relaxation, in one warm-started HiGHS instance.
 
-A general solver tightens the envelope of each product μ = y π as it branches. This search also
-tightens those of every factor of y, and bounds the factors by pushing the policies' box through
-the flow rows, which is where its strength comes from.
+The lifted relaxation applies the reformulation-linearisation technique (RLT). A general solver
+tightens the envelope of each product μ = y π as it branches. This search also tightens the
+envelopes of every factor of y, and it bounds those factors by propagating the policies' box through
+the flow constraints. That is where its strength comes from.
+
+    products           the products that the lifted model relaxes, as matrices
+    bound_tightening   bounds on their factors, for policies in a box
+    cuts               the cutting planes
+    nodes              the LP of one node
+    tree               the choice of nodes and of branching variables
 """

@@ -1,4 +1,4 @@
-"""Bounds on the visits and their factors, for policies in a box."""
+"""Feasibility-based bound tightening for the visits and their factors."""
 
 from collections.abc import Hashable, Sequence
 from typing import Literal
@@ -10,22 +10,23 @@ from pycal.blocks.algebra import inflow_matrix, pair_states
 from pycal.transformations.lifted import Lifting
 
 Quantity = tuple[Literal["one", "matched", "excess", "visits"], Hashable]
-"""The constant 1, m(k) or e(k) of a pair, or y(s) of a state."""
+"""The constant 1, a pair's matched part m(k) or excess e(k), or a state's visits y(s)."""
 
-_SWEEPS = 8  # in each node; few will do, as it starts from its parent's bounds
+_SWEEPS = 8  # A few sweeps are enough, because each node starts from its parent's bounds.
 
 
 class Ranges:
-    """The flow rows of all environments, to push a box through.
+    """Interval propagation through the flow constraints of all environments.
 
-    States and pairs are those of all environments, one environment after another.
+    States and pairs are numbered through all environments in turn.
 
     Args:
-        liftings: One for each environment.
-        factors: Each as its environment's position, and its coefficients on the quantities there.
+        liftings: The lifting of each environment.
+        factors: For each factor, its environment's position and its coefficients on the quantities
+            of that environment.
 
     Attributes:
-        visits: `[state, fewest or most]` over all policies.
+        visits: Bounds `[state, lower or upper]` on the visits, which hold for all policies.
     """
 
     def __init__(
@@ -47,20 +48,24 @@ class Ranges:
         quantities: list[tuple] = [(i, ("one", None)) for i in range(len(mdps))]
         for kind, members in (("matched", pairs), ("excess", pairs), ("visits", states)):
             quantities += ((i, (kind, label)) for i, label in members)
-        column = {quantity: place for place, quantity in enumerate(quantities)}
-        columns = [column[i, quantity] for i, makeup in factors for quantity in makeup]
-        weights = [weight for _, makeup in factors for weight in makeup.values()]
-        ends = np.cumsum([0, *(len(makeup) for _, makeup in factors)])
-        self._makeup = sp.csr_array((weights, columns, ends), (len(factors), len(quantities)))
+        column = {quantity: position for position, quantity in enumerate(quantities)}
+        columns = [column[i, quantity] for i, parts in factors for quantity in parts]
+        weights = [weight for _, parts in factors for weight in parts.values()]
+        ends = np.cumsum([0, *(len(parts) for _, parts in factors)])
+        self._composition = sp.csr_array((weights, columns, ends), (len(factors), len(quantities)))
 
     def within(self, policies: np.ndarray, visits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Tighter `visits` than those of a larger box, and `[factor, least or most]`.
+        """Tighten the bounds on the visits for policies in a box, and bound the factors.
 
-        Every sweep leaves valid bounds. No state has more than all the others leave over.
+        Every sweep leaves valid bounds. The visits have a known total, so no state can have more
+        than the other states leave over.
 
         Args:
             policies: The box, as `[pair, lower or upper]`.
-            visits: `[state, fewest or most]`, which hold in the box.
+            visits: Bounds `[state, lower or upper]` that are known to hold in the box.
+
+        Returns:
+            The tighter bounds on the visits, and bounds `[factor, lower or upper]`.
         """
         for _ in range(_SWEEPS):
             arriving = self._start + self._inflow @ (policies * visits[self._state])
@@ -69,4 +74,4 @@ class Ranges:
         visits[:, 1] = np.minimum(visits[:, 1], visits[:, 0] + spare[self._environment])
         measure, ones = policies * visits[self._state], np.ones((len(self._mass), 2))
         matched, excess = np.minimum(measure, self._cap), np.maximum(measure - self._cap, 0)
-        return visits, self._makeup @ np.concatenate([ones, matched, excess, visits])
+        return visits, self._composition @ np.concatenate([ones, matched, excess, visits])

@@ -1,4 +1,4 @@
-"""Rows that every true point satisfies, chosen to cut off a point of the relaxation."""
+"""Cutting planes: inequalities that all true points satisfy and a relaxed point violates."""
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,33 +14,34 @@ _POLICY_END, _FACTOR_END, _SIGN = np.array([[0, 1, 1, 0], [0, 1, 0, 1], [1, 1, -
 
 
 class Cuts:
-    """Two families of rows that are at least 0, for each factor g of a state and each action.
+    """Two families of valid inequalities, for each factor g of a state and each action.
 
         envelope   ±(π − p)(g − q) ≥ 0              at each corner (p, q) of the ranges of π and g
         square     Σ_g weight · g (π − t_g)² ≥ 0    for any numbers t_g
 
-    Multiplied out, both are linear in the forms of `Terms`. A cut is first written over those.
+    Multiplied out, both are linear in the products, factors, policies and squares of `Terms`. A cut
+    is first written in those linear forms, and then in the program's variables.
     """
 
     def __init__(self, terms: Terms) -> None:
         self._terms, self._weights = terms, terms.weight.tocoo()
-        columns = sp.eye_array(len(terms.program.variables), format="csr")
-        forms = terms.product, terms.factor, columns[terms.multiplier], terms.square, columns[[0]]
+        unit = sp.eye_array(len(terms.program.variables), format="csr")
+        forms = terms.product, terms.factor, unit[terms.policy_column], terms.square, unit[[0]]
         self._forms = sp.vstack(forms, "csr")
         self._firsts = np.cumsum([0, *(each.shape[0] for each in forms[:-1])])
 
     def violated(self, point: np.ndarray, box: np.ndarray, ranges: np.ndarray) -> sp.csr_array:
-        """Rows that are at least 0 throughout the box, and that the point violates the most.
+        """The cuts that a point violates the most, as rows that are at least 0 throughout a box.
 
         Args:
-            point: Over the program's columns.
-            box: `[lower or upper, boxed column]`.
-            ranges: `[least or most, term]` of the factors, for policies in the box.
+            point: The values of the program's variables.
+            box: Bounds `[lower or upper, boxed column]`.
+            ranges: Bounds `[lower or upper, term]` on the factors, for policies in the box.
         """
         product, factor, policy, square, _ = np.split(self._forms @ point, self._firsts[1:])
-        p, q = box[:, self._terms.multiplier][_POLICY_END], ranges[_FACTOR_END]
+        p, q = box[:, self._terms.policy_column][_POLICY_END], ranges[_FACTOR_END]
         outside = -_SIGN[:, None] * (product - p * factor - q * policy + p * q)
-        t = (product / np.maximum(factor, 1e-12)).clip(0, 1).round(3)  # the deepest cut
+        t = (product / np.maximum(factor, 1e-12)).clip(0, 1).round(3)  # This gives the deepest cut.
         below = -(square + self._terms.weight @ (-2 * t * product + t * t * factor))
         least = max(_LEAST_VIOLATION, _SHARE_OF_WORST * max(outside.max(), below.max()))
 

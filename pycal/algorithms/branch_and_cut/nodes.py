@@ -11,12 +11,12 @@ from pycal.algorithms.branch_and_cut.cuts import Cuts
 from pycal.algorithms.branch_and_cut.products import Terms
 from pycal.solvers.cones import violated_tangents
 from pycal.solvers.highs_lp import HighsLp
-from pycal.standard_form.outcome import Budget
+from pycal.standard_form.outcome import Budget, StopReason
 from pycal.standard_form.program import Program, Rows
 
 _OPTIONS = {
-    "solver": "ipx",  # for the root; the simplex method takes over from its basis
-    "simplex_dual_edge_weight_strategy": 1,  # Devex needs no set-up after rows have changed
+    "solver": "ipx",  # This is for the root. The simplex method takes over from its basis.
+    "simplex_dual_edge_weight_strategy": 1,  # Devex pricing needs no set-up after new cuts.
     "simplex_scale_strategy": 0,
     "primal_feasibility_tolerance": 1e-7,
     "dual_feasibility_tolerance": 1e-7,
@@ -28,13 +28,13 @@ class Node:
     """A box of policies, with a proved bound and what its children start from.
 
     Attributes:
-        bound: No policies in the box do better.
-        box: `[lower or upper, boxed column]`.
-        visits: `[state, fewest or most]` for policies in the box.
-        cuts: Rows that are at least 0 in the box.
-        basis: HiGHS's, for the fixed rows and then the cuts.
-        point: The LP's solution.
-        pressure: The size of the dual of each centrality row.
+        bound: A lower bound for all policies in the box.
+        box: Bounds `[lower or upper, boxed column]`.
+        visits: Bounds `[state, lower or upper]` on the visits, for policies in the box.
+        cuts: The cuts, as rows that are at least 0 in the box.
+        basis: HiGHS's basis, for the fixed constraints and then the cuts.
+        point: The solution of the LP.
+        multipliers: The absolute value of the multiplier of each centrality constraint.
     """
 
     bound: float
@@ -43,19 +43,19 @@ class Node:
     cuts: sp.csr_array
     basis: Any = None
     point: np.ndarray | None = None
-    pressure: np.ndarray | None = None
+    multipliers: np.ndarray | None = None
 
 
 class NodeLp:
-    """The rows that all nodes share, with one node's box and cuts at a time.
+    """An LP with the constraints that all nodes share, and one node's box and cuts at a time.
 
-    `program` is that of the terms, scaled. Bounds and cutoffs here are in its unit.
+    `program` is the scaled program of the terms. Bounds and cutoffs here are in its unit.
     """
 
     def __init__(self, terms: Terms, program: Program, budget: Budget) -> None:
         self.terms, self._cuts = terms, Cuts(terms)
         self.lp = HighsLp(program.with_rows(~terms.optional), budget, _OPTIONS, rounding=True)
-        self.near = np.flatnonzero(terms.near[~terms.optional])
+        self.centrality = np.flatnonzero(terms.centrality[~terms.optional])
         self.fixed = self.lp.rows
         self._policy_rows = np.flatnonzero(np.diff(self.fixed.matrix[:, terms.boxed :].indptr) == 0)
         self._policy_cells = self.fixed.matrix[self._policy_rows].tocoo()
@@ -69,9 +69,10 @@ class NodeLp:
         self.start = Node(-math.inf, box, terms.ranges.visits, cuts)
 
     def solve(self, node: Node, rounds: int, cutoff: float, effort: float = math.inf) -> Node:
-        """The node after some rounds of cuts. An unfinished LP gives only what its duals prove.
+        """Solve a node with some rounds of cuts, and return it with its new bound.
 
-        No round starts after `effort` simplex iterations for each row.
+        An unfinished LP gives only the bound that its multipliers prove. No round starts after
+        `effort` simplex iterations for each constraint.
         """
         lp, first = self.lp, len(self.fixed.lower)
         lp.truncate(self.fixed)
@@ -85,13 +86,13 @@ class NodeLp:
             cut_off = point is None or self._cut_off(point, node.box, ranges)
             if not cut_off and duals is not None:
                 break
-            if point is not None:  # a warm dual simplex can cycle
+            if point is not None:  # A warm-started dual simplex can cycle, so it gets a limit.
                 lp.set(solver="simplex", simplex_iteration_limit=1000 + 2 * first)
-                lp.highs.cbSimplexInterrupt.clear()  # it costs a tenth, and this LP ends soon
+                lp.highs.cbSimplexInterrupt.clear()  # It costs a tenth of the time of a short LP.
             outcome = lp.run()
-            proved = math.inf if outcome.stopped == "infeasible" else outcome.bound
+            proved = math.inf if outcome.stopped is StopReason.INFEASIBLE else outcome.bound
             bound = bound if proved is None else max(bound, proved)
-            if bound >= cutoff or outcome.stopped != "optimal":
+            if bound >= cutoff or outcome.stopped is not StopReason.OPTIMAL:
                 return replace(node, bound=bound)
             point, duals = outcome.point, outcome.duals
             effort -= lp.highs.getInfo().simplex_iteration_count / first
@@ -100,21 +101,21 @@ class NodeLp:
         assert duals is not None
         slack = lp.drop_slack_rows(first)
         cuts = lp.rows.matrix[first:][~slack]
-        pressure = np.abs(duals[self.near])
-        return Node(bound, node.box, visits, cuts, lp.highs.getBasis(), point, pressure)
+        multipliers = np.abs(duals[self.centrality])
+        return Node(bound, node.box, visits, cuts, lp.highs.getBasis(), point, multipliers)
 
     def propagate(self, box: np.ndarray) -> bool:
-        """Shrink a box in place, by the rows over its columns alone. False if it is empty."""
+        """Shrink a box in place by the constraints on its columns. Return false if it is empty."""
         rows, cells = self._policy_rows, self._policy_cells
-        sides = np.array([self.fixed.lower, self.fixed.upper])[:, rows[cells.row]]
+        rhs = np.array([self.fixed.lower, self.fixed.upper])[:, rows[cells.row]]
         for _ in range(3):
             ends = np.sort(cells.data * box[:, cells.col], axis=0)
             others = np.array([np.bincount(cells.row, end)[cells.row] - end for end in ends])
-            lower, upper = np.sort((sides - others[::-1]) / cells.data, axis=0)
+            lower, upper = np.sort((rhs - others[::-1]) / cells.data, axis=0)
             np.maximum.at(box[0], cells.col, lower)
             np.minimum.at(box[1], cells.col, upper)
-        whole = self.terms.integer
-        box[:, whole] = np.ceil(box[0, whole] - 1e-7), np.floor(box[1, whole] + 1e-7)
+        integer = self.terms.integer
+        box[:, integer] = np.ceil(box[0, integer] - 1e-7), np.floor(box[1, integer] + 1e-7)
         empty = (box[0] > box[1] + 1e-7).any()
         box.sort(axis=0)
         return not empty
@@ -123,6 +124,7 @@ class NodeLp:
         self.lp.add(Rows(cuts, np.zeros(cuts.shape[0]), np.full(cuts.shape[0], np.inf)))
 
     def _cut_off(self, point: np.ndarray, box: np.ndarray, ranges: np.ndarray) -> bool:
+        """Add the cuts that a point violates, and return whether there were any."""
         cuts, cones = self._cuts.violated(point, box, ranges), self.lp.program.cones
         if len(cones.row):
             cuts = sp.vstack([cuts, violated_tangents(cones, point, 1e-7).matrix], "csr")

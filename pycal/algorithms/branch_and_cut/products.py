@@ -20,13 +20,13 @@ class Factor(NamedTuple):
 
     Attributes:
         weight: Its coefficient in the visits y(s), which are the weighted sum of the factors.
-        makeup: g as a sum of quantities whose ranges are known, with their coefficients.
-        value: g in the model's variables.
-        products: What stands for g · π(s,b), for each action b.
+        composition: The coefficients of g, as a sum of quantities whose ranges are known.
+        value: The expression for g in the model's variables.
+        products: The expression that stands for g · π(s,b), for each action b.
     """
 
     weight: float
-    makeup: dict[Quantity, float]
+    composition: dict[Quantity, float]
     value: Any
     products: list[Any]
 
@@ -52,22 +52,22 @@ def factors_of(lifting: Lifting, s: Hashable) -> Iterator[Factor]:
 
 
 class Terms:
-    """Each factor of a lifted model with each action: when exact, product = factor · multiplier.
+    """The terms of a lifted model: one product g · π(s,b) for each factor g and each action b.
 
     Column 0 of `program` is the constant 1, so a matrix times a point gives values. The policies
-    come next, then the cross policy, then the bounded integer variables: together they are the
+    come next, then the cross policy, then the bounded integer variables. Together they are the
     first `boxed` columns, on which the search branches.
 
     Attributes:
-        program: The model's convex part.
-        integer: Which of the boxed columns must be whole.
-        multiplier: For each term, the column of its π(s,b).
+        program: The convex part of the model.
+        integer: Which of the boxed columns must be integral.
+        policy_column: For each term, the column of its π(s,b).
         factor: For each term, a row that gives g.
         product: For each term, a row that gives what stands for g · π(s,b).
         square: For each pair, a row that gives what stands for μ(s,b) π(s,b) = y(s) π(s,b)².
-        weight: `[pair, term]`: when exact, a square is Σ weight · factor · multiplier².
-        near: Which of the program's rows are those of centrality.
-        optional: Which of them are the lifted inequalities.
+        weight: A matrix `[pair, term]`. At a true point, a square is Σ weight · g · π(s,b)².
+        centrality: Which of the program's constraints are those of centrality.
+        optional: Which of the program's constraints are the lifted inequalities.
     """
 
     @without_gc
@@ -78,16 +78,16 @@ class Terms:
         policies = [variable for each in liftings for variable in each.block.policy.values()]
         boxed = [one, *policies, *(v for each in liftings for v in each.coupling.centre)]
         boxed += [v for v in model.component_data_objects(pyo.Var) if is_bounded_integer(v)]
-        whole = compile(model, first=boxed)
-        program = whole.convex_part()
+        compiled = compile(model, first=boxed)
+        program = compiled.convex_part()
         assert program is not None
         self.program, self.boxed = program, len(set(map(id, boxed)))
-        self.integer = whole.integer[: self.boxed]
-        self.near = _rows_of(program, [each.block.near for each in liftings])
+        self.integer = compiled.integer[: self.boxed]
+        self.centrality = _rows_of(program, [each.block.near for each in liftings])
         self.optional = _rows_of(program, [rows for each in liftings for rows in each.inequalities])
 
-        factors: list[tuple[int, Factor]] = []  # each with its environment
-        terms: list[tuple[int, int]] = []  # each as its factor and its pair
+        factors: list[tuple[int, Factor]] = []  # Each has its environment's position.
+        terms: list[tuple[int, int]] = []  # Each is the number of a factor and of a pair.
         squares: list[Any] = []
         for environment, lifting in enumerate(liftings):
             for s, actions in lifting.mdp.choices.items():
@@ -98,30 +98,30 @@ class Terms:
                     factors.append((environment, factor))
         self._factor_of, pair_of = np.transpose(terms)
         self._policy = program.columns(policies)
-        self.multiplier = self._policy[pair_of]
+        self.policy_column = self._policy[pair_of]
         self.factor = _matrix(program, [each.value for _, each in factors])[self._factor_of]
         self.product = _matrix(program, [term for _, each in factors for term in each.products])
         self.square = _matrix(program, squares)
         weights = np.array([each.weight for _, each in factors])[self._factor_of]
         self.weight = sp.csr_array((weights, (pair_of, np.arange(len(terms)))))
         self.weight.eliminate_zeros()
-        self.ranges = Ranges(liftings, [(place, each.makeup) for place, each in factors])
+        self.ranges = Ranges(liftings, [(position, each.composition) for position, each in factors])
 
     def factor_ranges(self, box: np.ndarray, visits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Tighter `visits` than those of a larger box, and `[least or most, term]` of each g."""
+        """Tighten the bounds on the visits in a box, and bound each term's factor there."""
         visits, ranges = self.ranges.within(box[:, self._policy].T, visits)
         return visits, ranges[self._factor_of].T
 
     def errors(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each boxed column, how far its products are from exact, and its factors' mass."""
+        """For each boxed column, the total error of its products and the sum of their factors."""
         factor = self.factor @ point
-        error = np.abs(self.product @ point - point[self.multiplier] * factor)
-        errors, mass = (np.bincount(self.multiplier, each, self.boxed) for each in (error, factor))
-        return errors, mass
+        error = np.abs(self.product @ point - point[self.policy_column] * factor)
+        errors = np.bincount(self.policy_column, error, self.boxed)
+        return errors, np.bincount(self.policy_column, factor, self.boxed)
 
 
 def is_bounded_integer(variable: Any) -> bool:
-    """Whether the search can branch on a variable until it is whole."""
+    """Whether the search can branch on a variable until it is integral."""
     return variable.is_integer() and None not in variable.bounds
 
 

@@ -1,4 +1,4 @@
-"""The best-first search."""
+"""The best-first search tree, with reliability branching on pseudo-costs."""
 
 import heapq
 import math
@@ -15,19 +15,19 @@ from pycal.standard_form.outcome import Budget
 from pycal.standard_form.scaling import Units
 
 # These three were tuned on benchmarks/revision.py.
-_ROOT_ROUNDS, _NODE_ROUNDS = 25, 2  # the most rounds of cuts
-_TRIALS = 4  # the most columns whose children are solved to choose a branching
-_NARROWEST = 1e-7  # a range this narrow is not split
-_WARM_BYTES = 10**9  # open nodes beyond this keep only their box and bound
+_ROOT_ROUNDS, _NODE_ROUNDS = 25, 2  # The most rounds of cuts at the root, and at another node.
+_TRIALS = 4  # The most columns on which strong branching is tried at a node.
+
+_NARROWEST = 1e-7  # A range this narrow is not split.
 
 
 class Search:
-    """Bounds for a model after `pycal.lifted`. It leaves out nonconvex rows.
+    """Branch-and-cut for a model after `pycal.lifted`. It leaves out nonconvex constraints.
 
     It works on the scaled program, but its arguments and what it reports are in the model's units.
 
     Attributes:
-        root: The last root that was solved.
+        root: The root node, as it was last solved.
     """
 
     def __init__(self, terms: Terms, budget: Budget) -> None:
@@ -35,22 +35,22 @@ class Search:
         self._units = units = Units.of(self.program)
         self._nodes = NodeLp(terms, units.program(self.program), units.budget(budget))
         self.root = self._nodes.start
-        self._near = abs(self._nodes.fixed.matrix[self._nodes.near][:, :boxed])
+        self._centrality = abs(self._nodes.fixed.matrix[self._nodes.centrality][:, :boxed])
         self._gains, self._trials = np.zeros((2, boxed)), np.zeros(boxed)  # pseudo-costs
 
-    def reopen(self, rows: np.ndarray, sides: np.ndarray, budget: Budget) -> None:
-        """Search again with other bounds `[lower or upper, row]` on some rows of the program.
+    def reopen(self, rows: np.ndarray, rhs: np.ndarray, budget: Budget) -> None:
+        """Prepare to search again, with new right-hand sides `[lower or upper, row]` in some rows.
 
-        The root's cuts follow from the flow rows alone, so they still hold.
+        The root's cuts follow from the flow constraints alone, so they still hold.
         """
         lp, fixed = self._nodes.lp, self._nodes.fixed
         lp.budget = self._units.budget(budget)
         lp.truncate(fixed)
-        lp.set_sides((~self.terms.optional).cumsum()[rows] - 1, sides / self._units.rows[rows])
+        lp.set_sides((~self.terms.optional).cumsum()[rows] - 1, rhs / self._units.rows[rows])
         self.root = replace(self.root, bound=-math.inf)
 
     def tighten_root(self, cutoff: float, effort: float) -> None:
-        """Solve the root with rounds of cuts, for about `effort` simplex iterations a row."""
+        """Solve the root with cuts, for about `effort` simplex iterations for each constraint."""
         cutoff /= self._units.rows[0]
         for part in (1, _ROOT_ROUNDS) if self.root.point is None else (_ROOT_ROUNDS,):
             if self.root.bound < cutoff and not self._nodes.lp.budget.spent:
@@ -58,11 +58,15 @@ class Search:
                 self._nodes.lp.budget.on_bound(self.root.bound)
 
     def run(
-        self, enough: Callable[[], float], visit: Callable[[np.ndarray], None], nodes: float
+        self, enough: Callable[[], float], visit: Callable, nodes: float, memory: float
     ) -> None:
-        """Search until no node is left below `enough()`, or the budget or the `nodes` are spent.
+        """Search until the gap is closed or the budget is spent. Bounds go to its `on_bound`.
 
-        Each better bound goes to the budget's `on_bound`, and each node's point to `visit`.
+        Args:
+            enough: It returns the cutoff. A node whose bound reaches that is pruned.
+            visit: It is called with the point of each node.
+            nodes: The most nodes to visit.
+            memory: Once the open nodes fill this many bytes, new ones keep only a box and a bound.
         """
 
         def cutoff() -> float:
@@ -88,26 +92,27 @@ class Search:
                 if child.bound >= cutoff():
                     closed = min(closed, child.bound)
                     continue
-                if len(heap) * size > _WARM_BYTES:
+                if len(heap) * size > memory:
                     child = replace(root, bound=child.bound, box=child.box)
                 heapq.heappush(heap, (child.bound, next(order), child))
         budget.on_bound(min(heap[0][0], closed) if heap else closed)
 
     def _branch(self, node: Node, cutoff: float) -> list[Node]:
-        """The best pair of children among the columns tried; none if all products are exact."""
+        """The best pair of children among the columns tried, or none if all products are exact."""
         assert node.point is not None
         boxed = node.point[: self.terms.boxed].clip(*node.box)
         fraction = np.abs(boxed - boxed.round()) * self.terms.integer
         if fraction.max() > WHOLE:
             return [self._child(node, fraction.argmax(), side, cutoff) for side in (1, 0)]
         error, mass = self.terms.errors(node.point)
-        charged = self._near.T @ (node.pressure * (self._near @ (error / np.maximum(mass, 1e-9))))
+        policy_error = self._centrality @ (error / np.maximum(mass, 1e-9))
+        charged = self._centrality.T @ (node.multipliers * policy_error)
         promise = np.sqrt(charged + 0.01 * error) * (node.box[1] - node.box[0] > _NARROWEST)
         if promise.max() < 1e-5:
             return self._refine(node, cutoff)
         gains, trials = self._gains, self._trials
-        usual = gains.sum(axis=1, keepdims=True) / trials.sum() if trials.any() else 1
-        expected = _merit(np.where(trials, gains / np.maximum(trials, 1), usual) * promise)
+        mean_gain = gains.sum(axis=1, keepdims=True) / trials.sum() if trials.any() else 1
+        expected = _merit(np.where(trials, gains / np.maximum(trials, 1), mean_gain) * promise)
         best = -1.0
         chosen: list[Node] = []
         for column in np.argsort(-expected * (promise > 0))[:_TRIALS]:
@@ -126,14 +131,14 @@ class Search:
         return chosen
 
     def _refine(self, node: Node, cutoff: float) -> list[Node]:
-        """With exact products, only more tangents to cones can raise the bound."""
+        """Add tangents to the cones. With exact products, nothing else can raise the bound."""
         refined = self._nodes.solve(node, 10, cutoff)
         return [refined] if refined.bound > node.bound + 1e-9 else []
 
     def _child(self, node: Node, column: int, side: int, cutoff: float) -> Node:
         assert node.point is not None
         box, limits = node.box.copy(), node.box[:, column]
-        # Between the LP's value and the middle, as tuned on benchmarks/revision.py.
+        # The split is between the LP's value and the middle, as tuned on benchmarks/revision.py.
         box[side, column] = 0.3 * node.point[column].clip(*limits) + 0.7 * limits.mean()
         if self.terms.integer[column]:
             below = min(np.floor(node.point[column].clip(*limits)), limits[1] - 1)
@@ -144,5 +149,5 @@ class Search:
 
 
 def _merit(gain: np.ndarray) -> np.ndarray:
-    """The product of the two children's gains, with a little credit for one alone."""
+    """The score of a branching: the product of its two gains, with some credit for one alone."""
     return np.maximum(gain, 0.1 * gain[::-1] + 1e-12).prod(axis=0)

@@ -1,4 +1,4 @@
-"""A user's linear objective and rows, as descent sees them: through the method of multipliers."""
+"""The augmented Lagrangian method, or method of multipliers, for a user's linear constraints."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,119 +7,135 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import minimize
 
-FEASIBLE = 3e-7  # a violation, in the row's unit; verification allows 10⁻⁶
-# A row whose error keeps this share of itself over a stage gets so much stiffer. A stiff row stalls
-# the descent, so these are gentle. They were tuned on budgets, rules and caps in the windy worlds.
-_SLOW, _STIFFEN = 0.7, 1.3
+FEASIBLE = 3e-7  # The violation that is allowed, in a constraint's unit. Verification allows 10⁻⁶.
+# If a constraint's error keeps this share of itself over a stage, its penalty parameter grows by
+# this factor. A large penalty stalls policy gradient, so both are gentle. They were tuned on
+# budgets, rules and caps in the windy gridworlds.
+_SLOW, _GROWTH = 0.7, 1.3
 
 
 @dataclass(frozen=True, eq=False)
 class LinearConstraints:
-    """Minimise row 0, with the other rows within their `sides`. Each row is in its own unit.
+    """A linear objective and linear constraints, as matrices with one row for each.
+
+    Row 0 is the objective, which is minimised. Each row is scaled to its own unit.
 
     Attributes:
-        mismatch: `[row, environment]`: the coefficients of the mismatches.
-        measures: Those of the measures `[environment, state, action]`, flattened.
-        centre: Those of the cross policy.
-        own: Those of the user's own variables.
-        sides: `[lower or upper, row]`.
-        box: `[lower or upper, own variable]`.
-        offset: The objective's constant.
-        unit: The objective's.
+        mismatch: The coefficients of the environments' mismatches.
+        measures: The coefficients of the measures `[environment, state, action]`, flattened.
+        cross_policy: The coefficients of the cross policy, flattened.
+        auxiliary: The coefficients of the auxiliary variables, which are those that the user added.
+        rhs: The right-hand sides, as `[lower or upper, row]`.
+        box: The bounds of the auxiliary variables, as `[lower or upper, variable]`.
+        offset: The constant term of the objective.
+        unit: The unit of the objective.
     """
 
     mismatch: np.ndarray
     measures: sp.csr_array
-    centre: sp.csr_array
-    own: sp.csr_array
-    sides: np.ndarray
+    cross_policy: sp.csr_array
+    auxiliary: sp.csr_array
+    rhs: np.ndarray
     box: np.ndarray
     offset: float = 0.0
     unit: float = 1.0
 
     @classmethod
     def weighted_sum(cls, weights: np.ndarray, pairs: int) -> "LinearConstraints":
-        """Those of a plain problem."""
-        measures, centre, own = (sp.csr_array((1, n)) for n in (len(weights) * pairs, pairs, 0))
-        sides = np.array([[-np.inf], [np.inf]])
-        return cls(weights[None], measures, centre, own, sides, np.zeros((2, 0)))
+        """The objective of a plain problem, the weighted sum of mismatches, with no constraints."""
+        measures, cross, auxiliary = (
+            sp.csr_array((1, n)) for n in (len(weights) * pairs, pairs, 0)
+        )
+        rhs = np.array([[-np.inf], [np.inf]])
+        return cls(weights[None], measures, cross, auxiliary, rhs, np.zeros((2, 0)))
 
     @property
     def hard(self) -> np.ndarray:
-        """The rows that no own variable can mend, by moving without limit and harming no row."""
-        cells, soft = self.own.tocoo(), np.zeros(len(self.mismatch), dtype=bool)
-        bounded = np.isfinite(self.sides[:, cells.row])
+        """Which constraints are hard.
+
+        A constraint is soft if an auxiliary variable can always satisfy it, by moving without limit
+        in a direction that harms no other constraint.
+        """
+        cells, soft = self.auxiliary.tocoo(), np.zeros(len(self.mismatch), dtype=bool)
+        bounded = np.isfinite(self.rhs[:, cells.row])
         stops = np.where(cells.data > 0, bounded, bounded[::-1])  # [falling or rising, cell]
-        stopped = np.isfinite(self.box) | [
-            np.bincount(cells.col, s, cells.shape[1]) > 0 for s in stops
-        ]
-        soft[cells.row[~stopped.all(axis=0)[cells.col]]] = True
+        blocked = [np.bincount(cells.col, each, cells.shape[1]) > 0 for each in stops]
+        soft[cells.row[~(np.isfinite(self.box) | blocked).all(axis=0)[cells.col]]] = True
         return ~soft
 
 
-class Priced(NamedTuple):
-    """The augmented Lagrangian at a point, its slope in each row, and where the rows then stand."""
+class Evaluation(NamedTuple):
+    """The augmented Lagrangian at a point.
+
+    Attributes:
+        value: Its value.
+        multipliers: Its derivative in each row's activity, which is the next multiplier estimate.
+        activity: The left-hand side of each row.
+    """
 
     value: float
-    prices: np.ndarray
+    multipliers: np.ndarray
     activity: np.ndarray
 
 
-class Penalty:
-    """The rows' multipliers, and how stiff each row is.
+class AugmentedLagrangian:
+    """The multipliers and penalty parameters of the constraints, and their updates.
 
     Args:
-        rows: The rows.
-        stiffness: For each row, the second derivative of its penalty.
+        linear: The objective and the constraints.
+        penalty: The first penalty parameter of each row, which is its penalty's second derivative.
     """
 
-    def __init__(self, rows: LinearConstraints, stiffness: np.ndarray) -> None:
-        self.rows, self.stiffness, self.hard = rows, stiffness, rows.hard
-        self.multipliers, self._sides = np.zeros(len(stiffness)), rows.sides.copy()
-        self._own, self._errors = np.clip(0.0, *rows.box), np.full(len(stiffness), np.inf)
+    def __init__(self, linear: LinearConstraints, penalty: np.ndarray) -> None:
+        self.linear, self.penalty, self.hard = linear, penalty, linear.hard
+        self.multipliers, self._rhs = np.zeros(len(penalty)), linear.rhs.copy()
+        self._auxiliary, self._errors = np.clip(0.0, *linear.box), np.full(len(penalty), np.inf)
 
-    def at(self, mismatches: np.ndarray, measures: np.ndarray, centre: np.ndarray) -> Priced:
-        """With the user's own variables at their best."""
-        rows = self.rows
-        given = rows.mismatch @ mismatches + rows.measures @ measures.ravel()
-        given += rows.centre @ centre.ravel()
+    def evaluate(
+        self, mismatches: np.ndarray, measures: np.ndarray, cross: np.ndarray
+    ) -> Evaluation:
+        """Evaluate the augmented Lagrangian, minimised over the auxiliary variables."""
+        linear = self.linear
+        given = linear.mismatch @ mismatches + linear.measures @ measures.ravel()
+        given += linear.cross_policy @ cross.ravel()
 
-        def with_slope(own: np.ndarray) -> tuple[float, np.ndarray]:
-            priced = self._priced(given + rows.own @ own)
-            return priced.value, priced.prices @ rows.own
+        def objective(auxiliary: np.ndarray) -> tuple[float, np.ndarray]:
+            latest = self._evaluate(given + linear.auxiliary @ auxiliary)
+            return latest.value, latest.multipliers @ linear.auxiliary
 
-        if len(self._own):
-            settings = {"bounds": rows.box.T, "options": {"ftol": 1e-14, "gtol": 1e-9}}
-            self._own = minimize(with_slope, self._own, jac=True, method="L-BFGS-B", **settings).x
-        return self._priced(given + rows.own @ self._own)
+        if len(self._auxiliary):
+            settings = {"bounds": linear.box.T, "options": {"ftol": 1e-14, "gtol": 1e-9}}
+            found = minimize(objective, self._auxiliary, jac=True, method="L-BFGS-B", **settings)
+            self._auxiliary = found.x
+        return self._evaluate(given + linear.auxiliary @ self._auxiliary)
 
-    def violation(self, priced: Priced) -> np.ndarray:
-        """By how much each hard row is broken."""
-        return self.hard * np.abs(priced.activity - priced.activity.clip(*self.rows.sides))
+    def violation(self, latest: Evaluation) -> np.ndarray:
+        """By how much each hard constraint is violated."""
+        return self.hard * np.abs(latest.activity - latest.activity.clip(*self.linear.rhs))
 
-    def error(self, priced: Priced) -> np.ndarray:
-        """For each row, how far the multiplier is from settled, in terms of the objective."""
-        moved = (priced.prices - self.multipliers) / self.stiffness
-        return np.abs(moved * np.maximum(np.abs(priced.prices), np.abs(self.multipliers)))[1:]
+    def error(self, latest: Evaluation) -> np.ndarray:
+        """How far each multiplier is from having settled, in the unit of the objective."""
+        moved = (latest.multipliers - self.multipliers) / self.penalty
+        return np.abs(moved * np.maximum(abs(latest.multipliers), abs(self.multipliers)))[1:]
 
-    def advance(self, priced: Priced, negligible: float) -> None:
-        """Move the multipliers, and stiffen the rows whose errors matter and are slow to fall."""
-        errors = np.append(0, self.error(priced))
+    def advance(self, latest: Evaluation, negligible: float) -> None:
+        """Update the multipliers, and raise the penalties where errors matter and fall slowly."""
+        errors = np.append(0, self.error(latest))
         slow = (errors > self._errors * _SLOW) & (errors > negligible / ((errors > 0).sum() or 1))
-        self.stiffness = np.where(slow, _STIFFEN * self.stiffness, self.stiffness)
-        self.multipliers, self._errors = priced.prices, errors
+        self.penalty = np.where(slow, _GROWTH * self.penalty, self.penalty)
+        self.multipliers, self._errors = latest.multipliers, errors
 
-    def insist(self, priced: Priced) -> None:
-        """Stiffen the hard rows, and aim inside those that are broken."""
-        lower, upper = self.rows.sides
-        margin = np.minimum(self.violation(priced), (upper - lower) / 2)
-        self._sides = np.array([lower + margin, upper - margin])
-        self.stiffness = np.where(self.hard, 3 * self.stiffness, self.stiffness)
-        self.multipliers = priced.prices
+    def tighten(self, latest: Evaluation) -> None:
+        """Raise the penalties of the hard constraints, and aim inside those that are violated."""
+        lower, upper = self.linear.rhs
+        margin = np.minimum(self.violation(latest), (upper - lower) / 2)
+        self._rhs = np.array([lower + margin, upper - margin])
+        self.penalty = np.where(self.hard, 3 * self.penalty, self.penalty)
+        self.multipliers = latest.multipliers
 
-    def _priced(self, activity: np.ndarray) -> Priced:
-        shifted = activity + self.multipliers / self.stiffness
-        prices = self.stiffness * (shifted - shifted.clip(*self._sides))
-        penalty = ((prices**2 - self.multipliers**2) / self.stiffness)[1:].sum() / 2
-        prices[0] = 1
-        return Priced(float(activity[0] + self.rows.offset + penalty), prices, activity)
+    def _evaluate(self, activity: np.ndarray) -> Evaluation:
+        shifted = activity + self.multipliers / self.penalty
+        multipliers = self.penalty * (shifted - shifted.clip(*self._rhs))
+        terms = ((multipliers**2 - self.multipliers**2) / self.penalty)[1:].sum() / 2
+        multipliers[0] = 1
+        return Evaluation(float(activity[0] + self.linear.offset + terms), multipliers, activity)

@@ -1,8 +1,8 @@
-"""The convex sets in which descent moves. Each splits by state.
+"""The convex sets onto which policy gradient projects. Each is a product of one set per state.
 
-A point is an array `[layer, state, action]`, whose last layer is the cross policy, and `policies`
-says what the environments follow there. `move` takes any point over some `states`, the slope there
-and a step length for each of them. It returns the next feasible point.
+A point is an array `[layer, state, action]`, whose last layer is the cross policy. Each set has a
+method `move`. It takes the values of a point in a `part` of the states, the gradient there and a
+step length for each of those states, and returns the next feasible point.
 """
 
 from typing import NamedTuple
@@ -12,69 +12,69 @@ import numpy as np
 from pycal.mdp.projection import Leeway, project, within
 
 # Both were tuned on the problems of benchmarks/large.py.
-_DUAL_STEPS = 6  # of the ascent that places the centre, in each move
-_CENTRE_WEIGHT = 0.3  # what moving the centre costs in the projection, where all policies cost 1
+_DUAL_STEPS = 6  # The steps of dual ascent in each projection.
+_CROSS_WEIGHT = 0.3  # The cross policy's weight in the projection. All policies together weigh 1.
 
 
-class Slope(NamedTuple):
-    """The objective's gradient, divided in each state by what its visits cost.
+class Gradient(NamedTuple):
+    """The gradient of the objective, divided in each state by the weighted visits of that state.
 
     Attributes:
-        values: The action values `[environment, state, action]`.
+        values: The action values, as `[environment, state, action]`.
         share: Each environment's share of a state's visits.
-        centre: The gradient in the cross policy itself, from a user's rows.
-        stiffness: For each state, the second derivative from those rows.
+        cross: The gradient in the cross policy itself, which comes from the user's constraints.
+        curvature: For each state, the second derivative that comes from those constraints.
     """
 
     values: np.ndarray
     share: np.ndarray
-    centre: np.ndarray
-    stiffness: np.ndarray
+    cross: np.ndarray
+    curvature: np.ndarray
 
-    def of(self, states: slice) -> "Slope":
-        """That of some states."""
+    def of(self, states: slice) -> "Gradient":
+        """The part of the gradient that belongs to some states."""
         values, share = self.values[:, states], self.share[:, states]
-        return Slope(values, share, self.centre[states], self.stiffness[states])
+        return Gradient(values, share, self.cross[states], self.curvature[states])
 
-    def along(self, policies: np.ndarray, centre: np.ndarray) -> np.ndarray:
-        """For each state, how fast the objective rises with these changes."""
+    def along(self, policies: np.ndarray, cross: np.ndarray) -> np.ndarray:
+        """The directional derivative of the objective in each state, along these changes."""
         own = np.einsum("isa,isa->is", self.values, np.broadcast_to(policies, self.values.shape))
-        return np.einsum("is,is->s", self.share, own) + np.einsum("sa,sa->s", self.centre, centre)
+        return np.einsum("is,is->s", self.share, own) + np.einsum("sa,sa->s", self.cross, cross)
+
+
+def policies_at(point: np.ndarray) -> np.ndarray:
+    """The policies that the environments follow. At a point of one layer, they all follow that."""
+    return point[:-1] if len(point) > 1 else point
 
 
 class OnePolicy:
-    """One policy for all environments, between bounds `[state, action]`."""
+    """One policy for all environments, between lower and upper bounds `[state, action]`."""
 
     def __init__(self, lower: np.ndarray, upper: np.ndarray) -> None:
         self.lower, self.upper = lower, upper
 
-    def policies(self, point: np.ndarray) -> np.ndarray:
-        return point
-
-    def move(self, point: np.ndarray, slope: Slope, step: np.ndarray, states: slice) -> np.ndarray:
-        total = np.einsum("is,isa->sa", slope.share, slope.values) + slope.centre
-        return project(point - step[:, None] * total, self.lower[states], self.upper[states])
+    def move(self, point: np.ndarray, grad: Gradient, step: np.ndarray, part: slice) -> np.ndarray:
+        total = np.einsum("is,isa->sa", grad.share, grad.values) + grad.cross
+        return project(point - step[:, None] * total, self.lower[part], self.upper[part])
 
 
-class AtCentre:
-    """A policy for each environment, within ε of a centre that stays where it is."""
+class FixedCrossPolicy:
+    """A policy for each environment, within ε of a cross policy that is fixed."""
 
-    def __init__(self, centre: np.ndarray, available: np.ndarray, epsilon: float) -> None:
-        self.centre, self.available, self.leeway = centre, available, Leeway(epsilon, epsilon)
+    def __init__(self, cross: np.ndarray, available: np.ndarray, epsilon: float) -> None:
+        self.cross_policy, self.available, self.leeway = cross, available, Leeway(epsilon, epsilon)
 
-    def policies(self, point: np.ndarray) -> np.ndarray:
-        return point[:-1]
-
-    def move(self, point: np.ndarray, slope: Slope, step: np.ndarray, states: slice) -> np.ndarray:
-        target, centre = point[:-1] - step[:, None] * slope.values, self.centre[states]
-        return np.vstack([within(target, centre, self.leeway, self.available[states]), [centre]])
+    def move(self, point: np.ndarray, grad: Gradient, step: np.ndarray, part: slice) -> np.ndarray:
+        target, cross = point[:-1] - step[:, None] * grad.values, self.cross_policy[part]
+        return np.vstack([within(target, cross, self.leeway, self.available[part]), [cross]])
 
 
-class AroundCentre:
-    """A policy for each environment, and a centre that all are within ε of.
+class FreeCrossPolicy:
+    """A policy for each environment, and a cross policy that all of them are within ε of.
 
-    The projection has no closed form. A few steps of accelerated ascent on the multipliers of
-    |π_i − π_c| ≤ ε, continued from the last call, place the centre and nearly place the policies.
+    The projection has no closed form. It takes a few steps of accelerated dual ascent on the
+    multipliers of |π_i − π_c| ≤ ε, continued from the last call. These place the cross policy, and
+    nearly place the policies.
     """
 
     def __init__(self, available: np.ndarray, epsilon: float, environments: int) -> None:
@@ -82,17 +82,14 @@ class AroundCentre:
         self._barred = np.where(available, 0, -1e30).T[:, None]
         self._multipliers = np.zeros((available.shape[1], environments, len(available)))
 
-    def policies(self, point: np.ndarray) -> np.ndarray:
-        return point[:-1]
-
-    def move(self, point: np.ndarray, slope: Slope, step: np.ndarray, states: slice) -> np.ndarray:
+    def move(self, point: np.ndarray, grad: Gradient, step: np.ndarray, part: slice) -> np.ndarray:
         # With actions first, NumPy's sums over them run along whole rows.
         target = point.transpose(2, 0, 1).copy()
-        target[:, :-1] -= step * slope.values.transpose(2, 0, 1)
-        target[:, -1] -= step / _CENTRE_WEIGHT * slope.centre.T
-        target += self._barred[..., states]
-        rate, share = _CENTRE_WEIGHT / (1 + _CENTRE_WEIGHT), slope.share / _CENTRE_WEIGHT
-        pull = ahead = self._multipliers[..., states] * step
+        target[:, :-1] -= step * grad.values.transpose(2, 0, 1)
+        target[:, -1] -= step / _CROSS_WEIGHT * grad.cross.T
+        target += self._barred[..., part]
+        rate, share = _CROSS_WEIGHT / (1 + _CROSS_WEIGHT), grad.share / _CROSS_WEIGHT
+        pull = ahead = self._multipliers[..., part] * step
         layers, level = np.empty_like(target), None
         for count in range(_DUAL_STEPS):
             np.subtract(target[:, :-1], ahead, out=layers[:, :-1])
@@ -101,18 +98,19 @@ class AroundCentre:
             moved = ahead + rate * (layers[:, :-1] - layers[:, -1:])
             moved -= moved.clip(-rate * self.epsilon, rate * self.epsilon)
             pull, ahead = moved, moved + count / (count + 3) * (moved - pull)
-        self._multipliers[..., states] = pull / step
+        self._multipliers[..., part] = pull / step
         layers /= np.maximum(layers.sum(axis=0), 1e-300)
-        return _near_centre(layers, self.epsilon, self.available[states].T[:, None])
+        return _clip_to_feasible(layers, self.epsilon, self.available[part].T[:, None])
 
 
-Region = OnePolicy | AtCentre | AroundCentre
+FeasibleSet = OnePolicy | FixedCrossPolicy | FreeCrossPolicy
 
 
 def _onto_simplex(columns: np.ndarray, level: np.ndarray | None) -> np.ndarray:
-    """Project along the first axis in place, by Newton steps on the level, which is returned.
+    """Project onto the simplex along the first axis, in place, and return the threshold `level`.
 
-    From no level that is Michelot's method, and exact. From a nearby level one step will do.
+    It takes Newton steps on the threshold. With no threshold to start from, that is Michelot's
+    method, which is exact. From a nearby threshold, one step is enough.
     """
     top = columns.max(axis=0)
     steps = len(columns) if level is None else 1
@@ -126,17 +124,18 @@ def _onto_simplex(columns: np.ndarray, level: np.ndarray | None) -> np.ndarray:
     return level
 
 
-def _near_centre(layers: np.ndarray, epsilon: float, available: np.ndarray) -> np.ndarray:
+def _clip_to_feasible(layers: np.ndarray, epsilon: float, available: np.ndarray) -> np.ndarray:
     """A feasible point from layers `[action, layer, state]` that are nearly within ε of the last.
 
-    What clipping takes or adds is made up by the actions that have room, and are not at 0 if that
-    can be helped, as zeros keep the factors sparse. It is several times quicker than projecting.
+    The mass that clipping takes or adds is made up by the actions that have room. Actions at 0 are
+    left there if possible, because zeros keep the LU factors sparse. This is several times quicker
+    than an exact projection.
     """
     usable = available.any(axis=0)
-    centre = layers[:, -1:] * usable
-    lower, upper = np.maximum(centre - epsilon, 0), np.minimum(centre + epsilon, 1) * available
+    cross = layers[:, -1:] * usable
+    lower, upper = np.maximum(cross - epsilon, 0), np.minimum(cross + epsilon, 1) * available
     layers = layers.clip(lower, upper)
     lacking = usable - layers.sum(axis=0)
-    room = np.where(lacking > 0, (upper - layers) * (layers + centre > 0), layers - lower)
+    room = np.where(lacking > 0, (upper - layers) * (layers + cross > 0), layers - lower)
     layers += room * (lacking / np.maximum(room.sum(axis=0), np.abs(lacking) + 1e-300))
     return layers.clip(lower, upper).transpose(1, 2, 0)

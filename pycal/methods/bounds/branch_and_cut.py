@@ -1,4 +1,7 @@
-"""Bounds and policies from the branch-and-cut of `pycal.search`."""
+"""Bounds and policies from branch-and-cut on the lifted relaxation.
+
+The search itself is in `pycal.algorithms.branch_and_cut`. This module connects it to a job.
+"""
 
 import math
 from itertools import count
@@ -12,20 +15,23 @@ from pycal.blocks.metadata import find_metadata
 from pycal.blocks.model import Assembly
 from pycal.engine.extensions import is_linear
 from pycal.engine.job import Job
-from pycal.methods.heuristics.nlp import polish, solve_for_cross_policy
+from pycal.methods import subproblems, tuning
+from pycal.methods.heuristics.nlp import polish
 from pycal.solvers import Highs, Program
 from pycal.standard_form.compiler import the_objective
 
 _LIFTED = "pycal.lifted"
 
-# The simplex iterations a row that the root's cuts may take, in a brief search and in a full one.
-_BRIEF_EFFORT, _FULL_EFFORT = 0.4, 2  # tuned for the time and the bounds of benchmarks/quality.py
-_TINY_TERMS, _TINY_NODES = 700, 25  # up to 700 products, even a brief search visits 25 nodes
-_OFFER_EVERY, _OFFER_EVERY_IF_EXTENDED = 5, 50  # nodes; an extended model is slow to verify
+# The simplex iterations for each constraint that the root's cuts may take, in a brief search and in
+# a full one. They were tuned for the time and the bounds of benchmarks/quality.py.
+_BRIEF_EFFORT, _FULL_EFFORT = 0.4, 2
 
 
 def search_is_exact(job: Job) -> bool:
-    """Whether the model is linear or conic, but for built-in centrality and bounded integers."""
+    """Whether branch-and-cut can close the gap.
+
+    It can if the model is linear or conic, apart from built-in centrality and bounded integers.
+    """
     bounded = all(each.fixed or is_bounded_integer(each) for each in job.additions.integers)
     if not bounded or job.additions.objective == "nonlinear":
         return False
@@ -37,33 +43,37 @@ def search_is_exact(job: Job) -> bool:
 
 
 def branch_and_cut(job: Job, brief: bool = False) -> None:
-    """Search the lifted model; if `brief`, only its root, or a few nodes of a tiny one."""
+    """Search the lifted model. A `brief` search solves the root, or a few nodes of a tiny model."""
     job.watch.activity = activity = "lifted bound" if brief else "branch-and-cut"
     search, nodes = _search_for(job, activity), count()
     if search is None:
         return
 
     def visit(point: np.ndarray) -> None:
-        """A node's policies fit its centre, so try them now and then, and when they are exact."""
+        """Offer a node's policies now and then, and whenever its products are exact."""
         cutoff, number = job.incumbent.cutoff(), next(nodes)
         exact = search.terms.errors(point)[0].sum() <= 1e-4
-        if exact or number % (_OFFER_EVERY_IF_EXTENDED if job.additions else _OFFER_EVERY) == 0:
+        if exact or number % (50 if job.additions else 5) == 0:  # Extensions are slow to verify.
             candidate = job.recover(search.program, point)
             job.offer(candidate)
             if job.additions:
-                solve_for_cross_policy(job, candidate)
+                subproblems.solve_for_cross_policy(job, candidate)
             if job.best is not None and job.best.objective < cutoff:
                 polish(job)
             job.watch.activity = activity
 
-    few = _TINY_NODES if len(search.terms.multiplier) <= _TINY_TERMS else 0
+    limits = tuning.CURRENT
+    few = limits.brief_nodes if len(search.terms.policy_column) <= limits.brief_products else 0
     with job.watch.solving(Highs(), search.program):
         search.tighten_root(job.incumbent.cutoff(), _BRIEF_EFFORT if brief else _FULL_EFFORT)
-        search.run(job.incumbent.cutoff, visit, few if brief else math.inf)
+        search.run(job.incumbent.cutoff, visit, few if brief else math.inf, limits.node_bytes)
 
 
 def _search_for(job: Job, source: str) -> Search | None:
-    """There is none for a model without centrality, or with an objective that stays nonlinear."""
+    """The search of an earlier solve if it can be reused, or else a new one.
+
+    There is none for a model without centrality, or with an objective that stays nonlinear.
+    """
     memory, additions = job.instance.memory, job.additions
     kept = memory.pop(_LIFTED, None)
     if kept and (changes := _changes(job, *kept)):
@@ -79,9 +89,12 @@ def _search_for(job: Job, source: str) -> Search | None:
 
 
 def _changes(job: Job, search: Search, before: Any) -> tuple[np.ndarray, np.ndarray] | None:
-    """The rows of an earlier search that need other bounds, and those, if nothing else differs."""
-    if not job.additions:  # only the sides of |π − π_c| ≤ ε change with ε
-        rows = np.flatnonzero(search.terms.near)
+    """The constraints of an earlier search whose right-hand sides change, and their new values.
+
+    It returns `None` if the model differs from the earlier one in any other way.
+    """
+    if not job.additions:  # Only the right-hand sides of |π − π_c| ≤ ε change with ε.
+        rows = np.flatnonzero(search.terms.centrality)
         return rows, np.outer([-job.epsilon, job.epsilon], np.ones(len(rows)))
     now, added, rows = job.program, _added_rows(job.program), _added_rows(search.program)
     simple = job.additions.need_no_products and not job.additions.bounds
@@ -94,7 +107,7 @@ def _changes(job: Job, search: Search, before: Any) -> tuple[np.ndarray, np.ndar
 
 
 def _added_rows(program: Program) -> np.ndarray:
-    """Where each of the user's constraints stands in a program, or -1."""
-    place = {id(row): number for number, row in enumerate(program.rows)}
+    """The row of each of the user's constraints in a program, or -1 if it is not there."""
+    position = {id(row): number for number, row in enumerate(program.rows)}
     added = find_metadata(program.model, Assembly)[0].added_rows
-    return np.array([place.get(id(row), -1) for row in added], dtype=int)
+    return np.array([position.get(id(row), -1) for row in added], dtype=int)

@@ -1,86 +1,98 @@
-"""A bound at any size, by ascent on the dual of the pooled relaxation. It needs no Pyomo model."""
+"""A Lagrangian bound at any size, by PDHG on the aggregated relaxation.
+
+PDHG is the primal-dual hybrid gradient method. This bound needs no Pyomo model.
+"""
 
 import math
 
 import numpy as np
 
-from pycal.algorithms.aggregated_lp.matrices import saddle_of
-from pycal.algorithms.aggregated_lp.pdhg import ascend
-from pycal.algorithms.aggregated_lp.relaxation import AggregatedLp
+from pycal.algorithms.aggregated_lp import matrices, pdhg, relaxation
 from pycal.algorithms.policy_gradient.augmented_lagrangian import LinearConstraints
-from pycal.data import Bound, Candidate
 from pycal.engine.job import Job
+from pycal.methods import tuning
+from pycal.methods.heuristics.policy_gradient import GradientRun
 from pycal.solvers.certify.safe_bounds import CANCELLED
 
-SOURCE = "pooled bound"
-TOLERANCE = 2e-3
-_FEWEST_ROUNDS = 40  # the bound often rests for a while in the early ones
+SOURCE = "aggregated bound"
+_MIN_ROUNDS = 40  # The bound often rests for a while in the early rounds.
 
 
-def bound_by_ascent(
-    job: Job,
-    start: Candidate,
-    prices: np.ndarray | None = None,
-    seconds: float = math.inf,
-    tolerance: float = TOLERANCE,
+def bound_briefly(job: Job, run: GradientRun) -> None:
+    """Prove the aggregated bound, in about as much time as the solve has taken so far.
+
+    If less than a tenth of that time is left, it is not tried, as it would not rise above 0.
+    """
+    if job.budget.seconds > (taken := tuning.seconds_taken(job)) / 10:
+        bound_by_pdhg(job, run, max(taken, tuning.CURRENT.min_bound_seconds))
+
+
+def bound_by_pdhg(
+    job: Job, run: GradientRun, seconds: float = math.inf, tolerance: float = 2e-3
 ) -> None:
-    """Ascend until the later half of the rounds gains no more than `tolerance` of the objective.
+    """Run PDHG until the bound stalls, and prove the bound after each round.
 
     Args:
-        job: What its model adds is left out, unless there are `prices`.
-        start: Good policies.
-        prices: Multipliers of `job.linear_rows`, with which those join the objective.
-        seconds: The most that it may take.
-        tolerance: See above.
+        job: The job that receives the bounds.
+        run: How policy gradient ended. If it has multipliers, the user's constraints join the
+            objective with them. Otherwise the relaxation leaves those constraints out.
+        seconds: The most time that it may take.
+        tolerance: The bound has stalled once the later half of the rounds has gained no more than
+            this share of the objective.
     """
-    stack, rows, budget = job.instance.stack, job.linear_rows, job.budget.at_most(seconds)
-    constant = math.nan
-    if rows is not None and prices is not None:
-        prices, constant = _lagrangian(rows, prices)
-    if not math.isfinite(constant):
+    stack, budget = job.instance.stack, job.budget.at_most(seconds)
+    linear, constant = job.linear_rows, math.nan
+    if linear is not None and run.multipliers is not None:
+        multipliers, constant = _dualise(linear, run.multipliers)
+    if linear is None or not math.isfinite(constant):
         if job.additions.objective != "mismatch" or job.additions.changed:
             return
-        rows = LinearConstraints.weighted_sum(stack.weights, stack.available.size)
-        prices, constant = np.ones(1), 0.0
-    if job.done or rows is None or prices is None:
+        linear = LinearConstraints.weighted_sum(stack.weights, stack.available.size)
+        multipliers, constant = np.ones(1), 0.0
+    if job.done:
         return
-    job.watch.activity, bounds = SOURCE, list[float]()
+    job.watch.activity = SOURCE
+    start, bounds = job.best or run.candidate, list[float]()
     with job.watch.solving():
-        costs = np.append(prices @ rows.measures, prices @ rows.centre)
-        lp = AggregatedLp(stack, job.epsilon, prices @ rows.mismatch, costs)
+        costs = np.append(multipliers @ linear.measures, multipliers @ linear.cross_policy)
+        lp = relaxation.AggregatedLp(stack, job.epsilon, multipliers @ linear.mismatch, costs)
         if budget.spent:
             return
-        for duals in ascend(saddle_of(lp, start.filled(), start.centre), lambda: budget.spent):
-            bounds.append(max([rows.unit * (constant + lp.bound(duals)), *bounds[-1:]]))
-            job.prove(Bound(bounds[-1], SOURCE, job.epsilon))
+        saddle = matrices.saddle_problem(lp, start.filled(), start.centre)
+        for duals in pdhg.iterate(saddle, lambda: budget.spent):
+            bounds.append(max([linear.unit * (constant + lp.bound(duals)), *bounds[-1:]]))
+            job.prove(bounds[-1], SOURCE)
             size = (
                 job.incumbent.size if job.best else abs(bounds[-1]) + job.verifier.scale.objective
             )
             stalled = bounds[-1] - bounds[len(bounds) // 2] <= tolerance * size
-            if job.done or (stalled and len(bounds) >= _FEWEST_ROUNDS):
+            if job.done or (stalled and len(bounds) >= _MIN_ROUNDS):
                 return
 
 
-def _lagrangian(rows: LinearConstraints, prices: np.ndarray) -> tuple[np.ndarray, float]:
-    """Usable multipliers near these, and the least that the sides and the own variables then add.
+def _dualise(linear: LinearConstraints, multipliers: np.ndarray) -> tuple[np.ndarray, float]:
+    """Move the user's constraints into the objective, with multipliers near the given ones.
 
-    A row on the cross policy alone is dropped: the relaxation can mix cross policies to meet it,
-    so the exact model's multiplier would only cost. Least squares bring the reduced cost of an
-    unbounded variable from nearly 0 to 0.
+    A constraint on the cross policy alone is dropped. The relaxation can mix cross policies to meet
+    it, so the exact model's multiplier would only lower the bound. Least squares bring the reduced
+    cost of an unbounded auxiliary variable from nearly 0 to 0.
+
+    Returns:
+        The multipliers, and the least that the right-hand sides and the auxiliary variables then
+        add to the Lagrangian. That constant is not finite if the multipliers prove nothing.
     """
-    others = (rows.mismatch != 0).any(axis=1) | (
-        np.diff(rows.measures.indptr + rows.own.indptr) > 0
-    )
-    prices = np.append(1, (prices * others)[1:])
-    sizes, priced = np.abs(prices) @ abs(rows.own), np.flatnonzero(prices)[1:]
-    free = np.isinf(rows.box).any(axis=0) & (np.abs(prices @ rows.own) <= 1e-4 * sizes)
-    if free.any() and len(priced):
-        block = rows.own[priced][:, free].toarray()
-        prices[priced] -= np.linalg.lstsq(block.T, (prices @ rows.own)[free])[0]
-    reduced = prices @ rows.own
+    auxiliary = linear.auxiliary
+    kept = linear.mismatch.any(axis=1) | (np.diff(linear.measures.indptr + auxiliary.indptr) > 0)
+    multipliers = np.append(1, (multipliers * kept)[1:])
+    sizes, active = np.abs(multipliers) @ abs(auxiliary), np.flatnonzero(multipliers)[1:]
+    free = np.isinf(linear.box).any(axis=0) & (np.abs(multipliers @ auxiliary) <= 1e-4 * sizes)
+    if free.any() and len(active):
+        block = auxiliary[active][:, free].toarray()
+        multipliers[active] -= np.linalg.lstsq(block.T, (multipliers @ auxiliary)[free])[0]
+    reduced = multipliers @ auxiliary
     reduced[np.abs(reduced) <= CANCELLED * sizes] = 0
-    lower, upper = rows.sides[:, priced]
-    sides = np.where(prices[priced] > 0, upper, lower)
-    ends = np.where(reduced == 0, 0, np.where(reduced > 0, *rows.box))
-    constant = float(rows.offset - prices[priced] @ sides + reduced @ ends)
-    return prices, constant if (prices @ rows.mismatch >= 0).all() else math.nan
+    lower, upper = linear.rhs[:, active]
+    rhs = np.where(multipliers[active] > 0, upper, lower)
+    ends = np.where(reduced == 0, 0, np.where(reduced > 0, *linear.box))
+    constant = float(linear.offset - multipliers[active] @ rhs + reduced @ ends)
+    return multipliers, constant if (multipliers @ linear.mismatch >= 0).all() else math.nan

@@ -1,17 +1,16 @@
 """A Dask client: the user's, one for a scheduler's address, or one for a new local cluster."""
 
 import logging
-import os
-import subprocess
-import sys
 import tempfile
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
 from pycal._utils.deadline import check_deadline
+from pycal._utils.processes import run_python
 from pycal.errors import InputError, import_extra
 
 _SECONDS_TO_START = 120
@@ -24,7 +23,7 @@ _WORKER = (
 
 @contextmanager
 def connect(scheduler: Any, workers: int) -> Iterator[Any]:
-    """The client. Without a scheduler, so many workers run on loopback until the block ends."""
+    """Yield a client. With no scheduler, `workers` local processes run until the block ends."""
     distributed = import_extra("distributed")
     if isinstance(scheduler, distributed.Client):
         yield scheduler
@@ -60,32 +59,21 @@ def connect(scheduler: Any, workers: int) -> Iterator[Any]:
 
 @contextmanager
 def _local_workers(address: str, count: int) -> Iterator[None]:
-    """Keep so many worker processes alive, and end them at once when the block ends.
+    """Keep `count` worker processes alive, and end them at once when the block ends.
 
-    Dask's own would run the user's script again, change the caller's environment variables, die of
-    Ctrl-C before the last round, and take seconds to close.
+    Dask's own worker processes would run the user's script again, change the caller's environment
+    variables, die of Ctrl-C before the last round, and take seconds to close.
     """
     finished = threading.Event()
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"}
-    quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
 
     def keep_one(scratch: str) -> None:
-        command = [sys.executable, "-P", *_WORKER, f"--local-directory={scratch}", address]
         while not finished.is_set():
-            with subprocess.Popen(
-                command, env=environment, start_new_session=True, **quiet
-            ) as worker:
-                while not finished.wait(0.1) and worker.poll() is None:
-                    pass
-                worker.kill()
+            run_python([*_WORKER, f"--local-directory={scratch}", address], finished.is_set)
 
-    with tempfile.TemporaryDirectory() as scratch:
-        keepers = [threading.Thread(target=keep_one, args=[scratch]) for _ in range(count)]
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(count) as keepers:
         try:
-            for keeper in keepers:
-                keeper.start()
+            for _ in range(count):
+                keepers.submit(keep_one, scratch)
             yield
         finally:
             finished.set()
-            for keeper in filter(threading.Thread.is_alive, keepers):
-                keeper.join()

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,28 +20,37 @@ from pycal.engine.monitor import Monitor
 from pycal.engine.scale import objective_unit
 from pycal.engine.solve import conclude
 from pycal.errors import InputError, count, number, one_of
-from pycal.methods.consensus.admm import choose_centre, negotiate
+from pycal.methods.consensus import admm
 from pycal.methods.consensus.cluster import SchedulerLost, Sites
 from pycal.methods.consensus.connection import connect
 from pycal.methods.consensus.site import Agreement, Card
-from pycal.methods.heuristics.nlp import offer_experts
-from pycal.methods.heuristics.tie_breaking import choose_cross_policy
-from pycal.solvers import Highs, Ipopt
+from pycal.methods.heuristics import nlp, tie_breaking
+from pycal.solvers import Highs, Ipopt, Solver
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 
 @METHODS.register
 @dataclass(frozen=True)
 class Consensus:
-    """Consensus ADMM on Dask. Each environment has its own copy of the cross policy.
+    """The method `"consensus"`: consensus ADMM on Dask, with each environment on a worker.
+
+    ADMM is the alternating direction method of multipliers. Each environment has its own copy of
+    the cross policy, and the rounds draw those copies together. The bound is weak. It takes no
+    extended model, and needs Dask's `distributed` package.
 
     Attributes:
         client: A Dask client or a scheduler's address. By default a local cluster is started.
         formulation: `"exact"`, or `"mccormick"` for the paper's LP, whose value is then the bound.
-        rounds: The most rounds.
+        rounds: The most rounds of ADMM.
         patience: How many seconds to wait for a worker that can take a site.
+
+    Raises:
+        InputError: If the formulation is unknown, or `rounds` or `patience` is negative.
     """
 
-    client: Any = field(default=None, repr=False)
+    client: "Client | str | None" = field(default=None, repr=False)
     formulation: str = "exact"
     rounds: int = 100
     patience: float = 30
@@ -53,27 +62,36 @@ class Consensus:
         count("rounds", self.rounds, least=0)
         number("patience", self.patience)
 
-    def on(self, client: Any) -> "Consensus":
-        """These settings on another cluster."""
+    def on(self, client: "Client | str | None") -> "Consensus":
+        """Move these settings to another cluster.
+
+        Args:
+            client: A Dask client, a scheduler's address, or `None` for a local cluster.
+
+        Returns:
+            A copy of this method that uses that cluster.
+        """
         return replace(self, client=client)
 
     def run(self, job: Job) -> str | None:
         job.require_plain(self.name)
         problem = job.problem
-        offer_experts(job)
+        nlp.offer_experts(job)
         sources = {name: problem.only(name) for name in problem.mdps}
         workers = min(len(sources), os.cpu_count() or 1)
         unit = max(map(objective_unit, sources.values()))
         with self._sites(job.solver, sources, workers, job.watch) as sites:
-            self._negotiate(job.incumbent, job.watch, sites, problem.first, job.epsilon, unit)
-        choose_cross_policy(job)
+            agreement = self._agreement(problem.first, job.epsilon, unit)
+            with job.watch.solving():
+                job.watch.stopped = admm.run_admm(sites, agreement, job.incumbent, job.watch)
+        tie_breaking.choose_cross_policy(job)
         return None
 
     @contextmanager
     def _sites(
         self, solver: Any, sources: Mapping, workers: int, watch: Monitor
     ) -> Iterator[Sites]:
-        """If the scheduler dies, the block ends, and the watch says so."""
+        """Connect to the sites. If the scheduler dies, the block ends and the monitor says so."""
         if solver is not None and getattr(solver, "name", solver) not in ("ipopt", Ipopt.name):
             raise InputError(f"consensus always uses {Ipopt.name}; leave the solver out")
         watch.activity = "reaching the workers"
@@ -81,54 +99,67 @@ class Consensus:
             connect(self.client, workers) as client,
             closing(Sites(client, sources, self.patience)) as sites,
         ):
+            watch.solvers |= {each.name: each.version() for each in (Highs(), Ipopt())}
+            watch.solvers["distributed"] = version("distributed")
             try:
                 yield sites
             except SchedulerLost:
                 watch.stopped = "scheduler lost"
 
-    def _negotiate(
-        self,
-        incumbent: Incumbent,
-        watch: Monitor,
-        sites: Sites,
-        first: Any,
-        epsilon: float,
-        unit: float,
-    ) -> None:
-        relaxed = self.formulation == "mccormick"
-        sites.agreement = Agreement(first.states, first.actions, relaxed, epsilon, unit)
-        watch.solvers |= {each.name: each.version() for each in (Highs(), Ipopt())}
-        watch.solvers["distributed"] = version("distributed")
-        with watch.solving():
-            arguments = first.uniform, sites.agreement, self.rounds
-            watch.stopped = negotiate(sites.ask, incumbent, watch, *arguments)
+    def _agreement(self, first: Any, epsilon: float, unit: float) -> Agreement:
+        """What the sites agree on, with the labels of the first environment or its `Card`."""
+        settings = self.formulation == "mccormick", self.rounds, epsilon, unit
+        return Agreement(first.states, first.actions, first.uniform, *settings)
 
 
 def solve_sites(
     folders: Iterable[str | PathLike],
     method: Method | str = "consensus",
-    solver: Any = None,
+    solver: Solver | str | None = None,
     *,
     epsilon: float | None = None,
     time_limit: float | None = None,
     gap: float = 1e-4,
     progress: bool = False,
 ) -> Result:
-    """Solve by consensus, with each environment in a problem folder that only a worker reads.
+    """Solve by consensus ADMM, with each environment in a problem folder that only a worker reads.
 
-    Only labels, settings, policies and scalars travel. Each site estimates its expert alone.
-    A site that is gone for good raises `ConnectionError`. If the scheduler dies, the best policies
-    so far are returned. The other arguments are those of `solve`.
+    Only labels, settings, policies and scalars travel. Each site estimates its expert alone. If
+    the scheduler dies, the best policies so far are returned.
 
     Args:
-        folders: Paths as the workers see them. Each holds one environment.
-        method: `Consensus`, with any settings.
+        folders: The paths of the folders, as the workers see them. Each holds one environment.
+        method: A `Consensus` with any settings, or its name, such as `"consensus:rounds=20"`.
+        solver: The sites always use pycal's Ipopt, so this can only be `None` or name Ipopt.
+        epsilon: The ε to use in place of the one in the folders, which must otherwise agree.
+        time_limit: The seconds after which the best policies so far are returned.
+        gap: The relative gap within which a result is optimal.
+        progress: Whether to show the objective, the bound and the gap on a terminal.
+
+    Returns:
+        The policy of each site and the cross policy, with their objective and any bound.
+
+    Raises:
+        InputError: If an argument is wrong, the scheduler cannot be reached, a folder cannot be
+            found or read, or the sites differ in their states, actions or settings.
+        ConnectionError: If a site is lost and no worker takes it up again.
+        KeyboardInterrupt: If Ctrl-C comes before there are any policies.
+
+    Examples:
+        >>> import tempfile
+        >>> import numpy as np
+        >>> import pycal
+        >>> stay = np.ones((1, 2, 1))  # one state and two actions
+        >>> with tempfile.TemporaryDirectory() as root:
+        ...     for name, policy in {"north": [[1, 0]], "south": [[0, 1]]}.items():
+        ...         site = {name: pycal.Environment(stay, [1], policy=policy)}
+        ...         pycal.write_problem(pycal.Problem(site, discount=0.9), f"{root}/{name}")
+        ...     result = pycal.solve_sites([f"{root}/north", f"{root}/south"], epsilon=0.2)
+        >>> round(result.objective, 2)
+        12.0
     """
-    method, watch, incumbent = (
-        find_method(method),
-        Monitor(time_limit, gap),
-        Incumbent(gap, RESOLUTION),
-    )
+    method = find_method(method)
+    watch, incumbent = Monitor(time_limit, gap), Incumbent(gap, RESOLUTION)
     paths = [] if isinstance(folders, str | PathLike) else [str(each) for each in folders]
     if not isinstance(method, Consensus) or not paths:
         raise InputError("sites need a list of folders, and the method consensus")
@@ -148,9 +179,10 @@ def solve_sites(
         labels = [card.name for card in cards], first.states, first.actions
         epsilon = required_epsilon(first.epsilon if epsilon is None else epsilon)
         incumbent.resolution = min(card.resolution for card in cards)
-        method._negotiate(incumbent, watch, sites, first, epsilon, max(card.unit for card in cards))
-        weights = [card.weight for card in cards]
-        score = choose_centre(sites.ask, incumbent, first.uniform > 0, epsilon, weights)
+        agreement = method._agreement(first, epsilon, max(card.unit for card in cards))
+        with watch.solving():
+            watch.stopped = admm.run_admm(sites, agreement, incumbent, watch)
+        score = admm.choose_cross_policy(sites, incumbent, [card.weight for card in cards])
     if incumbent.best is None and watch.stopped == "interrupted":
         raise KeyboardInterrupt
     if epsilon is None:
@@ -160,7 +192,7 @@ def solve_sites(
 
 
 def _agreed(cards: Mapping[str, Card], with_epsilon: bool) -> Card:
-    """The first site's card, if all describe parts of one problem."""
+    """Check that the sites describe parts of one problem, and return the first site's card."""
     (leader, first), *others = cards.items()
     names = {first.name: leader}
     for path, card in others:

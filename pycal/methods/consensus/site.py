@@ -1,4 +1,7 @@
-"""One environment, on its worker. What these methods return is all that leaves it."""
+"""The subproblems of one environment, on its worker.
+
+What the methods of `Site` return is all that leaves the worker.
+"""
 
 import logging
 import re
@@ -20,13 +23,13 @@ from pycal.files.problem_listing import FILES, find_settings
 from pycal.files.problem_read import read_problem
 from pycal.mdp.dynamics import UNVISITED, shares
 from pycal.methods.bounds.relaxations import solve_decoupled
-from pycal.methods.heuristics.nlp import solve_for_cross_policy
+from pycal.methods.subproblems import solve_for_cross_policy
 from pycal.solvers import Budget, Highs, Ipopt, Program
 from pycal.standard_form.program import Products
 
 
 class Card(NamedTuple):
-    """How a site introduces itself. Its uniform policy shows which actions are available."""
+    """A site's labels and settings. Its uniform policy shows which actions are available."""
 
     name: Any
     states: Labels
@@ -41,14 +44,23 @@ class Card(NamedTuple):
 
 
 class Agreement(NamedTuple):
-    """What all sites agree on. Policies travel in this order of states and actions.
+    """What all sites agree on.
 
-    `unit` is that of the sites' weighted mismatches.
+    Attributes:
+        states: The order of the states in every policy that travels.
+        actions: The order of the actions.
+        uniform: The uniform policy over the available actions.
+        relaxed: Whether the sites solve the McCormick LP in place of the exact model.
+        rounds: The most rounds of ADMM.
+        epsilon: The largest distance ε of a policy from the cross policy.
+        unit: The unit of the sites' weighted mismatches.
     """
 
     states: Labels
     actions: Labels
+    uniform: np.ndarray
     relaxed: bool
+    rounds: int
     epsilon: float
     unit: float
 
@@ -61,12 +73,13 @@ class Site:
         if len(self.problem.mdps) != 1:
             raise InputError(f"a site has one environment, but this has {len(self.problem.mdps)}")
         self.mdp = self.problem.first
+        self._expert = shares(self.mdp.expert, 0.0, UNVISITED)
         self.agreement: Agreement | None = None
-        self._latest: np.ndarray | None = None  # the last proposal, to start the next from
+        self._latest: np.ndarray | None = None  # The last proposal, from which the next starts.
         self._warm = False
 
     def card(self) -> Card:
-        """Labels and settings."""
+        """Report the site's labels and settings."""
         mdp, problem = self.mdp, self.problem
         settings = mdp.discount, problem.epsilon, problem.cost_class
         unit = objective_unit(problem)
@@ -83,49 +96,50 @@ class Site:
     def opening(self, seconds: float) -> np.ndarray:
         """The best policy for this environment alone, with empty rows where it never goes."""
         alone = solve_decoupled(self._job_for(seconds))
-        return self._shared(alone.policies[0] if alone else shares(self.mdp.expert, 0.0, UNVISITED))
+        return self._to_agreed(alone.policies[0] if alone else self._expert)
 
     def propose(self, target: np.ndarray, penalty: np.ndarray, seconds: float) -> np.ndarray:
-        """The copy c that minimises the mismatch + Σ penalty/2 · (c − target)²."""
-        program, weight = self._program, self._own(penalty)
+        """The copy c of the cross policy that minimises mismatch + Σ penalty/2 · (c − target)²."""
+        program, weight = self._program, self._to_local(penalty)
         count = np.arange(len(weight))
         squares = Products(0 * count, count, count, weight / 2)
         products = Products(*map(np.append, program.products, squares))
-        priced = replace(_priced(program, -weight * self._own(target)), products=products)
-        if self._latest is not None:
-            priced = replace(priced, start=self._latest)
-        outcome = (Ipopt.warm() if self._warm else Ipopt()).solve(priced, Budget().at_most(seconds))
+        start = program.start if self._latest is None else self._latest
+        program = _with_linear_cost(program, -weight * self._to_local(target))
+        program = replace(program, products=products, start=start)
+        solver = Ipopt.warm() if self._warm else Ipopt()
+        outcome = solver.solve(program, Budget().at_most(seconds))
         self._warm = outcome.objective is not None
-        self._latest = priced.values() if outcome.point is None else outcome.point
+        self._latest = program.values() if outcome.point is None else outcome.point
         copy = np.zeros(self.mdp.shape)
         copy[self.mdp.available] = self._latest[: len(weight)]
-        return self._shared(copy)
+        return self._to_agreed(copy)
 
-    def respond(self, centre: np.ndarray, seconds: float) -> tuple[np.ndarray, float]:
-        """The best policy within ε of a centre, and its true weighted mismatch."""
-        job, centre = self._job_for(seconds), centre[self._cells]
+    def respond(self, cross: np.ndarray, seconds: float) -> tuple[np.ndarray, float]:
+        """The best policy within ε of a cross policy, and its true weighted mismatch."""
+        job, cross = self._job_for(seconds), cross[self._cells]
         # The expert's policy and the last proposal stand in when there is no time left.
-        expert = Candidate(shares(self.mdp.expert, 0.0, UNVISITED)[None], centre)
+        expert = Candidate(self._expert[None], cross)
         job.offer(expert)
         if self._latest is not None:
-            job.offer(replace(job.recover(self._program, self._latest), centre=centre))
+            job.offer(replace(job.recover(self._program, self._latest), centre=cross))
         solve_for_cross_policy(job, expert)
         assert job.best is not None
-        return self._shared(job.best.policies[0]), job.best.objective
+        return self._to_agreed(job.best.policies[0]), job.best.objective
 
-    def follow(self, policy: np.ndarray, centre: np.ndarray) -> np.ndarray:
-        """The policy, as a copy of the centre wherever it never goes."""
-        solution = self.job.verify(policy[self._cells][None], centre[self._cells])
+    def follow(self, policy: np.ndarray, cross: np.ndarray) -> np.ndarray:
+        """The given policy, with a copy of the cross policy in the states that it never visits."""
+        solution = self.job.verify(policy[self._cells][None], cross[self._cells])
         assert solution is not None
-        return self._shared(solution.policies[0])
+        return self._to_agreed(solution.policies[0])
 
-    def bound(self, prices: np.ndarray, seconds: float) -> float | None:
-        """A proved least value of the relaxed mismatch + prices · c."""
-        program = _priced(self._relaxation, self._own(prices))
+    def bound(self, multipliers: np.ndarray, seconds: float) -> float | None:
+        """A proved lower bound on the relaxed mismatch + multipliers · c, over all copies c."""
+        program = _with_linear_cost(self._relaxation, self._to_local(multipliers))
         return Highs().solve(program, Budget().at_most(seconds)).bound
 
     def score(self, policy: np.ndarray) -> float:
-        """A policy's weighted mismatch here."""
+        """The weighted mismatch of a policy in this environment."""
         return self.mdp.weight * self.mdp.mismatch(policy[self._cells])
 
     @cached_property
@@ -142,18 +156,20 @@ class Site:
     def _job_for(self, seconds: float) -> Job:
         return Job(self.job.instance, self.job.epsilon, watch=Monitor(seconds))
 
-    def _own(self, table: np.ndarray) -> np.ndarray:
+    def _to_local(self, table: np.ndarray) -> np.ndarray:
+        """The entries of a table for the available pairs, in the order of this site's labels."""
         return table[self._cells][self.mdp.available]
 
-    def _shared(self, table: np.ndarray) -> np.ndarray:
+    def _to_agreed(self, table: np.ndarray) -> np.ndarray:
+        """A table of this site, in the agreed order of the labels."""
         shared = np.empty_like(table)
         shared[self._cells] = table
         return shared
 
 
 def _read_privately(folder: str) -> Problem:
-    """An error's message may quote the data, so only the file and the line leave the worker."""
-    find_settings(Path(folder))  # its errors name files, and nothing in them
+    """Read a site's folder. An error may quote data, so only its file and line are passed on."""
+    find_settings(Path(folder))  # Its errors name files, and quote nothing from them.
     try:
         return read_problem(folder)
     except Exception as error:
@@ -167,6 +183,6 @@ def _read_privately(folder: str) -> Problem:
     )
 
 
-def _priced(program: Program, prices: np.ndarray) -> Program:
-    """The program with a linear cost on its first columns."""
-    return program.with_cost(program.cost + np.pad(prices, (0, len(program.cost) - len(prices))))
+def _with_linear_cost(program: Program, cost: np.ndarray) -> Program:
+    """The program with a further linear cost on its first columns."""
+    return program.with_cost(program.cost + np.pad(cost, (0, len(program.cost) - len(cost))))

@@ -1,1 +1,11 @@
-"""The parts of methods that find policies."""
+"""The parts of methods that find policies.
+
+A new heuristic is a function here that takes a `Job` and calls `job.offer`. Its mathematics, if
+that needs only arrays, goes in `pycal.algorithms`.
+
+    nlp               starting points, and solvers on the exact model
+    policy_gradient   projected policy gradient, at any size
+    diving            diving and local search, for models with integer variables
+    rounding          the nearest point that obeys a user's rules on the cross policy
+    tie_breaking      the choice among solutions that have the same objective
+"""

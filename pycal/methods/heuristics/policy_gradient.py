@@ -1,113 +1,109 @@
-"""Policies from descent in policy space."""
+"""Policies from projected policy gradient, with an augmented Lagrangian for the constraints."""
 
-from collections import deque
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from pycal.algorithms.policy_gradient.descent import Descent, Iterate
-from pycal.algorithms.policy_gradient.feasible_sets import AroundCentre, AtCentre, OnePolicy, Region
+from pycal.algorithms.policy_gradient import feasible_sets
+from pycal.algorithms.policy_gradient.descent import PolicyGradient
 from pycal.data import Candidate, Solution
 from pycal.engine.job import Job
 from pycal.mdp.projection import Leeway, within
-from pycal.methods.heuristics.nlp import solve_for_cross_policy
 from pycal.methods.heuristics.rounding import Rules
+from pycal.methods.subproblems import offer_or_repair
 from pycal.solvers import Budget
 
-TOLERANCE = 1e-4  # of `Descent.run`; on the windy benchmarks it then ends within 1% of Ipopt
-_WITH_ROWS = 5  # times the tolerance; multipliers settle slowly, and to little gain
-_OFFER_EVERY = 25  # iterations; an offer costs about as much as one
-_SHARE, _SHARE_WITH_ROWS = (
-    0.88,
-    0.6,
-)  # of the time; the rest is for the centre, the rows and a bound
+TOLERANCE = 1e-4  # On the windy benchmarks, `PolicyGradient.run` then ends within 1% of Ipopt.
+_OFFER_EVERY = 25  # Iterations between two offers. An offer costs about as much as one of them.
 
 
-class Ended(NamedTuple):
-    """How a descent ended.
+class GradientRun(NamedTuple):
+    """How a run of projected policy gradient ended.
 
     Attributes:
-        policies: Its last ones, which the model may have refused.
-        accepted: Whether it did not.
-        prices: The multipliers of `job.linear_rows`, if descent went by those.
+        candidate: Its last policies, which may break the model's constraints.
+        accepted: Whether those policies were verified as feasible.
+        multipliers: The multipliers of `job.linear_rows`, if the run had such constraints.
         reason: Why it stopped.
     """
 
-    policies: Candidate
+    candidate: Candidate
     accepted: bool = False
-    prices: np.ndarray | None = None
+    multipliers: np.ndarray | None = None
     reason: str | None = None
 
 
 def improve_by_policy_gradient(
-    job: Job, start: Candidate, tolerance: float = TOLERANCE, near: bool = False
-) -> Ended:
-    """Descend on the model if it has `linear_rows`, and else on its problem alone."""
+    job: Job, start: Candidate, tolerance: float = TOLERANCE, warm_start: bool = False
+) -> GradientRun:
+    """Run projected policy gradient from a start, and offer the policies that it finds.
+
+    It honours what the model adds if that has the form of `job.linear_rows`. Otherwise it works on
+    the plain problem. Set `warm_start` if the start is already near an optimum.
+    """
     if job.done:
-        return Ended(start)
-    job.watch.activity = "descent"
-    available, rows = job.problem.available, job.linear_rows if job.additions else None
-    policies = within(start.filled(), start.centre, Leeway(job.epsilon, job.epsilon), available)
-    region: Region = AroundCentre(available, job.epsilon, len(policies))
-    point = np.concatenate([policies, start.centre[None]])
-    if job.epsilon == 0:
-        region, point = OnePolicy(0.0 * available, 1.0 * available), point[-1:]
-    budget = job.budget.at_most((_SHARE if rows is None else _SHARE_WITH_ROWS) * job.budget.seconds)
+        return GradientRun(start)
+    job.watch.activity = "projected policy gradient"
+    stack, linear = job.instance.stack, job.linear_rows if job.additions else None
+    # Some time is kept for the cross policy and a bound, and more for feasibility restoration.
+    budget = job.budget.at_most((0.88 if linear is None else 0.6) * job.budget.seconds)
+    if linear is not None:
+        tolerance *= 5  # Multipliers settle slowly, and to little gain.
     with job.watch.solving():
-        descent = Descent(job.instance.stack, region, point, near, rows)
-        iterates = _until(budget, descent.run(tolerance * (1 if rows is None else _WITH_ROWS)))
-        if rows is None:
-            found = _offer_the_best(job, descent, iterates)
-        deque(iterates, maxlen=0)
-    prices, reason = descent.priced.prices, budget.spent or "converged"
-    if rows is not None:
-        found = _make_feasible(job, descent)
-    last = found or _candidate(job, descent, descent.current.point)
-    if found is None:  # the multipliers of rows that cannot hold grow without limit
-        return Ended(last, reason=budget.spent or "descent did not meet the constraints")
-    return Ended(last, True, None if rows is None else prices, reason)
-
-
-def _until(budget: Budget, iterates: Iterator[Iterate]) -> Iterator[Iterate]:
-    for iterate in iterates:
-        yield iterate
-        if budget.spent:
-            return
-
-
-def _candidate(job: Job, descent: Descent, point: np.ndarray) -> Candidate:
-    return Candidate(
-        np.broadcast_to(descent.region.policies(point), job.instance.stack.shape), point[-1]
+        optimiser = PolicyGradient(stack, *_feasible_start(job, start), warm_start, linear)
+        least, best_point = stack.weights @ optimiser.current.mismatches, optimiser.current.point
+        for number, iterate in enumerate(optimiser.run(tolerance), 1):
+            if (objective := stack.weights @ iterate.mismatches) < least:
+                least, best_point = objective, iterate.point
+            if number % _OFFER_EVERY == 0 and not job.additions:
+                job.offer(_candidate(job, best_point))
+            if budget.spent:
+                break
+    reason = budget.spent or "converged"
+    multipliers = None if linear is None else optimiser.evaluation.multipliers
+    found = (
+        job.offer(_candidate(job, best_point)) if linear is None else _make_feasible(job, optimiser)
     )
+    if found is None:  # The multipliers of constraints that cannot hold grow without limit.
+        reason = budget.spent or "policy gradient did not meet the constraints"
+        return GradientRun(_candidate(job, optimiser.current.point), reason=reason)
+    return GradientRun(found, True, multipliers, reason)
 
 
-def _offer_the_best(job: Job, descent: Descent, iterates: Iterator[Iterate]) -> Solution | None:
-    weights = job.instance.stack.weights
-    best = weights @ descent.current.mismatches, descent.current.point
-    for number, iterate in enumerate(iterates, 1):
-        best = min(best, (weights @ iterate.mismatches, iterate.point), key=lambda pair: pair[0])
-        if number % _OFFER_EVERY == 0 and not job.additions:
-            job.offer(_candidate(job, descent, best[1]))
-    return job.offer(_candidate(job, descent, best[1]))
+def _feasible_start(job: Job, start: Candidate) -> tuple[feasible_sets.FeasibleSet, np.ndarray]:
+    """The set of policies that centrality allows, and a point of it near the start."""
+    available, epsilon = job.problem.available, job.epsilon
+    if epsilon == 0:
+        return feasible_sets.OnePolicy(0.0 * available, 1.0 * available), start.centre[None].copy()
+    policies = within(start.filled(), start.centre, Leeway(epsilon, epsilon), available)
+    point = np.vstack([policies, [start.centre]])
+    return feasible_sets.FreeCrossPolicy(available, epsilon, len(policies)), point
 
 
-def _make_feasible(job: Job, descent: Descent) -> Solution | None:
-    """Stiffen the rows. Failing that, move the centre onto its own rows and hold it there."""
-    job.watch.activity = "meeting the constraints"
-    budget = job.budget.at_most(0.6 * job.budget.seconds)
-    with job.watch.solving():
-        deque(_until(budget, descent.mend()), maxlen=0)
-    candidate = _candidate(job, descent, descent.current.point)
+def _candidate(job: Job, point: np.ndarray) -> Candidate:
+    policies = np.broadcast_to(feasible_sets.policies_at(point), job.instance.stack.shape)
+    return Candidate(policies, point[-1])
+
+
+def _make_feasible(job: Job, optimiser: PolicyGradient) -> Solution | None:
+    """Restore feasibility by raising the penalty parameters.
+
+    If that fails, move the cross policy onto its own constraints, fix it there, and try again.
+    """
+
+    def restore(budget: Budget) -> Candidate:
+        with job.watch.solving():
+            optimiser.restore_feasibility(lambda: budget.spent)
+        return _candidate(job, optimiser.current.point)
+
+    job.watch.activity = "feasibility restoration"
+    candidate = restore(job.budget.at_most(0.6 * job.budget.seconds))
     if (found := job.offer(candidate)) or job.budget.spent:
         return found
     rules, available = Rules(job), job.problem.available
     if (obeying := rules.rounded(rules.point(job.instance.values(candidate)))) is None:
         return None
-    region = AtCentre(centre := rules.centre(obeying), available, job.epsilon)
-    policies = within(candidate.policies, centre, region.leeway, available)
-    descent.move_to(region, np.vstack([policies, [centre]]))
-    with job.watch.solving():
-        deque(_until(job.budget, descent.mend()), maxlen=0)
-    candidate = _candidate(job, descent, descent.current.point)
-    return job.offer(candidate) or solve_for_cross_policy(job, candidate)
+    fixed = feasible_sets.FixedCrossPolicy(rules.cross_policy(obeying), available, job.epsilon)
+    policies = within(candidate.policies, fixed.cross_policy, fixed.leeway, available)
+    optimiser.move_to(fixed, np.vstack([policies, [fixed.cross_policy]]))
+    return offer_or_repair(job, restore(job.budget))

@@ -1,4 +1,4 @@
-"""The rows of an integer model that no measure enters, such as "the cross policy is monotone"."""
+"""Rounding a point so that it obeys the user's rules, such as "the cross policy is monotone"."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -13,50 +13,52 @@ from pycal.standard_form.substitution import substitute
 
 
 class Rules:
-    """A small MILP over the cross policy and the user's variables. Points are over its columns.
+    """The linear constraints of a model that involve no occupation measure.
+
+    They form a small MILP over the cross policy and the user's variables. The points that the
+    methods of this class take and return are vectors over the columns of that MILP.
 
     Attributes:
-        program: That MILP, without an objective.
+        program: The MILP, without an objective.
         integers: Its integer variables.
     """
 
     def __init__(self, job: Job) -> None:
-        self._job, whole, stack = job, job.program, job.instance.stack
-        centre = list(job.model.cross_policy.values())
-        determined, _ = job.instance.determined(job.problem.first.uniform, stack.expert)
-        columns = np.setdiff1d(whole.columns(determined), [-1, *whole.columns(centre)])
-        keep = ~whole.nonlinear & (np.diff(whole.matrix[:, columns].indptr) == 0)
+        self._job, exact, instance = job, job.program, job.instance
+        self._cross_variables = cross = list(job.model.cross_policy.values())
+        determined, _ = instance.determined(job.problem.first.uniform, instance.stack.expert)
+        columns = np.setdiff1d(exact.columns(determined), [-1, *exact.columns(cross)])
+        keep = ~exact.nonlinear & (np.diff(exact.matrix[:, columns].indptr) == 0)
         keep[0] = True
-        no_products = Products(*(part[:0] for part in whole.products))
-        linear = replace(whole, products=no_products, general={}).with_rows(keep)
-        measures = [whole.variables[column] for column in columns]
-        self.program = substitute(linear, measures, whole.snapped(whole.values())[columns])
+        no_products = Products(*(part[:0] for part in exact.products))
+        linear = replace(exact, products=no_products, general={}).with_rows(keep)
+        measures = [exact.variables[column] for column in columns]
+        self.program = substitute(linear, measures, exact.snapped(exact.values())[columns])
         self.integers = [self.program.variables[j] for j in np.flatnonzero(self.program.integer)]
-        self._centre = centre
         self._compared = self.program.integer.copy()
-        self._compared[np.setdiff1d(self.program.columns(centre), -1)] = True
+        self._compared[np.setdiff1d(self.program.columns(cross), -1)] = True
 
     def point(self, values: np.ndarray | None) -> np.ndarray:
-        """The part of `Candidate.values` that the rules are about."""
+        """Pick out the values of the MILP's variables from `Candidate.values`."""
         assert values is not None
         unset = replace(self.program, start=np.full(len(self._compared), np.nan))
         return unset.starting_at(self._job.instance.variables, values).start
 
-    def centre(self, point: np.ndarray) -> np.ndarray:
+    def cross_policy(self, point: np.ndarray) -> np.ndarray:
         """The cross policy at a point."""
         available = self._job.problem.available
-        centre = np.zeros(available.shape)
-        centre[available] = self.program.read(point, self._centre)
-        return centre
+        cross = np.zeros(available.shape)
+        cross[available] = self.program.read(point, self._cross_variables)
+        return cross
 
     def rounded(self, target: np.ndarray, program: Program | None = None) -> np.ndarray | None:
-        """The nearest point that obeys the rules, in the integers and the cross policy."""
+        """The point that obeys the rules and is nearest in the integers and the cross policy."""
         target = target.clip(self.program.lower, self.program.upper)
         known = self._compared & (np.abs(target) < 1e9)
         program = nearest(program or self.program, np.where(known, target, np.nan))
         budget = replace(self._job.budget, needs_proof=False)
         relaxed = replace(program, integer=np.zeros_like(program.integer))
-        for each in (relaxed, program):  # the LP is much quicker, and its answer is often whole
+        for each in (relaxed, program):  # The LP is much quicker, and often has an integral answer.
             point = self._job.solve(each, Highs({"mip_max_nodes": 1000}), budget).point
             if point is None:
                 return None
@@ -65,7 +67,7 @@ class Rules:
         return None
 
     def flipped(self, point: np.ndarray, column: int, step: int) -> np.ndarray | None:
-        """The nearest such point in which one integer has moved by a step, and others as needed."""
+        """The nearest point that obeys the rules and has one integer moved by `step`, if any."""
         lower, upper = self.program.lower.copy(), self.program.upper.copy()
         if not lower[column] <= point[column] + step <= upper[column]:
             return None
@@ -80,29 +82,29 @@ class Rules:
         return self.rounded(np.full(len(self._compared), 0.4))
 
     @property
-    def make_centre_whole(self) -> bool:
-        """Whether the cross policy is of zeros and ones, as far as one point shows."""
-        if self._sample is None or not self.settle_centre:
+    def are_binary(self) -> bool:
+        """Whether the rules force a cross policy of zeros and ones, judging by one sample point."""
+        if self._sample is None or not self.fix_cross_policy:
             return False
-        return np.allclose(centre := self.centre(self._sample), centre.round())
+        return np.allclose(cross := self.cross_policy(self._sample), cross.round())
 
     @cached_property
-    def settle_centre(self) -> bool:
-        """Whether the integers leave the cross policy no freedom, as far as one point shows."""
+    def fix_cross_policy(self) -> bool:
+        """Whether the integers determine the cross policy, judging by one sample point."""
         if (point := self._sample) is None:
             return False
         box = np.where(self.program.integer, point, [self.program.lower, self.program.upper])
         held = replace(self.program, lower=box[0], upper=box[1])
         corner = 1.0 * (np.random.default_rng(0).random(len(point)) < 0.5)
         ends = (self.rounded(target, held) for target in (corner, 1 - corner))
-        centre = self.centre(point)
-        return all(end is not None and np.allclose(self.centre(end), centre) for end in ends)
+        cross = self.cross_policy(point)
+        return all(end is not None and np.allclose(self.cross_policy(end), cross) for end in ends)
 
 
 def nearest(program: Program, target: np.ndarray) -> Program:
-    """A linear program with the objective Σ |x − target|, over the columns whose target is no NaN.
+    """A program with the objective Σ |x − target|, over the columns whose target is not NaN.
 
-    Each such column gains two variables, and the row x − above + below = target.
+    Each such column gains two variables, and the constraint x − above + below = target.
     """
     width, chosen = len(target), np.flatnonzero(~np.isnan(target))
     count, identity = len(chosen), sp.eye_array(len(chosen))

@@ -4,8 +4,6 @@ import contextlib
 import json
 import os
 import re
-import signal
-import subprocess
 import sys
 import tempfile
 import threading
@@ -15,6 +13,7 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
+from pycal._utils.processes import kill_group, run_python
 from pycal.engine.plugins import outside_plugins, register_plugins
 from pycal.engine.solve import solve
 from pycal.errors import InputError
@@ -22,8 +21,7 @@ from pycal.files.source import read_source
 from pycal.solvers import Highs, Ipopt, Scip
 from pycal.solvers.trial import try_out
 
-_ENTRY = "import sys; from pycal.studies.benchmark.worker import serve; serve(sys.argv[1])"
-_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_ENTRY = f"import sys; from {__name__} import serve; serve(sys.argv[1])"
 
 
 class Run(NamedTuple):
@@ -39,18 +37,23 @@ class Run(NamedTuple):
 
 
 def run_apart(run: Run, patience: float, abandoned: threading.Event) -> dict[str, Any]:
-    """The run's row. A process that dies, or outlasts `patience` seconds, gives one too.
+    """Solve a run in a new process, and return its row of the study's table.
 
-    The process is ended, too, once `abandoned` is set.
+    A process that dies gives a row too. So does one that is killed, because it has outlasted
+    `patience` seconds or because `abandoned` is set.
     """
     with tempfile.TemporaryDirectory() as scratch:
         folder, started = Path(scratch), time.monotonic()
         try:
             order = cloudpickle.dumps((outside_plugins(), run))
-        except Exception as error:  # whatever the user's objects raise
+        except Exception as error:  # The user's objects may raise anything.
             return {"status": "refused", "message": f"it cannot be sent to a process: {error}"}
-        (folder / "order").write_bytes(cloudpickle.dumps((sys.path, order)))
-        if (code := _wait_for(folder, started + patience, abandoned)) is None:
+        (folder / "order").write_bytes(order)
+
+        def stop() -> bool:
+            return abandoned.is_set() or time.monotonic() >= started + patience
+
+        if (code := run_python(["-c", _ENTRY, scratch], stop, folder / "log")) is None:
             message = f"ended after {patience:g} s"
             return {"status": "hung", "message": message, "seconds": patience}
         if (folder / "row").exists():
@@ -61,50 +64,17 @@ def run_apart(run: Run, patience: float, abandoned: threading.Event) -> dict[str
         return {"status": "crashed", "message": f"{ending}. {last}".strip(), "seconds": seconds}
 
 
-def _wait_for(scratch: Path, deadline: float, abandoned: threading.Event) -> int | None:
-    """The exit status of a new process that serves the order, unless it had to be ended."""
-    command = [sys.executable, "-P", "-c", _ENTRY, str(scratch)]
-    with (
-        (scratch / "log").open("wb") as log,
-        subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=log,
-            stderr=log,
-            env=os.environ | dict.fromkeys(_THREADS, "1"),
-            start_new_session=True,
-        ) as process,
-    ):
-        try:
-            while process.poll() is None and time.monotonic() < deadline:
-                if abandoned.wait(0.02):
-                    break
-            return process.returncode
-        finally:
-            if process.returncode is None:
-                _end(process.pid)
-
-
-def _end(leader: int) -> None:
-    """End a run's process, and any solver that it has started."""
-    if sys.platform == "win32":
-        os.kill(leader, signal.SIGTERM)
-    else:
-        os.killpg(leader, signal.SIGKILL)
-
-
 def _end_with_the_study(pipe: int) -> None:
-    """Only the study holds the other end of the pipe, which closes however the study dies."""
+    """Kill this process once the pipe from the study closes, as it does however the study dies."""
     os.read(pipe, 1)
-    _end(os.getpid())
+    kill_group(os.getpid())
 
 
 def serve(scratch: str) -> None:
-    """The other side of `run_apart`."""
+    """In the new process, solve the run that `run_apart` left in a folder, and write its row."""
     threading.Thread(target=_end_with_the_study, args=[os.dup(0)], daemon=True).start()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    sys.path[:], order = cloudpickle.loads(Path(scratch, "order").read_bytes())
-    plugins, run = cloudpickle.loads(order)
+    plugins, run = cloudpickle.loads(Path(scratch, "order").read_bytes())
     register_plugins(plugins)
     try:
         row = _solve(run)
@@ -115,9 +85,9 @@ def serve(scratch: str) -> None:
 
 def _solve(run: Run) -> dict[str, Any]:
     source = read_source(run.source) if isinstance(run.source, Path) else run.source
-    try_out(Highs({"threads": 1}))  # HiGHS keeps the threads of its first solve
+    try_out(Highs({"threads": 1}))  # HiGHS keeps the number of threads of its first solve.
     for solver in (Ipopt(), Scip()):
-        solver.version()  # so that no run's time includes loading a library
+        solver.version()  # This loads the library, so that the run's time does not include that.
     settings: dict = {"epsilon": run.epsilon, "time_limit": run.time_limit, "seed": run.seed}
     result = solve(source, run.method, run.solver, **settings)
     result.save(run.folder)
@@ -133,8 +103,8 @@ def _solve(run: Run) -> dict[str, Any]:
 
 
 def peak_megabytes() -> float | None:
-    """The most memory that this process has held."""
-    with contextlib.suppress(OSError):  # on Linux, getrusage would count the parent's peak too
+    """The most memory that this process has held, or `None` where the system does not say."""
+    with contextlib.suppress(OSError):  # On Linux, getrusage would count the parent's peak too.
         if found := re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text()):
             return int(found[1]) / 1024
     if sys.platform != "darwin":

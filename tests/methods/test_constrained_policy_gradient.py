@@ -1,4 +1,4 @@
-"""Descent on extended models, against Ipopt and against proved optima."""
+"""Projected policy gradient on extended models, against Ipopt and against proved optima."""
 
 from itertools import pairwise
 
@@ -8,7 +8,6 @@ import pytest
 from hypothesis import given, settings, strategies
 
 import pycal
-from pycal.methods import tuning
 from tests import oracle
 from tests.problems import EPSILONS, SEEDS, machines, random_problem
 
@@ -73,10 +72,10 @@ def extended(problem, extension):
 @pytest.mark.parametrize(
     "extension", [budget, equation, worst, tail, linear, monotone, through_a_variable, bounds]
 )
-def test_a_large_model_needs_no_ipopt(monkeypatch, extension):
+def test_a_large_model_needs_no_ipopt(tune, extension):
     model = extended(machines(), extension)
     local = pycal.solve(model, "local")
-    monkeypatch.setattr(tuning, "MOST_PAIRS", 10)
+    tune(max_pairs=10)
     result = pycal.solve(model)
     oracle.check_promises(result, machines(), objective=False)
     assert "pycal.ipopt" not in result.solvers
@@ -95,10 +94,10 @@ def floor_on_a_pair(model):
 
 @settings(max_examples=12)
 @given(SEEDS, EPSILONS, strategies.sampled_from([worst, tail, floor_on_a_pair]))
-def test_the_bound_holds_with_the_rows_prices(seed, epsilon, extension):
+def test_the_bound_holds_with_the_constraints_multipliers(seed, epsilon, extension):
     cost_class = ["box", "simplex"][seed % 2]
     model = extended(random_problem(seed, epsilon, states=2, cost_class=cost_class), extension)
-    best = pycal.solve(model, "global", time_limit=20).objective
+    best = pycal.solve(model, "global").objective
     assert oracle.best_bound(pycal.solve(model, "first-order")) <= best + 1e-6 * (1 + abs(best))
 
 
@@ -125,7 +124,10 @@ def test_the_objectives_unit_changes_nothing():
 def test_an_infeasible_budget_gives_no_policies():
     model = extended(machines(), lambda m: [replacements(m.environment["coast"]) <= -1])
     result = pycal.solve(model, "first-order")
-    assert (result.status, result.stopped) == ("unknown", "descent did not meet the constraints")
+    assert (result.status, result.stopped) == (
+        "unknown",
+        "policy gradient did not meet the constraints",
+    )
 
 
 def test_auto_passes_through_first_orders_answer():
