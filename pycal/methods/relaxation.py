@@ -1,7 +1,7 @@
 """The route of Aravind et al.: solve a relaxation, then project its policies."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from pycal.blocks.centrality import Coupling
 from pycal.blocks.metadata import find_metadata
@@ -41,15 +41,16 @@ class Relaxation:
 
     def run(self, job: Job) -> str | None:
         job.watch.activity = "relaxation"
-        model, source = self._relaxed_model(job), self.transformation
+        model = job.transformed(source := self.transformation, **self._options())
         if len(find_metadata(model, Relaxed)) < len(find_metadata(model, Coupling)):
             raise InputError(f"{source} is no relaxation, so its value would be no bound")
         program, solver = job.compile(model), job.solver or Highs()
         offer = _offer_around_mean if self.centre == "mean" else offer_or_repair
         return solve_and_offer(job, program, solver, job.proving(source), source, offer).reason
 
-    def _relaxed_model(self, job: Job) -> Any:
-        return job.transformed(self.transformation)
+    def _options(self) -> dict[str, str]:
+        """The options that the transformation is given."""
+        return {}
 
 
 @METHODS.register
@@ -81,8 +82,8 @@ class McCormick(Relaxation):
         super().__post_init__()
         one_of("bounds", self.bounds, ("paper", "tight"))
 
-    def _relaxed_model(self, job: Job) -> Any:
-        return job.transformed(self.transformation, bounds=self.bounds)
+    def _options(self) -> dict[str, str]:
+        return {"bounds": self.bounds}
 
 
 def _offer_around_mean(job: Job, relaxed: Candidate) -> None:

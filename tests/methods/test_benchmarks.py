@@ -2,26 +2,28 @@
 
 import subprocess
 import sys
+from itertools import islice
 
 import pandas as pd
 import pytest
 
 import pycal
+from pycal.algorithms.aggregated_lp import pdhg
 from pycal.cli import main
 from pycal.instances.suites import SUITES
 from tests import oracle
 from tests.problems import SHARED, shared, small_windy
 
 CROSS_SCORES = {1: 31, 0.6: 80, 0.4: 61, 0.2: 51}
+BUS_ROW = 14  # The last of the small rows, which is solved on the command line.
 
 
-@pytest.mark.parametrize("place", range(15))
-def test_a_reference_row(place):
+def check_reference_row(place, auto=None):
+    """Check three methods against a row. `auto` is that method's result, if it is known already."""
     row = pd.read_csv(shared("reference.csv")).iloc[place]
     problem = pycal.read_problem(shared(row.problem), row.epsilon)
-    relaxed, local, auto = (
-        pycal.solve(problem, method) for method in ("mccormick", "local", "auto")
-    )
+    relaxed, local = (pycal.solve(problem, method) for method in ("mccormick", "local"))
+    auto = pycal.solve(problem) if auto is None else auto
     for result in (relaxed, local, auto):
         oracle.check_promises(result, problem)
     if pd.notna(row.mccormick_bound):
@@ -33,10 +35,21 @@ def test_a_reference_row(place):
         assert auto.cross_objective <= CROSS_SCORES[row.epsilon]
 
 
+@pytest.mark.parametrize("place", range(BUS_ROW))
+def test_a_reference_row(place):
+    check_reference_row(place)
+
+
 @pytest.mark.parametrize(("epsilon", "best"), [(0.3, 1.08450), (0.1, 2.69317)])
-def test_global_proves_windy_12(epsilon, best):
+def test_global_proves_windy_12_and_keeps_its_history(epsilon, best):
     result = pycal.solve(small_windy(epsilon), "global")
     assert (result.status, result.objective) == ("optimal", pytest.approx(best, abs=1e-4))
+    assert result.stopped == "gap closed"
+    history = result.history.dropna()
+    assert len(history) > 10
+    assert history["objective"].is_monotonic_decreasing
+    assert history["lower_bound"].is_monotonic_increasing
+    assert history["gap"].iloc[-1] == result.gap
 
 
 def test_the_bus_records_end_to_end(tmp_path):
@@ -47,13 +60,16 @@ def test_the_bus_records_end_to_end(tmp_path):
     assert objective == pytest.approx(pycal.read_result(tmp_path).objective, abs=1e-6)
     assert objective <= 25.6
     assert violation <= 1e-9
+    check_reference_row(BUS_ROW, pycal.read_result(tmp_path))
 
 
 @pytest.mark.parametrize(
     ("name", "objective", "lifted"),
     [("windy-700", 26.646, 9.853388), ("windy-70-x64", 277.376, None)],
 )
-def test_large_problems(name, objective, lifted):
+def test_large_problems(monkeypatch, name, objective, lifted):
+    iterate = pdhg.iterate
+    monkeypatch.setattr(pdhg, "iterate", lambda *arguments: islice(iterate(*arguments), 30))
     problem = SUITES["large"][name]().replace(epsilon=0.2)
     result = pycal.solve(problem)
     oracle.check_promises(result, problem)

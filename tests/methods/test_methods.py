@@ -89,16 +89,6 @@ def test_propositions_5_and_7_and_that_the_optimum_never_rises(seed):
         assert (results[0].objective <= table.sum(axis=1) + slack).all()
 
 
-def test_global_proves_a_small_gridworld_and_keeps_its_history():
-    result = pycal.solve(small_windy(), "global")
-    assert (result.status, result.stopped) == ("optimal", "gap closed")
-    history = result.history.dropna()
-    assert len(history) > 10
-    assert history["objective"].is_monotonic_decreasing
-    assert history["lower_bound"].is_monotonic_increasing
-    assert history["gap"].iloc[-1] == result.gap
-
-
 def test_the_search_goes_on_when_nodes_no_longer_fit_in_memory(tune):
     tune(node_bytes=0, tiny_variables=0)
     cold = pycal.solve(machines(), "global", gap=0.05)
