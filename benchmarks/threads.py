@@ -15,15 +15,17 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import pycal
-from pycal.algorithms.policy_gradient.descent import Descent
-from pycal.algorithms.policy_gradient.feasible_sets import AroundCentre
+from pycal.algorithms.policy_gradient.descent import PolicyGradient
+from pycal.algorithms.policy_gradient.feasible_sets import FreeCrossPolicy
 from pycal.mdp.stacked import StackedMdp
 
 
 def descend(stack, start, iterations, threads):
     """Take this many iterations on this many threads, and return the total mismatch."""
     os.environ["OMP_NUM_THREADS"] = str(threads)
-    descent = Descent(stack, AroundCentre(stack.available, 0.2, len(stack.weights)), start)
+    descent = PolicyGradient(
+        stack, FreeCrossPolicy(stack.available, 0.2, len(stack.weights)), start
+    )
     return [each.mismatches.sum() for each in islice(descent.run(0), iterations)][-1]
 
 
