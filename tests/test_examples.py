@@ -8,13 +8,16 @@ import pytest
 
 import pycal
 from pycal.cli import main
+from pycal.methods import tuning
 from tests import oracle
 from tests.problems import ROOT, machines, script, shared
 
 
 @pytest.fixture(autouse=True)
-def unhurried_studies(monkeypatch):
-    """Give each run of a study a day, so that it ends by finishing on a machine of any speed."""
+def ample_time(monkeypatch):
+    """Let studies and the methods' timed steps finish, on a machine of any speed."""
+    limits = "milp_seconds", "feasibility_seconds", "tie_seconds"
+    monkeypatch.setattr(tuning, "CURRENT", tuning.Tuning(**dict.fromkeys(limits, np.inf)))
     compare = pycal.compare
 
     def unhurried(*arguments, **settings):
