@@ -54,9 +54,9 @@ def _solve(options: argparse.Namespace) -> int:
         raise pycal.InputError("--site and --scheduler go with the method consensus")
     if options.scheduler and isinstance(method, Consensus):
         method = method.on(options.scheduler)
-    solve, source = (pycal.solve_sites, options.site) if options.site else (pycal.solve, None)
+    solve = pycal.solve_sites if options.site else pycal.solve
     settings = {name: getattr(options, name) for name in ("epsilon", "time_limit", "gap")}
-    source = source or _source(options)
+    source = options.site or _source(options)
     result = solve(source, method, options.solver, progress=True, **settings)
     if options.out is None:
         note = "Not saved: give --out DIR to keep it"

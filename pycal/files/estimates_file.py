@@ -15,7 +15,11 @@ from pycal.mdp.mdp import Evidence, Expert
 
 
 def write_estimates(estimates: Estimates, path: Path) -> None:
-    """Write each environment's arrays under its number, and all else as JSON under `header`."""
+    """Write the estimates as a NumPy archive.
+
+    The name of each array ends in its environment's position, as in `policy0`. The entry `header`
+    holds everything else as JSON: the fingerprint, the notes, the labels and the evidence.
+    """
     header: dict[str, Any] = {"fingerprint": estimates.fingerprint, "notes": estimates.notes}
     arrays: dict[str, Any] = {}
     if estimates.shared_cost is not None:
@@ -36,7 +40,7 @@ def write_estimates(estimates: Estimates, path: Path) -> None:
 
 
 def read_estimates(path: Path) -> Estimates | None:
-    """Read the file back. A damaged one gives `None`, as the logs can be estimated afresh."""
+    """Read the estimates, or return `None` if the file is damaged, so that they are made afresh."""
     try:
         with np.load(path) as stored:
             header = json.loads(stored["header"].item())
@@ -51,6 +55,7 @@ def read_estimates(path: Path) -> Estimates | None:
 
 
 def _estimate(stored: Any, header: dict[str, Any], number: int) -> Estimate:
+    """Read the expert at this position, and its dynamics if those were estimated too."""
     entry = header["environments"][number]
     evidence = Evidence(**entry["evidence"] | {"dropped_states": ()})
     expert = Expert(

@@ -1,7 +1,8 @@
-"""Folders of earlier format versions, brought to the form that the readers expect.
+"""Converting folders of earlier format versions to the form that the readers expect.
 
-Version 1 took labels literally, had no layouts or compressed tables, and gave results no bounds
-by source and studies no arms. Version 2 stored no estimates. No other module knows of them.
+In version 1, labels were taken literally, and a folder had no layout and no compressed tables. A
+result did not list its bounds by source, and a study had no arms. Version 2 stored no estimates.
+Only this module knows how the versions differ.
 """
 
 import hashlib
@@ -18,9 +19,12 @@ FORMAT_VERSION = 3
 """The version in which problem, result and study folders are written."""
 
 
-def version_of(stored: dict[str, Any], where: str | Path, default: int) -> int:
-    """Return the format version of a folder's settings, and refuse that of a later release."""
-    version = stored.get("format_version", default)
+def version_of(stored: dict[str, Any], where: str | Path) -> int:
+    """Return the format version that the settings state, or else the current one.
+
+    A version that this release does not know is refused.
+    """
+    version = stored.get("format_version", FORMAT_VERSION)
     if version not in range(1, FORMAT_VERSION + 1):
         raise InputError(f"{where} has the unknown format_version {version!r}; upgrade pycal")
     return version
@@ -32,7 +36,7 @@ def problem_settings(stored: dict[str, Any], version: int) -> dict[str, Any]:
 
 
 def problem_files(present: list[Path], known: tuple[str, ...], version: int) -> list[Path]:
-    """Return those of a folder's files that may hold a part of the problem."""
+    """Return the files that may hold a part of the problem. Version 1 ignored unknown names."""
     if version > 1:
         return present
     return [path for path in present if path.name.lower() in known and path.suffix != ".json"]
@@ -48,27 +52,36 @@ def result_summary(stored: dict[str, Any], version: int) -> dict[str, Any]:
 
 
 class _Integers(dict):
-    """Stands for the Python spellings of labels that are all integers, and so spell themselves."""
+    """A mapping from the text of any integer label to its Python spelling.
+
+    A result now lists the spelling of each label that is not text. Version 1 recorded only which
+    kinds of label were all integers.
+    """
 
     def get(self, text: Any, default: Any = None) -> str:
         return str(int(text))
 
 
 def study_state(stored: dict[str, Any]) -> dict[str, Any]:
-    """Return the contents of `study.json` as they would be written today."""
+    """Return the contents of `study.json` as they would be written today.
+
+    The stored keys keep their order, because the first one marks the file as a study's.
+    """
     rows = []
     for row in stored["rows"]:
         arm = row["method"] + ("" if row["solver"] == "default" else f"/{row['solver']}")
         rows.append({"arm": arm, "repeat": 0} | row)
     earlier = {row["problem"] for row in rows if stored.get("format_version", 1) in (1, 2)}
-    defaults = {"fingerprints": {}, "earlier_estimators": sorted(earlier)}
-    return stored | defaults | stored | {"rows": rows, "format_version": FORMAT_VERSION}
+    added = {"fingerprints": {}, "earlier_estimators": sorted(earlier)}
+    missing = {key: value for key, value in added.items() if key not in stored}
+    return stored | missing | {"rows": rows, "format_version": FORMAT_VERSION}
 
 
 def may_be_estimated_anew(state: dict[str, Any], name: str, problem: Problem) -> bool:
-    """Whether a study's problem may differ only because estimation has changed since version 2.
+    """Return whether a change in estimation can explain why a study's problem has a new digest.
 
-    With given dynamics, the two estimators that only count give what they always gave.
+    Experts are estimated differently than in format versions 1 and 2. The exceptions are the
+    estimators `frequencies` and `discounted-visits` on a problem whose dynamics are given.
     """
     counted = problem.estimator in ("frequencies", "discounted-visits")
     unchanged = not problem.evidence or (counted and bool(problem.observations.dynamics))

@@ -1,4 +1,4 @@
-"""Finding the files of a problem folder, so that no table is passed over in silence."""
+"""Finding the files of a problem folder. A table that would go unread is an error."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -67,18 +67,18 @@ def _named(present: list[Path], name: str) -> Path | None:
 
 
 def _role_of(path: Path, read: dict[str, Path]) -> str | None:
-    """Return the table that a file seems to be, going by its name or its header."""
+    """Return the role that a file seems to have, going by its name or its header, or `None`."""
     stem, suffix = plain(path.name.split(".")[0]), path.suffix.lower()
     for role, wanted in TABLES.items():
         if resembles(stem, role) and role not in read and suffix in SUFFIXES + _OTHER_DATA:
             return role
-        exported = stem == role and suffix in (*WORKBOOKS, ".parquet")  # the CSV file's original
+        # A workbook or Parquet file of the same name is taken for the source of the CSV file.
+        exported = stem == role and suffix in (*WORKBOOKS, ".parquet")
         if suffix in SUFFIXES and not exported:
-            with suppress(Exception):  # a file that cannot be read as this table is none
-                table = read_table(
-                    path, Wanted(wanted.required, {"action": "action"}, as_written=True)
-                )
-                if role != "initial" or "action" not in table:  # or else it is a policy
+            with suppress(Exception):  # A file that cannot be read as this table is not this table.
+                probe = Wanted(wanted.required, {"action": "action"}, as_written=True)
+                table = read_table(path, probe)
+                if role != "initial" or "action" not in table:  # With actions, it is a policy.
                     return role
             if stem.startswith(role) and role not in read and suffix != ".txt":
                 return role

@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from collections.abc import Collection
 from contextlib import nullcontext
 from dataclasses import replace
 from os import PathLike
@@ -86,9 +87,8 @@ def read_problem(folder: str | PathLike, epsilon: float | None = None, **setting
     except InputError as error:
         role = "transitions" if error.part == "terminated" else error.part
         if role == "estimator" and stored is not None:
-            raise InputError(
-                f"{_STALE} That needs their estimator, as estimator=: {error}"
-            ) from None
+            cause = f"{_STALE} That needs their estimator, as estimator=: {error}"
+            raise InputError(cause) from None
         if role not in paths:
             raise
         raise InputError(f"{paths[role].name}: {error}") from None
@@ -102,20 +102,17 @@ def read_cost(path: Path, problem: Problem) -> dict[Any, np.ndarray]:
     """Read each environment's cost from the columns `[environment], state, action, cost`."""
     table = read_table(path, Wanted.named(("state", "action", "cost"), ("environment",)))
     table.refuse_empty(*table.rows)
-    return _by_pair(
-        table, "cost", _split(table, dict(problem.mdps)), problem.states, problem.actions
-    )
+    return _by_pair(table, "cost", _split(table, problem.mdps), problem.states, problem.actions)
 
 
 def _table(path: Path, role: str, as_written: bool) -> Table:
-    """Read one table. The spellings of a log's states and actions are merged later."""
+    """Read one table, and give each number in its columns of labels a single spelling.
+
+    A log's states and actions are left as they are, because `Problem` merges their spellings.
+    """
     table = read_table(path, replace(TABLES[role], as_written=as_written))
-    own = (
-        ("environment", "episode")
-        if role == "demonstrations"
-        else ("environment", "state", "action")
-    )
-    for name in () if as_written else filter(table.__contains__, own):
+    labelled = ("episode",) if role == "demonstrations" else ("state", "action")
+    for name in () if as_written else filter(table.__contains__, ("environment", *labelled)):
         table = table.merged(name)
     table.refuse_empty(*table.rows.columns.difference(["terminated", *_MAY_BE_EMPTY.get(role, ())]))
     return table
@@ -143,7 +140,7 @@ def _read_settings(path: Path, overrides: dict[str, Any]) -> tuple[dict[str, Any
     settings = {key.lower(): value for key, value in stated.items()} | overrides
     for key in settings.keys() - set(_KEYS):
         raise unknown(f"{path.name} key", key, _KEYS)
-    version = migration.version_of(settings, path.name, migration.FORMAT_VERSION)
+    version = migration.version_of(settings, path.name)
     settings = migration.problem_settings(settings, version)
     if "discount" not in settings:
         raise InputError(f"{path.name} needs a line such as: discount = 0.95")
@@ -158,6 +155,7 @@ def _read_settings(path: Path, overrides: dict[str, Any]) -> tuple[dict[str, Any
 
 
 def _read(tables: dict[str, Table], settings: dict[str, Any]) -> Problem:
+    """Build the problem. `parts` collects the arguments of each `Environment`, table by table."""
     parts: dict[Any, dict[str, Any]] = {name: {} for name in _environments(tables)}
     date_format, predicted = settings.pop("date_format", None), settings.pop("predicted", [])
     if not isinstance(predicted, list):
@@ -188,11 +186,12 @@ def _read(tables: dict[str, Table], settings: dict[str, Any]) -> Problem:
     environments = {}
     for name, given in parts.items():
         with blaming(name):
-            if "expert" in given and "demonstrations" in given:
+            experts = given.keys() & {"expert", "demonstrations"}
+            if len(experts) > 1:
                 raise InputError("it is in both expert.csv and demonstrations.csv; one must go")
-            if name in predicted and given.keys() & {"expert", "demonstrations"}:
+            if name in predicted and experts:
                 raise InputError("it has an expert, so take it off predicted in problem.toml")
-            if name not in predicted and not given.keys() & {"expert", "demonstrations"}:
+            if name not in predicted and not experts:
                 raise InputError(
                     "it has no rows in expert.csv or demonstrations.csv. To have its expert "
                     f"predicted, write predicted = {json.dumps([name])} in problem.toml"
@@ -206,14 +205,16 @@ def _read(tables: dict[str, Table], settings: dict[str, Any]) -> Problem:
     return Problem(environments, **settings)
 
 
-def _split(table: Table, known: dict[Any, Any], everyone: bool = True) -> dict[Any, np.ndarray]:
-    """Find each environment's rows. Without that column, every row belongs to all of them."""
+def _split(table: Table, known: Collection[Any], everyone: bool = True) -> dict[Any, np.ndarray]:
+    """Return the positions of each known environment's rows.
+
+    In a table with no column `environment`, every row belongs to all of them. If `everyone` is
+    true, an environment that has no rows is refused.
+    """
     if "environment" not in table:
-        return dict.fromkeys(known, np.arange(len(table.rows)))
-    place = table.locate("environment", tuple(known))
-    ends = np.bincount(place, minlength=len(known)).cumsum()
-    parts = zip(known, np.split(place.argsort(kind="stable"), ends[:-1]), strict=True)
-    groups = {name: rows for name, rows in parts if len(rows)}
+        return dict.fromkeys(known, np.arange(len(table)))
+    rows = table.rows.groupby(table.locate("environment", tuple(known))).indices
+    groups = {name: rows[place] for place, name in enumerate(known) if place in rows}
     for name in known:
         if everyone and name not in groups:
             raise InputError(f"{table.name} has no rows for environment {name!r}")
@@ -221,14 +222,13 @@ def _split(table: Table, known: dict[Any, Any], everyone: bool = True) -> dict[A
 
 
 def _environments(tables: dict[str, Table]) -> Labels:
-    """Return the environments in the transitions, or else the experts. One needs no name."""
+    """Return the environments that the transitions name, or else the experts, or else any table.
+
+    If no table names one, the problem has a single environment with a default name.
+    """
     named = {role: t.labels("environment") for role, t in tables.items() if "environment" in t}
-    experts = dict.fromkeys([*named.get("expert", ()), *named.get("demonstrations", ())])
-    names = (
-        named.get("transitions")
-        or tuple(experts)
-        or next(iter(named.values()), (ONLY_ENVIRONMENT,))
-    )
+    experts = tuple(dict.fromkeys([*named.get("expert", ()), *named.get("demonstrations", ())]))
+    names = named.get("transitions") or experts or next(iter(named.values()), (ONLY_ENVIRONMENT,))
     for role in {"expert", "demonstrations"} & (tables.keys() - named.keys()):
         if len(names) > 1:
             raise InputError(f"{tables[role].name}: the column environment is missing")
@@ -236,11 +236,12 @@ def _environments(tables: dict[str, Table]) -> Labels:
 
 
 def _add_transitions(table: Table, parts: dict[Any, dict[str, Any]]) -> tuple[Labels, Labels]:
+    """Add each environment's transitions and endings to `parts`. Return the states and actions."""
     names, states, actions = tuple(parts), table.labels("state"), table.labels("action")
     check_size(len(states), len(actions), len(names))
     pair = table.locate("state", states) * len(actions) + table.locate("action", actions)
     probability, ended = table.numbers("probability"), table.flags("terminated")
-    after = table.find("next_state", states)
+    after = table.coded("next_state").within(states)
     cause = "the next state {cell} has no action; give it one, or mark this row terminated"
     table.refuse((after < 0) & ~ended & (probability > 0), cause, "next_state")
     finals = table.take(ended).rows["next_state"].astype(object).fillna(END)
@@ -257,12 +258,10 @@ def _add_transitions(table: Table, parts: dict[Any, dict[str, Any]]) -> tuple[La
 
 
 def _add_demonstrations(table: Table, parts: dict[Any, dict], date_format: str | None) -> None:
+    """Add the logs of each environment that has any to `parts`."""
     cells = {name: table.coded(name) for name in ("episode", "state", "action", "next_state")}
-    place = (
-        table.locate("environment", tuple(parts))
-        if "environment" in table
-        else np.zeros(len(table), int)
-    )
+    named = "environment" in table
+    place = table.locate("environment", tuple(parts)) if named else np.zeros(len(table), int)
     cells["environment"] = Coded(place, np.array(list(parts), dtype=object))
     logs = by_environment(table, cells, table.flags("terminated"), date_format, strides=False)
     for name, each in logs.items():
@@ -272,6 +271,7 @@ def _add_demonstrations(table: Table, parts: dict[Any, dict], date_format: str |
 def _read_features(
     table: Table, known: dict[Any, Any], states: Labels, actions: Labels
 ) -> dict[Any, Features]:
+    """Return each environment's features, as a matrix over these states and actions."""
     table.refuse_repeats("environment", "feature", "state", "action")
     pair = table.locate("state", states) * len(actions) + table.locate("action", actions)
     values, features = table.numbers("value", signed=True), {}

@@ -60,7 +60,7 @@ def write_problem(problem: Problem, folder: str | PathLike) -> None:
     keys = ("discount", "epsilon", "cost_class", "estimator")
     settings = {"format_version": FORMAT_VERSION} | {key: getattr(problem, key) for key in keys}
     if not problem.evidence and problem.estimator not in ESTIMATORS.classes:
-        del settings["estimator"]  # it was not used, and could not be found again
+        del settings["estimator"]  # It was never used, and a reader could not find it by name.
     settings["predicted"] = [str(n) for n, each in environments.items() if each.predicted] or None
     roles = [problem.mdps, problem.states, problem.actions]
     roles += [e.demonstrations.episode.used() for e in environments.values() if e.demonstrations]
@@ -82,13 +82,14 @@ def write_problem(problem: Problem, folder: str | PathLike) -> None:
 
 
 def _toml(value: Any) -> str:
-    """Spell a number, text or list for TOML. JSON's spelling will do, but for one character."""
+    """Spell a number, text or list for TOML. That is as in JSON, with DEL escaped as well."""
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def _tables(
     environment: Environment, mdp: Mdp, features: Features | None, with_initial: bool
 ) -> dict[str, pd.DataFrame]:
+    """Return one environment's rows for each of the folder's tables, by role."""
     states, actions = _text(mdp.states), _text(mdp.actions)
 
     def by_pair(pairs: np.ndarray, **columns: np.ndarray) -> pd.DataFrame:
@@ -125,7 +126,8 @@ def _tables(
         )
     if features is not None:
         cells = features.matrix.tocoo()
-        unused = np.setdiff1d(np.arange(cells.shape[1]), cells.col)  # one 0 keeps such a feature
+        # A feature that is 0 everywhere gets one row with a 0, or else it would not be read back.
+        unused = np.setdiff1d(np.arange(cells.shape[1]), cells.col)
         columns = np.append(cells.col, unused)
         pairs = np.append(cells.row, np.full(len(unused), mdp.available.argmax()))
         order = np.argsort(columns, kind="stable")

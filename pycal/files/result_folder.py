@@ -53,7 +53,7 @@ def check_result_folder(folder: str | PathLike, with_report: bool = False) -> No
 
 
 def holds_policies(folder: str | PathLike) -> bool:
-    """Whether a folder has the policies of an earlier result."""
+    """Return whether a folder has the policies of an earlier result."""
     return any(current(Path(folder), _FILES, name).exists() for name in _POLICIES)
 
 
@@ -93,7 +93,7 @@ def write_result(result: Result, folder: str | PathLike, report: str | None = No
         if report is not None:
             (scratch / "report.html").write_text(report, encoding="utf-8")
     if report is None:
-        with suppress(InputError):  # an earlier result's report no longer tells the truth
+        with suppress(InputError):  # An earlier result's report would now be out of date.
             check_own(Path(folder), _REPORT, "a result")
             Path(folder, "report.html").unlink(missing_ok=True)
 
@@ -159,13 +159,11 @@ def read_result(folder: str | PathLike) -> Result:
 
 def _read_summary(folder: Path) -> dict[str, Any]:
     try:
-        summary = json.loads(
-            current(folder, _FILES, "summary.json").read_text(encoding="utf-8-sig")
-        )
-        version = int(summary["format_version"])
+        summary = json.loads(current(folder, _FILES, "summary.json").read_text("utf-8-sig"))
+        int(summary["format_version"])  # This fails unless the file states a version.
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder} is not a result: no readable summary.json ({error})") from error
-    return migration.result_summary(summary, migration.version_of(summary, folder, version))
+    return migration.result_summary(summary, migration.version_of(summary, folder))
 
 
 def _literals(labels: list[Hashable]) -> dict[str, str]:
@@ -181,12 +179,14 @@ def _read(folder: Path, name: str, columns: tuple[str, ...]) -> Table:
 
 
 def _long(policy: pd.DataFrame) -> pd.DataFrame:
+    """Turn a policy into a table with one row for each state and action."""
     states, actions = (np.array([*map(str, axis)], dtype=object) for axis in policy.axes)
     cells = states.repeat(len(actions)), np.tile(actions, len(states)), np.ravel(policy)
     return pd.DataFrame(dict(zip(_COLUMNS, cells, strict=True)))
 
 
 def _wide(table: Table, states: Labels, actions: Labels) -> np.ndarray:
+    """Turn a table with one row for each state and action into an array `[state, action]`."""
     table.refuse_repeats("state", "action")
     if len(table.rows) != len(states) * len(actions):
         raise InputError(f"{table.name} lacks rows: a policy has one for each state and action")

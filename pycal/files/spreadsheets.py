@@ -73,9 +73,8 @@ def read_table(source: Path | pd.DataFrame, wanted: Wanted) -> Table:
     else:
         try:
             if source.stat().st_size > MAX_BYTES:
-                raise InputError(
-                    f"it is past the limit of {MAX_BYTES // 10**9} GB; keep fewer rows"
-                )
+                limit = f"{MAX_BYTES // 10**9} GB"
+                raise InputError(f"it is past the limit of {limit}; keep fewer rows")
             readers = dict.fromkeys(WORKBOOKS, _read_workbook) | {".parquet": _read_parquet}
             table = readers.get(source.suffix.lower(), _read_csv)(source, wanted)
         except UnicodeError as error:

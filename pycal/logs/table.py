@@ -211,13 +211,9 @@ class Table:
         repeated = self.rows.duplicated([name for name in columns if name in self]).to_numpy()
         self.refuse(repeated, "this repeats an earlier row")
 
-    def find(self, column: str, labels: Labels) -> np.ndarray:
-        """Return each cell's position in `labels`, or -1 if it is empty or not among them."""
-        return self.coded(column).within(labels).clip(-1)
-
     def locate(self, column: str, labels: Labels) -> np.ndarray:
         """Return each cell's position in `labels`, and refuse a cell that is not among them."""
-        found = self.find(column, labels)
+        found = self.coded(column).within(labels)
         self.refuse(found < 0, "unknown {column} {cell}", column)
         return found
 

@@ -16,8 +16,7 @@ from pycal._utils.frozen import frozen_matrix
 from pycal.errors import InputError, count
 from pycal.evaluation.episodes import RowSampler
 from pycal.mdp.dynamics import shares
-from pycal.simulation.table import TableSimulator
-from pycal.simulation.task import Matrix, Policy, Task, checked_batch
+from pycal.simulation.task import Matrix, Policy, TableSimulator, Task, checked_batch
 
 
 class OccupationFeatures(Protocol):

@@ -22,12 +22,13 @@ from pycal.solvers import Solver
 from pycal.studies.html import Section, render, table_html, table_text
 
 _FIGURES = ("epsilon", "objective", "lower_bound", "gap", "cross_objective", "seconds")
+_COLUMNS = [*_FIGURES, "status", "stopped"]
 _SCORES = ("epsilon", "policy", "environment", "mismatch")
 _TITLE = "pycal: a sweep over ε"
 _MARKS = {
     "scores.csv": ",".join(_SCORES) + r"\r?\n",
     "report.html": f".*<title>{_TITLE}<",
-    "sweep.csv": ",".join(_FIGURES) + r",status,stopped\r?\n",
+    "sweep.csv": ",".join(_COLUMNS) + r"\r?\n",
 }
 
 
@@ -47,9 +48,8 @@ class Sweep:
     @property
     def table(self) -> pd.DataFrame:
         """A row for each ε, with its objective, bound, gap, cross objective, time and status."""
-        columns = [*_FIGURES, "status", "stopped"]
-        rows = [{name: getattr(each, name) for name in columns} for each in self.results.values()]
-        return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(_FIGURES, float))
+        rows = [{name: getattr(each, name) for name in _COLUMNS} for each in self.results.values()]
+        return pd.DataFrame(rows, columns=_COLUMNS).astype(dict.fromkeys(_FIGURES, float))
 
     def save(self, folder: str | PathLike) -> None:
         """Write `sweep.csv`, `scores.csv` and `report.html`.

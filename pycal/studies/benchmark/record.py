@@ -1,5 +1,6 @@
 """A study's folder: what has been run, on what, and who may write there."""
 
+import hashlib
 import json
 import os
 import platform
@@ -13,15 +14,17 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import numpy as np
 import pandas as pd
 
+from pycal._utils.frozen import rounded
 from pycal.blocks.model import problem_of
+from pycal.engine.instance import Instance
 from pycal.errors import InputError
 from pycal.files import migration
 from pycal.files.atomic import check_own, check_writable, current, replacing
 from pycal.files.spreadsheets import write_csv
 from pycal.studies.benchmark.arms import Arm
-from pycal.studies.benchmark.fingerprint import fingerprint
 from pycal.studies.benchmark.latex import FIRST_LINE
 
 TITLE = "pycal: a solver study"
@@ -31,17 +34,9 @@ COSTS = ("seconds", "build_seconds", "solve_seconds", "peak_mb")
 REPORTS = ("summary.csv", "summary.tex", "report.html")
 _SIZE = ("variables", "constraints", "nonzeros")
 _COLUMNS = (
-    *("problem", "epsilon", "method", "solver", "arm", "repeat", "status", "stopped", *SCORES),
-    *(
-        "cross_objective",
-        *COSTS,
-        *_SIZE,
-        "time_limit",
-        "processor",
-        "versions",
-        "message",
-        "result",
-    ),
+    *("problem", "epsilon", "method", "solver", "arm", "repeat", "status", "stopped"),
+    *(*SCORES, "cross_objective", *COSTS, *_SIZE),
+    *("time_limit", "processor", "versions", "message", "result"),
 )
 _FILES = ("runs.csv", "study.json")
 _MARKS = {
@@ -136,12 +131,11 @@ def open_record(
     check_writable(folder / "results")
     marks = {name: fingerprint(source) for name, source in sources.items()}
     folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / ".pycal-lock", blocking=False)
     try:
-        lock.acquire()
+        lock = filelock.FileLock(folder / ".pycal-lock").acquire(blocking=False)
     except filelock.Timeout as error:
         raise InputError(f"another study is writing to {folder}; wait, or use another") from error
-    try:
+    with lock:
         state, estimated_anew = _read(folder, time_limit), set()
         for name, source in sources.items():
             problem = problem_of(source)
@@ -157,8 +151,28 @@ def open_record(
             if arm and not (same and row.get("settings", arm.settings) == arm.settings):
                 raise _changed(f"the arm {row['arm']}", folder)
         yield Record(folder, state, arms, estimated_anew)
-    finally:
-        lock.release()
+
+
+def fingerprint(source: Any) -> str:
+    """Return a digest of a problem's numbers and labels, and of all that a model adds to it."""
+    digest = hashlib.sha256()
+    for part in _parts(source):
+        if isinstance(part, np.ndarray):  # the last digits differ between machines
+            digest.update((rounded(part.astype(float)) + 0.0).tobytes())
+        else:
+            digest.update(repr(part).encode())
+    return digest.hexdigest()
+
+
+def _parts(source: Any) -> Iterator[Any]:
+    problem = problem_of(source)
+    yield problem.discount, problem.cost_class, problem.states, problem.actions, *problem.mdps
+    yield from ((name, weight) for name, weight in problem.weights.items() if weight != 1)
+    for mdp in problem.mdps.values():
+        yield from (mdp.initial, mdp.target, mdp.terminated)
+        for matrix in (mdp.transitions, mdp.features):
+            yield from (matrix.data, matrix.indices, matrix.indptr)
+    yield from Instance(source).description()
 
 
 def _read(folder: Path, time_limit: float) -> dict[str, Any]:
@@ -171,7 +185,7 @@ def _read(folder: Path, time_limit: float) -> dict[str, Any]:
         state, earlier_limit = migration.study_state(stored), stored["time_limit"]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder} has no readable study.json; use another folder") from error
-    migration.version_of(stored, folder, 1)
+    migration.version_of(stored, folder)
     if earlier_limit != time_limit:
         raise _changed("the time limit", folder)
     return state
