@@ -1,5 +1,10 @@
-"""Registries of what users can add and choose by name: cost classes, solvers and methods."""
+"""Registries of what users can add and choose by name: such as methods and solvers.
 
+A name may be followed by settings, in the form `name:key=value`.
+"""
+
+from dataclasses import fields, is_dataclass, replace
+from numbers import Number
 from typing import Any, Generic, TypeVar
 
 from pycal.errors import InputError, literal, unknown
@@ -56,6 +61,26 @@ class Registry(Generic[T]):
             raise unknown(self.kind, choice, sorted(self.classes))
         return self.classes[choice]()
 
+    def configured(self, choice: T | str) -> T:
+        """Resolve a choice whose name may have settings, as in `mccormick:bounds=tight`.
+
+        Args:
+            choice: A registered name with any settings, or an instance. The settings are the
+                fields of a dataclass.
+
+        Returns:
+            A new instance with these settings, or the given instance itself.
+
+        Raises:
+            InputError: If the name or a setting is unknown.
+        """
+        name, changes = named_settings(choice) if isinstance(choice, str) else (choice, {})
+        found: Any = self.resolve(name)
+        valid = [each.name for each in fields(found)] if is_dataclass(found) else []
+        for key in changes.keys() - set(valid):
+            raise unknown(f"setting of {name}", key, valid or ["none"])
+        return replace(found, **changes) if changes else found
+
 
 def named_settings(text: str) -> tuple[str, dict[str, Any]]:
     """Split text of the form `name:key=value:key=value` into the name and its settings."""
@@ -64,3 +89,19 @@ def named_settings(text: str) -> tuple[str, dict[str, Any]]:
     if not all(key and equals for key, equals, _ in settings):
         raise InputError(f"{text!r}: write each setting after the name, as :key=value")
     return name, {key: literal(value) for key, _, value in settings}
+
+
+def describe(chosen: Any) -> str:
+    """Return an object's name and its non-default settings, as `configured` reads it."""
+    settings = [
+        f"{each.name}={getattr(chosen, each.name)}"
+        for each in (fields(chosen) if is_dataclass(chosen) else ())
+        if each.repr and each.name != "name" and getattr(chosen, each.name) != each.default
+    ]
+    return ":".join([chosen.name, *settings])
+
+
+def plain_attributes(chosen: Any) -> str:
+    """List the settings of an object that is no dataclass, which `describe` does not show."""
+    own = {} if is_dataclass(chosen) else getattr(chosen, "__dict__", {})
+    return ", ".join(f"{k}={v!r}" for k, v in own.items() if isinstance(v, str | Number | tuple))

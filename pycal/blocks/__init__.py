@@ -3,7 +3,7 @@
 Each `add_` function fills a block that you give it, in pycal's model or in your own.
 """
 
-from pycal.blocks import ball, box, simplex  # noqa: F401  (these register the cost classes)
+from pycal.blocks import cost_classes  # noqa: F401  (this registers them)
 from pycal.blocks.centrality import Coupling, add_centrality, add_deviation
 from pycal.blocks.mismatch import add_mismatch
 from pycal.blocks.model import build_model

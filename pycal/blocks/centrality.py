@@ -12,7 +12,7 @@ import pyomo.environ as pyo
 from pyomo.core.base.block import BlockData
 
 from pycal.blocks.algebra import family, pair_states
-from pycal.blocks.metadata import Metadata, find_metadata
+from pycal.blocks.metadata import Metadata
 from pycal.blocks.occupation import Policy
 from pycal.errors import InputError
 
@@ -42,7 +42,7 @@ class Coupling(Metadata):
     @property
     def policy(self) -> Policy | None:
         """The metadata of π_c if `add_policy` made it a distribution, and otherwise `None`."""
-        declared = find_metadata(self.centre[0].parent_block(), Policy)
+        declared = Policy.all_in(self.centre[0].parent_block())
         return next((each for each in declared if each.variable is self.cross_policy), None)
 
     def active_rows(self) -> list[list[bool]]:
@@ -143,7 +143,7 @@ def add_centrality(
     def lower(s: Hashable, a: Hashable) -> Any:
         return deviation[s, a] + radius[s] * visits[s] >= 0
 
-    coupling = find_metadata(block, Coupling)[0]
+    coupling = Coupling.all_in(block)[0]
     coupling.radius = [radius[s] for s, _ in mdp.pairs]
     coupling.optional_rows = [(row, row.expr) for row in (*lower.values(), *upper.values())]
 

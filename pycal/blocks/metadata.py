@@ -9,7 +9,7 @@ may not edit them.
 """
 
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Self
 
 import pyomo.environ as pyo
 
@@ -35,6 +35,12 @@ class Metadata:
     optional_rows: list[tuple[Any, Any]] = field(default_factory=list, init=False, repr=False)
     variables: list[tuple[Any, tuple]] = field(default_factory=list, init=False, repr=False)
 
+    @classmethod
+    def all_in(cls, model: Any) -> list[Self]:
+        """Return the metadata of this type in a block and in the active blocks inside it."""
+        blocks = model.block_data_objects(active=True)
+        return [each for block in blocks for each in block.private_data() if isinstance(each, cls)]
+
     def declare(self, *components: Any) -> None:
         """Attach this metadata to its block, and record these components as built in."""
         self.block.private_data().append(self)
@@ -50,18 +56,9 @@ class Metadata:
         return present and row.active
 
 
-M = TypeVar("M", bound=Metadata)
-
-
-def find_metadata(model: Any, kind: type[M]) -> list[M]:
-    """Return the metadata of one type in a block and in the active blocks inside it."""
-    blocks = model.block_data_objects(active=True)
-    return [each for block in blocks for each in block.private_data() if isinstance(each, kind)]
-
-
 def refuse_edits(model: Any) -> None:
     """Refuse a model in which a built-in constraint was edited, or a required one removed."""
-    for metadata in find_metadata(model, Metadata):
+    for metadata in Metadata.all_in(model):
         kept = [each for each in metadata.optional_rows if metadata.holds(each[0])]
         for row, expression in (*metadata.rows, *kept):
             if not metadata.holds(row) or row.expr is not expression:

@@ -9,11 +9,10 @@ from pyomo.core.base.block import BlockData
 
 from pycal.blocks.algebra import label_set, without_gc
 from pycal.blocks.centrality import add_centrality
-from pycal.blocks.deployed import add_deployed
-from pycal.blocks.metadata import Metadata, find_metadata
+from pycal.blocks.metadata import Metadata
 from pycal.blocks.mismatch import add_mismatch
 from pycal.blocks.occupation import add_occupation, add_policy
-from pycal.data import Problem
+from pycal.data import Mdp, Problem
 from pycal.errors import InputError
 
 MAX_NONZEROS = 5_000_000
@@ -38,6 +37,10 @@ class Assembly(Metadata):
     tracked: list[Any] = field(default_factory=list)
     added_rows: list[Any] = field(default_factory=list)
     transformation: Any = None
+
+
+class Deployment(Metadata):
+    """The metadata of a block that `add_deployed` filled."""
 
 
 @without_gc
@@ -110,11 +113,7 @@ def build_model(
     model.environment = pyo.Block(model.environments)
     for name, mdp in problem.mdps.items():
         block = model.environment[name]
-        add_occupation(block, mdp)
-        block.mismatch, block.centrality = pyo.Block(), pyo.Block()
-        mismatch(block.mismatch, block)
-        if block.mismatch.component("cost") is None:
-            raise InputError("a mismatch block must have a variable or expression called cost")
+        _add_measure(block, mdp, mismatch)
         centrality(block.centrality, block, model.cross_policy, model.epsilon)
     if deployed:
         model.deployed = pyo.Block(model.environments)
@@ -123,6 +122,29 @@ def build_model(
     model.objective = pyo.Objective(expr=total_mismatch(model.environment.values()))
     Assembly(model, problem).declare()
     return model
+
+
+def add_deployed(
+    block: Any, mdp: Mdp, cross_policy: Any, mismatch: Callable[[Any, Any], None] = add_mismatch
+) -> None:
+    """Fill a block with the cross policy's own measure, which is centrality with ε = 0.
+
+        μ(s,a) = π_c(s,a) y(s)
+
+    The block gets what `add_occupation` adds, and the blocks `mismatch` and `centrality`.
+    """
+    _add_measure(block, mdp, mismatch)
+    add_centrality(block.centrality, block, cross_policy, 0)
+    Deployment(block).declare()
+
+
+def _add_measure(block: Any, mdp: Mdp, mismatch: Callable[[Any, Any], None]) -> None:
+    """Fill a block with a measure and its mismatch, and give it an empty block `centrality`."""
+    add_occupation(block, mdp)
+    block.mismatch, block.centrality = pyo.Block(), pyo.Block()
+    mismatch(block.mismatch, block)
+    if block.mismatch.component("cost") is None:
+        raise InputError("a mismatch block must have a variable or expression called cost")
 
 
 def total_mismatch(blocks: Iterable[Any]) -> Any:
@@ -137,14 +159,14 @@ def nonzeros(problem: Problem) -> int:
 
 def assembly_of(model: Any) -> Assembly:
     """Return the metadata of a model that `build_model` made."""
-    return find_metadata(model, Assembly)[0]
+    return Assembly.all_in(model)[0]
 
 
 def problem_of(source: Any) -> Problem:
     """Return the problem that a model was built from, or a problem unchanged."""
     if isinstance(source, Problem):
         return source
-    found = find_metadata(source, Assembly) if isinstance(source, BlockData) else []
+    found = Assembly.all_in(source) if isinstance(source, BlockData) else []
     if found and found[0].block is source:
         return found[0].problem
     raise InputError(f"expected a Problem or a model from build_model; got {type(source).__name__}")

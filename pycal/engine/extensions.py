@@ -14,10 +14,9 @@ from pyomo.core.expr import identify_mutable_parameters, identify_variables
 from pyomo.repn import generate_standard_repn
 
 from pycal.blocks.centrality import Coupling
-from pycal.blocks.deployed import Deployment
-from pycal.blocks.metadata import Metadata, find_metadata
+from pycal.blocks.metadata import Metadata
 from pycal.blocks.mismatch import Mismatch
-from pycal.blocks.model import problem_of
+from pycal.blocks.model import Deployment, problem_of
 from pycal.blocks.occupation import Occupation, Policy
 from pycal.errors import InputError
 from pycal.standard_form.compiler import the_objective
@@ -92,7 +91,7 @@ class Additions:
 def read_extensions(model: Any, variables: list[Any]) -> Additions:
     """Compare a model with its problem. Whatever is not known to be built in is an addition."""
     objective, (metadata, changed) = the_objective(model).expr, _built_in_metadata(model)
-    deployed = [each.block for each in find_metadata(model, Deployment)]
+    deployed = [each.block for each in Deployment.all_in(model)]
     ours = [*metadata, *(each for block in deployed for each in _deployed_metadata(block))]
     built_in = {id(row) for each in ours for row, _ in (*each.rows, *each.optional_rows)}
     original = {id(variable): bounds for each in ours for variable, bounds in each.variables}
@@ -116,7 +115,7 @@ def read_extensions(model: Any, variables: list[Any]) -> Additions:
     weights = None if mention_epsilon(objective) else _weights_in(objective, metadata)
     stated = list(problem_of(model).weights.values())
     same = weights is None or np.allclose(weights, stated, rtol=1e-13, atol=0)
-    declared = {id(row) for each in find_metadata(model, Metadata) for row, _ in each.rows}
+    declared = {id(row) for each in Metadata.all_in(model) for row, _ in each.rows}
     idle = {id(r): r for r in own if not uses_epsilon and id(r) not in declared and _is_idle(r)}
     additions = Additions(
         bounds=tuple(filter(is_restricted, variables)),
@@ -166,16 +165,17 @@ def _is_idle(row: Any) -> bool:
 
 def _built_in_metadata(model: Any) -> tuple[list[Metadata], list[Any]]:
     """Return the metadata that `build_model` makes by default, and the environments lacking any."""
-    policies = find_metadata(model, Policy)
-    found: list[Metadata] = [each for each in policies if each.variable is model.cross_policy]
+    found: list[Metadata] = [
+        each for each in Policy.all_in(model) if each.variable is model.cross_policy
+    ]
     blocks, changed = dict(model.environment.items()), []
     for name, mdp in problem_of(model).mdps.items():
         block = blocks.get(name)
-        own = [] if block is None else find_metadata(block, Occupation)
+        own = [] if block is None else Occupation.all_in(block)
         if not own or own[0].block is not block or blocks[name].mdp is not mdp:
             raise InputError(f"{name} is deactivated or replaced; build the model without it")
-        mismatch = [each for each in find_metadata(block, Mismatch) if each.environment is block]
-        coupling = [c for c in find_metadata(block, Coupling) if _is_default(c, model, block)]
+        mismatch = [each for each in Mismatch.all_in(block) if each.environment is block]
+        coupling = [c for c in Coupling.all_in(block) if _is_default(c, model, block)]
         found += [own[0], *mismatch[:1], *coupling[:1]]
         if not mismatch or not coupling or not np.all(coupling[0].active_rows()):
             changed.append(block)
@@ -184,11 +184,11 @@ def _built_in_metadata(model: Any) -> tuple[list[Metadata], list[Any]]:
 
 def _deployed_metadata(block: Any) -> list[Metadata]:
     """Return the metadata that `add_deployed` made in this block."""
-    mismatch = [each for each in find_metadata(block, Mismatch) if each.block is block.mismatch]
-    coupling = [each for each in find_metadata(block, Coupling) if each.block is block.centrality]
+    mismatch = [each for each in Mismatch.all_in(block) if each.block is block.mismatch]
+    coupling = [each for each in Coupling.all_in(block) if each.block is block.centrality]
     if not coupling or not np.all(coupling[0].active_rows()):
         raise InputError(f"{block.name}.centrality defines that measure, so it must stay active")
-    return [find_metadata(block, Occupation)[0], *mismatch, *coupling]
+    return [Occupation.all_in(block)[0], *mismatch, *coupling]
 
 
 def _unused(deployed: list[Any], additions: Additions, objective: Any) -> list[Any]:

@@ -56,7 +56,11 @@ class Incumbent:
                 self.bound = bound
 
     def bounds(self, contradicted: bool = False) -> list[Bound]:
-        """Return each source's best valid bound, best first, or else the `contradicted` ones."""
+        """Return the best bound from each source, with the best of all first.
+
+        The bounds that the incumbent contradicts are left out. With `contradicted`, only those are
+        returned.
+        """
         chosen = (each for _, each in self._bounds if self._contradicts(each) == contradicted)
         best: dict[str, Bound] = {}
         for bound in chosen:

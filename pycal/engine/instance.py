@@ -11,10 +11,8 @@ import pyomo.environ as pyo
 from pycal.blocks import build_model
 from pycal.blocks.algebra import present_values, without_gc
 from pycal.blocks.centrality import Coupling
-from pycal.blocks.deployed import Deployment
-from pycal.blocks.metadata import find_metadata
 from pycal.blocks.mismatch import Mismatch
-from pycal.blocks.model import assembly_of, problem_of
+from pycal.blocks.model import Deployment, assembly_of, problem_of
 from pycal.data import Candidate, Problem
 from pycal.engine.extensions import Additions, idle_value, read_extensions
 from pycal.engine.values import Values, held_measures, held_start
@@ -26,7 +24,7 @@ from pycal.transformations.base import require_exact
 
 def _with_mismatches(block: Any) -> tuple[Any, list[Any]]:
     """Pair a block that holds a measure with the blocks that compare it with the expert's."""
-    return block, [m.block for m in find_metadata(block, Mismatch) if m.environment is block]
+    return block, [m.block for m in Mismatch.all_in(block) if m.environment is block]
 
 
 class Instance:
@@ -60,8 +58,7 @@ class Instance:
             self.additions = read_extensions(self._model, self.variables)
             added = [*self.additions.linear_rows, *self.additions.nonlinear_rows]
             assembly_of(self._model).added_rows = added
-            deployments = find_metadata(self._model, Deployment)
-            self._deployed = [_with_mismatches(each.block) for each in deployments]
+            self._deployed = [_with_mismatches(d.block) for d in Deployment.all_in(self._model)]
             for each in (*self.additions.idle_rows, *self.additions.idle_blocks):
                 each.deactivate()
             self.start = held_start(self._model)
@@ -107,15 +104,10 @@ class Instance:
         """The variables of the private copy, in the order of `Candidate.values`."""
         return assembly_of(self._model).tracked
 
-    @property
-    def added_rows(self) -> list[Any]:
-        """The user's constraints in the private copy, apart from the redundant ones."""
-        return assembly_of(self._model).added_rows
-
     @cached_property
     def couplings(self) -> list[Coupling]:
         """The metadata of the centrality blocks in the private copy."""
-        return find_metadata(self._model, Coupling)
+        return Coupling.all_in(self._model)
 
     def determined(
         self, centre: np.ndarray, measures: np.ndarray | None = None

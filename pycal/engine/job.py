@@ -117,9 +117,7 @@ class Job:
         """
         if self.additions:
             return linear_form(self.instance, self.program)
-        return LinearConstraints.weighted_sum(
-            self.instance.stack.weights, self.problem.available.size
-        )
+        return LinearConstraints.weighted_sum(self.instance.stack)
 
     @without_gc
     def transformed(self, name: str, **options: Any) -> pyo.ConcreteModel:

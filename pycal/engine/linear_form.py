@@ -7,8 +7,8 @@ import scipy.sparse as sp
 from pyomo.repn import generate_standard_repn
 
 from pycal.algorithms.policy_gradient.augmented_lagrangian import LinearConstraints
-from pycal.blocks.metadata import find_metadata
 from pycal.blocks.mismatch import Mismatch
+from pycal.blocks.model import assembly_of
 from pycal.engine.instance import Instance
 from pycal.solvers import Program
 from pycal.standard_form.compiler import limits
@@ -25,7 +25,7 @@ def linear_form(instance: Instance, program: Program) -> LinearConstraints | Non
     additions, measures = instance.additions, instance.stack.expert.size
     if additions.integers or not additions.need_no_products:
         return None
-    added = np.isin(list(map(id, program.rows)), list(map(id, instance.added_rows)))
+    added = program.rows_among(assembly_of(program.model).added_rows)
     added[0] = True
     variables, expansion = _built_in_variables(instance, program.model)
     columns = program.columns(variables)
@@ -71,7 +71,7 @@ def _without_mismatches(
     blocks, sizes = list(program.model.environment.values()), abs(matrix)
     weights, constants = np.zeros((matrix.shape[0], len(blocks))), np.zeros(matrix.shape[0])
     for position, block in enumerate(blocks):
-        built = next(part for part in find_metadata(block, Mismatch) if part.environment is block)
+        built = next(part for part in Mismatch.all_in(block) if part.environment is block)
         cost = generate_standard_repn(built.cost, quadratic=False)
         columns, values = program.columns(cost.linear_vars), np.array(cost.linear_coefs, float)
         if len(inner := np.flatnonzero(~known[columns])) and (columns >= 0).all():

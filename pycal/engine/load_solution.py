@@ -9,7 +9,7 @@ import pyomo.environ as pyo
 
 from pycal._utils.labels import positions
 from pycal.blocks.algebra import set_values
-from pycal.blocks.model import problem_of
+from pycal.blocks.model import assembly_of, problem_of
 from pycal.data import Candidate, Problem, Result, Solution
 from pycal.engine.instance import Instance
 from pycal.engine.job import Job
@@ -72,10 +72,10 @@ def _duals(job: Job, solution: Solution, model: Any) -> dict[Any, float]:
     duals = np.zeros(len(program.rows)) if outcome.duals is None else outcome.duals
     sides = np.where(duals > 0, program.row_lower, program.row_upper)
     slack = np.nan_to_num(np.abs(program.activity(program.values()) - sides), posinf=0)
-    added = np.isin(list(map(id, program.rows)), list(map(id, instance.added_rows)))
     steps = abs(instance.stack.score(solution.policies)) / objective_unit(job.problem)
     size = job.verifier.scale.objective * max(steps, 1)
     moved = abs(outcome.objective - solution.objective) > _SAME_OBJECTIVE * size
+    added = program.rows_among(assembly_of(job.model).added_rows)
     if moved or np.abs(duals * slack)[added].sum() > _SLACK * size:
         return _no_duals(
             f"the result is no local optimum of this model, as {outcome.objective:.6g} is"

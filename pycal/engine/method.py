@@ -1,11 +1,9 @@
 """The protocol that methods follow, and the lookup of methods by name."""
 
-from dataclasses import fields, is_dataclass, replace
-from typing import Any, Protocol
+from typing import Protocol
 
-from pycal._utils.registry import Registry, named_settings
+from pycal._utils.registry import Registry
 from pycal.engine.job import Job
-from pycal.errors import unknown
 
 
 class Method(Protocol):
@@ -34,25 +32,5 @@ class Method(Protocol):
 
 METHODS: Registry[Method] = Registry("method")
 
-
-def find_method(choice: Method | str) -> Method:
-    """Return the method for a name with any settings, such as `mccormick:bounds=tight`.
-
-    A method object is returned unchanged.
-    """
-    name, changes = named_settings(choice) if isinstance(choice, str) else (choice, {})
-    method: Any = METHODS.resolve(name)
-    valid = [each.name for each in fields(method)] if is_dataclass(method) else []
-    for key in changes.keys() - set(valid):
-        raise unknown(f"setting of {name}", key, valid or ["none"])
-    return replace(method, **changes) if changes else method
-
-
-def describe(method: Any) -> str:
-    """Return a method's name with the settings that are not defaults, as `find_method` reads it."""
-    settings = [
-        f"{each.name}={getattr(method, each.name)}"
-        for each in (fields(method) if is_dataclass(method) else ())
-        if each.repr and each.name != "name" and getattr(method, each.name) != each.default
-    ]
-    return ":".join([method.name, *settings])
+find_method = METHODS.configured
+"""Turn a name with any settings into a method. A method object is returned unchanged."""

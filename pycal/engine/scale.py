@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pycal.blocks.metadata import Metadata, find_metadata
+from pycal.blocks.metadata import Metadata
 from pycal.blocks.mismatch import Mismatch
 from pycal.blocks.model import assembly_of
 from pycal.data import Problem
@@ -55,8 +55,7 @@ class Scale:
             return program.in_units(units[:-1], self.objective)
         assembly = assembly_of(program.model)
         units[program.columns(assembly.tracked)] = self.units
-        added = np.isin(list(map(id, program.rows)), list(map(id, assembly.added_rows)))
-        return program.in_units(units[:-1], self.objective, added)
+        return program.in_units(units[:-1], self.objective, program.rows_among(assembly.added_rows))
 
 
 def objective_unit(problem: Problem) -> float:
@@ -72,13 +71,12 @@ def measure_scale(problem: Problem, program: Program) -> Scale:
         return columns[columns >= 0]
 
     built_in = np.zeros(len(program.variables), dtype=bool)
-    for metadata in find_metadata(program.model, Metadata):
+    for metadata in Metadata.all_in(program.model):
         built_in[columns_of(metadata)] = True
     units = natural_units(program, built_in)
     costs = np.abs(program.cost) * units
     # The cost of a mismatch is the best guide to the unit. Larger coefficients may be penalties.
-    mismatches = find_metadata(program.model, Mismatch)
-    sizes = [costs[columns_of(each)].max(initial=0) for each in mismatches]
+    sizes = [costs[columns_of(each)].max(initial=0) for each in Mismatch.all_in(program.model)]
     if not any(sizes):
         on_measures = costs[built_in & (costs > 0)]
         sizes = [*costs[~built_in], np.median(on_measures) if len(on_measures) else 0]

@@ -10,11 +10,12 @@ import pyomo.environ as pyo
 
 from pycal._utils.frozen import FrozenDict
 from pycal._utils.progress import progress_bar
+from pycal._utils.registry import describe
 from pycal.data import Problem, Result, Solution
 from pycal.engine.incumbent import Incumbent
 from pycal.engine.instance import Instance
 from pycal.engine.job import Job
-from pycal.engine.method import Method, describe, find_method
+from pycal.engine.method import Method, find_method
 from pycal.engine.monitor import Monitor
 from pycal.mdp.dynamics import labelled
 from pycal.solvers import Solver, StopReason

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pycal._utils.frozen import FrozenDict
-from pycal._utils.registry import Registry
-from pycal._utils.settings import configured, describe, plain_attributes
+from pycal._utils.registry import Registry, describe, plain_attributes
 from pycal.errors import InputError
 from pycal.estimation.observations import Observations
 
@@ -74,7 +73,7 @@ ESTIMATORS: Registry[Estimator] = Registry("estimator")
 def find_estimator(choice: Estimator | str) -> Estimator:
     """Return an estimator as it is, or make the one that a name with any settings describes."""
     try:
-        return configured(ESTIMATORS, choice)
+        return ESTIMATORS.configured(choice)
     except InputError as error:
         raise InputError(str(error), "estimator") from None
 

@@ -47,10 +47,8 @@ class Auto:
             solver = job.solver if job.solver and "integer" in job.solver.kinds else Highs()
             relaxations.bound_by_milp(job, solver, seconds=tuning.CURRENT.milp_seconds)
         if job.best is None and not job.done:
-            any_point = Scip({"limits/solutions": 1})
-            reason = nlp.solve_exact(
-                job, any_point, None, tuning.CURRENT.feasibility_seconds
-            ).reason
+            any_point, seconds = Scip({"limits/solutions": 1}), tuning.CURRENT.feasibility_seconds
+            reason = nlp.solve_exact(job, any_point, None, seconds).reason
         tie_breaking.choose_cross_policy(job, unless=tie_broken)
         return reason if job.best is None or reason == gradient_run.reason else None
 

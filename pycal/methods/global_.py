@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pycal.blocks.metadata import find_metadata
 from pycal.data import Candidate
 from pycal.engine.job import Job
 from pycal.engine.method import METHODS
@@ -101,7 +100,7 @@ def _search_lifted(job: Job) -> str | None:
         branch_and_cut.branch_and_cut(job)
         return "numerical limit"
     model = job.transformed("pycal.lifted")
-    for lifting in find_metadata(model, Lifting):
+    for lifting in Lifting.all_in(model):
         restore_products(lifting)
     return _run_solver(job, job.compile(model), job.solver or Scip())
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from pycal.blocks.centrality import Coupling
-from pycal.blocks.metadata import find_metadata
 from pycal.data import Candidate
 from pycal.engine.job import Job
 from pycal.engine.method import METHODS
@@ -42,7 +41,7 @@ class Relaxation:
     def run(self, job: Job) -> str | None:
         job.watch.activity = "relaxation"
         model = job.transformed(source := self.transformation, **self._options())
-        if len(find_metadata(model, Relaxed)) < len(find_metadata(model, Coupling)):
+        if len(Relaxed.all_in(model)) < len(Coupling.all_in(model)):
             raise InputError(f"{source} is no relaxation, so its value would be no bound")
         program, solver = job.compile(model), job.solver or Highs()
         offer = _offer_around_mean if self.centre == "mean" else offer_or_repair

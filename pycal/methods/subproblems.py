@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pycal.blocks.model import assembly_of
 from pycal.data import Candidate, Solution
 from pycal.engine.job import Job
 from pycal.mdp.projection import project
@@ -64,6 +65,6 @@ def with_cross_policy(job: Job, cross_policy: np.ndarray) -> Program:
 
 
 def starting_at(job: Job, program: Program, start: Candidate | None) -> Program:
-    """A program of the exact model, with a starting point for the solvers that can use one."""
-    instance = job.instance
-    return program.starting_at(instance.variables, instance.values(start)) if start else program
+    """Give a program of the model, or of a transformed copy, a candidate as its start."""
+    variables = assembly_of(program.model).tracked
+    return program.starting_at(variables, job.instance.values(start)) if start else program

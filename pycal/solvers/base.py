@@ -1,13 +1,16 @@
 """The interface between methods and solvers."""
 
 from abc import ABC, abstractmethod
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
+import pyomo.environ as pyo
 
 from pycal._utils.registry import Registry
 from pycal.errors import InputError
 from pycal.solvers.certify.checking import run_and_check
+from pycal.standard_form.compiler import compile_model
 from pycal.standard_form.outcome import Budget, Outcome, StopReason
 from pycal.standard_form.program import Program
 from pycal.standard_form.scaling import Units
@@ -123,4 +126,26 @@ class Solver(ABC):
         return replace(outcome, objective=program.objective_at(outcome.point))
 
 
+@dataclass
+class BundledSolver(Solver):
+    """The base class of the solvers that are installed with pycal.
+
+    Attributes:
+        options: The options to pass to the underlying solver, under its own names for them.
+    """
+
+    options: dict[str, Any] = field(default_factory=dict)
+
+    takes_scaled = True
+
+
 SOLVERS: Registry[Solver] = Registry("solver")
+
+
+def try_out(solver: Solver) -> None:
+    """Solve a tiny LP, so that a solver loads its library and refuses any unknown option."""
+    model = pyo.ConcreteModel()
+    model.x = pyo.Var(range(2), bounds=(0, 1))
+    model.row = pyo.Constraint(expr=model.x[0] + model.x[1] >= 1)
+    model.objective = pyo.Objective(expr=model.x[0] + 2 * model.x[1])
+    solver.solve(compile_model(model), Budget().at_most(10))

@@ -1,11 +1,8 @@
 """HiGHS, for linear and mixed-integer programs, and for cones through tangent cuts."""
 
-from dataclasses import dataclass, field
-from typing import Any
-
 import numpy as np
 
-from pycal.solvers.base import SOLVERS, Solver
+from pycal.solvers.base import SOLVERS, BundledSolver
 from pycal.solvers.highs_lp import HighsLp, quiet_highs
 from pycal.standard_form.outcome import Budget, Outcome, StopReason
 from pycal.standard_form.program import Program
@@ -15,19 +12,15 @@ _INTEGER_ROUNDS = 20
 
 
 @SOLVERS.register
-@dataclass
-class Highs(Solver):
+class Highs(BundledSolver):
     """The solver HiGHS, for linear, mixed-integer and conic programs.
 
     Attributes:
         options: HiGHS's own options, such as `{"solver": "simplex"}`.
     """
 
-    options: dict[str, Any] = field(default_factory=dict)
-
     name = "highs"
     kinds = frozenset({"linear", "integer", "conic"})
-    takes_scaled = True
 
     def version(self) -> str:
         return quiet_highs().version()

@@ -1,4 +1,7 @@
-"""An LP that stays loaded in HiGHS, to be changed and solved again."""
+"""An LP that stays loaded in HiGHS, to be changed and solved again.
+
+Second-order cones are approximated from outside, by tangent cuts.
+"""
 
 from typing import Any
 
@@ -8,9 +11,8 @@ import scipy.sparse as sp
 from pycal._utils.frozen import rounded
 from pycal.errors import InputError
 from pycal.solvers.certify.safe_bounds import Certificates
-from pycal.solvers.cones import tangents, violated_tangents
 from pycal.standard_form.outcome import Budget, Outcome, StopReason
-from pycal.standard_form.program import Program, Rows
+from pycal.standard_form.program import Cones, Program, Rows
 
 _DEFAULTS = {
     "small_matrix_value": 1e-12,  # smaller coefficients are dropped; this is the least allowed
@@ -71,7 +73,7 @@ class HighsLp:
         self.rows = Rows(sp.csr_array((0, len(self.cost))), np.zeros(0), np.zeros(0))
         self.add(program.linear_rows)
         for slope in (-1, -0.1, 0.1, 1) if len(program.cones.row) else ():
-            self.add(tangents(program.cones, slope + 0.0 * program.cones.row, len(self.cost)))
+            self.add_cuts(tangents(program.cones, slope + 0.0 * program.cones.row, len(self.cost)))
         self.set_cost(self.cost)
         # Python only notices Ctrl-C while it runs, so HiGHS must call back.
         highs = self.highs
@@ -104,6 +106,10 @@ class HighsLp:
         joined = sp.csr_array(layout, shape=(len(ends) - 1, matrix.shape[1]))
         lower, upper = np.append(self.rows.lower, lower), np.append(self.rows.upper, upper)
         self.rows = Rows(joined, lower, upper)
+
+    def add_cuts(self, cuts: sp.csr_array) -> None:
+        """Append the constraints cuts · x ≥ 0."""
+        self.add(Rows(cuts, np.zeros(cuts.shape[0]), np.full(cuts.shape[0], np.inf)))
 
     def set_bounds(self, box: np.ndarray) -> None:
         """Change the bounds `[lower or upper, column]` of the first columns."""
@@ -200,12 +206,30 @@ class HighsLp:
             if outcome.bound is not None:
                 self.budget.on_bound(outcome.bound)
             cuts = violated_tangents(self.program.cones, outcome.point)
-            if not len(cuts.lower):
+            if not cuts.shape[0]:
                 return outcome
-            self.add(cuts)
+            self.add_cuts(cuts)
             earlier, outcome = outcome, self.run()
             if not outcome.stopped.conclusive:
                 return Outcome(outcome.stopped, earlier.point, None, earlier.bound)
         if outcome.stopped is StopReason.INFEASIBLE:
             return outcome
         return Outcome(StopReason.ITERATION_LIMIT, outcome.point, None, outcome.bound)
+
+
+def tangents(cones: Cones, slope: np.ndarray, width: int) -> sp.csr_array:
+    """Return the cut u − 2ax + a²t ≥ 0 for each cone x² ≤ t·u. It is valid for every slope a."""
+    count = len(slope)
+    cells = np.tile(np.arange(count), 3), np.concatenate([cones.second, cones.side, cones.first])
+    values = np.concatenate([np.ones(count), -2 * slope, slope**2])
+    return sp.csr_array((values, cells), (count, width))
+
+
+def violated_tangents(cones: Cones, point: np.ndarray, tolerance: float = 2e-9) -> sp.csr_array:
+    """Return the most violated tangent cut of each cone that the point is outside of."""
+    side, first, second = (point[columns] for columns in cones[1:])
+    # The slope is that of the eigenvector of the least eigenvalue of [[u, −x], [−x, t]].
+    least = (first + second) / 2 - np.hypot((first - second) / 2, side)
+    outside = least < -tolerance
+    slope = (side[outside] / np.maximum(first - least, 1e-300)[outside]).clip(-1e4, 1e4)
+    return tangents(Cones(*(part[outside] for part in cones)), slope, len(point))

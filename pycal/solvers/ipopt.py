@@ -1,13 +1,12 @@
 """The interior-point solver Ipopt, as the casadi wheel ships it."""
 
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from pycal.errors import InputError, literal
-from pycal.solvers.base import SOLVERS, Solver
+from pycal.solvers.base import SOLVERS, BundledSolver
 from pycal.solvers.expressions import translate
 from pycal.standard_form.outcome import Budget, Outcome, StopReason
 from pycal.standard_form.program import Program
@@ -23,19 +22,15 @@ _STOPPED = {
 
 
 @SOLVERS.register
-@dataclass
-class Ipopt(Solver):
+class Ipopt(BundledSolver):
     """The interior-point solver Ipopt with MUMPS, which finds local optima of continuous programs.
 
     Attributes:
         options: Ipopt's own options, such as `{"tol": 1e-6}`.
     """
 
-    options: dict[str, Any] = field(default_factory=dict)
-
     name = "pycal.ipopt"
     kinds = frozenset({"linear", "conic", "nonlinear"})
-    takes_scaled = True
 
     @classmethod
     def warm(cls) -> "Ipopt":

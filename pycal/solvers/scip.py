@@ -1,6 +1,5 @@
 """SCIP, for spatial branch-and-bound."""
 
-from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from pycal._utils.deadline import check_deadline
 from pycal.errors import InputError
-from pycal.solvers.base import SOLVERS, Solver
+from pycal.solvers.base import SOLVERS, BundledSolver
 from pycal.solvers.expressions import translate
 from pycal.standard_form.outcome import Budget, Outcome, StopReason
 from pycal.standard_form.program import Program
@@ -22,19 +21,16 @@ _STOPPED = {
 
 
 @SOLVERS.register
-@dataclass
-class Scip(Solver):
+class Scip(BundledSolver):
     """The solver SCIP, which solves nonconvex programs globally by spatial branch-and-bound.
 
     Attributes:
         options: SCIP's own parameters, such as `{"limits/nodes": 100}`.
     """
 
-    options: dict[str, Any] = field(default_factory=dict)
-
     name = "scip"
     kinds = frozenset({"linear", "integer", "conic", "nonlinear"})
-    is_global = takes_scaled = True
+    is_global = True
 
     def version(self) -> str:
         import pyscipopt

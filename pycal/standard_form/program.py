@@ -107,6 +107,10 @@ class Program:
         """
         return np.array([self._column.get(id(each), -1) for each in variables], dtype=int)
 
+    def rows_among(self, constraints: Iterable[Any]) -> np.ndarray:
+        """Return a mask of the rows whose Pyomo constraint is one of these."""
+        return np.isin(list(map(id, self.rows)), list(map(id, constraints)))
+
     @cached_property
     def cost(self) -> np.ndarray:
         """The linear coefficients of the objective."""

@@ -8,7 +8,7 @@ import pyomo.environ as pyo
 
 from pycal.blocks.algebra import pair_table
 from pycal.blocks.centrality import Coupling
-from pycal.blocks.metadata import Metadata, find_metadata, refuse_edits
+from pycal.blocks.metadata import Metadata, refuse_edits
 from pycal.blocks.model import problem_of
 from pycal.data import Candidate
 from pycal.errors import InputError, unknown
@@ -84,7 +84,7 @@ def refuse_options(others: dict[str, Any], *valid: str) -> None:
 
 def require_exact(model: Any) -> None:
     """Refuse a model that is already transformed, or whose built-in constraints were edited."""
-    if find_metadata(model, Replacement):
+    if Replacement.all_in(model):
         raise InputError(
             "the model is already transformed, and the exact model is needed here; transform "
             "a copy with create_using, or solve this one with a Pyomo solver"
@@ -108,7 +108,7 @@ def replace_products(model: pyo.Block) -> list[Coupling]:
         InputError: If the model is already transformed, or a built-in constraint was edited.
     """
     require_exact(model)
-    couplings = find_metadata(model, Coupling)
+    couplings = Coupling.all_in(model)
     for coupling in couplings:
         block = coupling.block.relaxation = pyo.Block()
         block.product = pyo.Var(coupling.environment.pairs, within=pyo.NonNegativeReals)

@@ -7,7 +7,6 @@ import pyomo.environ as pyo
 
 from pycal.blocks.algebra import pair_table, present_values
 from pycal.blocks.centrality import Coupling, share_bounds
-from pycal.blocks.metadata import find_metadata
 from pycal.errors import InputError
 from pycal.mdp.dynamics import checked_policy
 from pycal.transformations.base import Reformulation, refuse_options
@@ -23,7 +22,7 @@ class FixCrossPolicy(Reformulation):
 
     def _apply_to(self, model: Any, cross_policy: Any = None, **others: Any) -> None:
         refuse_options(others, "cross_policy")
-        found = find_metadata(model, Coupling)
+        found = Coupling.all_in(model)
         if not found:
             raise InputError("the model has no centrality block, so no cross policy to fix")
         for coupling in {id(each.centre[0]): each for each in found}.values():

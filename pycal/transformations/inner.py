@@ -10,9 +10,7 @@ from pyomo.core.expr import identify_variables
 
 from pycal.blocks.algebra import family, label_set, without_gc
 from pycal.blocks.centrality import Coupling, share_bounds
-from pycal.blocks.deployed import Deployment
-from pycal.blocks.metadata import find_metadata
-from pycal.blocks.model import problem_of
+from pycal.blocks.model import Deployment, problem_of
 from pycal.data import Candidate
 from pycal.errors import InputError
 from pycal.mdp.dynamics import UNVISITED, shares
@@ -34,10 +32,10 @@ class InnerApproximation(base.Reformulation):
     def _apply_to(self, model: Any, **others: Any) -> None:
         base.refuse_options(others)
         base.require_exact(model)
-        couplings = find_metadata(model, Coupling)
+        couplings = Coupling.all_in(model)
         if not couplings or not all(coupling.radius for coupling in couplings):
             raise InputError("pycal.inner only approximates the built-in centrality constraint")
-        if find_metadata(model, Deployment):
+        if Deployment.all_in(model):
             raise InputError("pycal.inner has no cross policy, so it cannot honour model.deployed")
         if model.component("inner") is not None:
             raise InputError("pycal.inner adds a block called inner; rename the model's own")

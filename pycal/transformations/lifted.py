@@ -18,7 +18,7 @@ import pyomo.environ as pyo
 from pycal.blocks import add_policy
 from pycal.blocks.algebra import family, label_set, without_gc
 from pycal.blocks.centrality import Coupling
-from pycal.blocks.metadata import Metadata, find_metadata
+from pycal.blocks.metadata import Metadata
 from pycal.blocks.mismatch import Mismatch
 from pycal.data import Candidate, Mdp
 from pycal.mdp.dynamics import Pair
@@ -46,9 +46,9 @@ class Lifting(Metadata):
 
     @property
     def inequalities(self) -> list[Any]:
-        """The families of lifted inequalities. At any one point, most of them are slack."""
-        block = self.block
-        return [block.matched_cap, block.most_visits, block.fewest_visits, block.covered_times]
+        """The lifted inequalities. At any one point, most of them are slack."""
+        families = "matched_cap", "most_visits", "fewest_visits", "covered_times"
+        return [row for name in families for row in self.block.component(name).values()]
 
     def matched(self, k: Pair) -> Any:
         """Return m(k) = min(μ(k), E(k)), which is E(k) less the shortfall, or 0 if not split."""
@@ -85,7 +85,7 @@ class LiftedRelaxation(base.Reformulation):
     @without_gc
     def _apply_to(self, model: Any, lean: bool = False, **others: Any) -> None:
         base.refuse_options(others, "lean")
-        mismatches = {id(each.environment): each.block for each in find_metadata(model, Mismatch)}
+        mismatches = {id(each.environment): each.block for each in Mismatch.all_in(model)}
         for coupling in base.replace_products(model):
             mdp, mismatch = coupling.environment.mdp, mismatches.get(id(coupling.environment))
             shortfalls = () if mismatch is None else mdp.cost.shortfalls(mismatch, mdp)
@@ -104,7 +104,7 @@ class LiftedRelaxation(base.Reformulation):
     def recover(self, model: Any, read: base.Reader) -> Candidate:
         """Read the policy variables, which unlike μ / y are already near the cross policy."""
         candidate = super().recover(model, read)
-        liftings = {id(each.coupling.environment): each for each in find_metadata(model, Lifting)}
+        liftings = {id(each.coupling.environment): each for each in Lifting.all_in(model)}
         policies = candidate.policies.copy()
         for i, block in enumerate(model.environment.values()):
             if lifting := liftings.get(id(block)):

@@ -10,7 +10,6 @@ import pycal
 from pycal.algorithms.branch_and_cut.cuts import Cuts
 from pycal.algorithms.branch_and_cut.nodes import NodeLp
 from pycal.algorithms.branch_and_cut.products import Terms
-from pycal.blocks.metadata import find_metadata
 from pycal.mdp.projection import Leeway, within
 from pycal.solvers import Budget
 from pycal.transformations import transformation
@@ -31,9 +30,7 @@ def true_point(problem, model, program, rng):
     available = problem.available
     cross = within(rng.normal(size=available.shape), 0.0 * available, Leeway(1, 1), available)
     values = {id(model.cross_policy[k]): cross[k] for k in problem.first.pairs}
-    for block, lifting in zip(
-        model.environment.values(), find_metadata(model, Lifting), strict=True
-    ):
+    for block, lifting in zip(model.environment.values(), Lifting.all_in(model), strict=True):
         mdp, relaxation = block.mdp, lifting.block
         policy = within(rng.normal(size=cross.shape), cross, Leeway(EPSILON, EPSILON), available)
         measure = oracle.occupation(mdp, policy)

@@ -9,10 +9,9 @@ import scipy.sparse as sp
 
 from pycal.algorithms.branch_and_cut.cuts import Cuts
 from pycal.algorithms.branch_and_cut.products import Terms
-from pycal.solvers.cones import violated_tangents
-from pycal.solvers.highs_lp import HighsLp
+from pycal.solvers.highs_lp import HighsLp, violated_tangents
 from pycal.standard_form.outcome import Budget, StopReason
-from pycal.standard_form.program import Program, Rows
+from pycal.standard_form.program import Program
 
 _OPTIONS = {
     "solver": "ipx",  # This is for the root. The simplex method takes over from its basis.
@@ -77,7 +76,7 @@ class NodeLp:
         lp, first = self.lp, len(self.fixed.lower)
         lp.truncate(self.fixed)
         lp.set_bounds(node.box)
-        self._add(node.cuts)
+        lp.add_cuts(node.cuts)
         if node.basis is not None:
             lp.highs.setBasis(node.basis)
         visits, ranges = self.terms.factor_ranges(node.box, node.visits)
@@ -90,8 +89,7 @@ class NodeLp:
                 lp.set(solver="simplex", simplex_iteration_limit=1000 + 2 * first)
                 lp.highs.cbSimplexInterrupt.clear()  # It costs a tenth of the time of a short LP.
             outcome = lp.run()
-            proved = math.inf if outcome.stopped is StopReason.INFEASIBLE else outcome.bound
-            bound = bound if proved is None else max(bound, proved)
+            bound = bound if outcome.proved_bound is None else max(bound, outcome.proved_bound)
             if bound >= cutoff or outcome.stopped is not StopReason.OPTIMAL:
                 return replace(node, bound=bound)
             point, duals = outcome.point, outcome.duals
@@ -120,13 +118,10 @@ class NodeLp:
         box.sort(axis=0)
         return not empty
 
-    def _add(self, cuts: sp.csr_array) -> None:
-        self.lp.add(Rows(cuts, np.zeros(cuts.shape[0]), np.full(cuts.shape[0], np.inf)))
-
     def _cut_off(self, point: np.ndarray, box: np.ndarray, ranges: np.ndarray) -> bool:
         """Add the cuts that a point violates, and return whether there were any."""
         cuts, cones = self._cuts.violated(point, box, ranges), self.lp.program.cones
         if len(cones.row):
-            cuts = sp.vstack([cuts, violated_tangents(cones, point, 1e-7).matrix], "csr")
-        self._add(cuts)
+            cuts = sp.vstack([cuts, violated_tangents(cones, point, 1e-7)], "csr")
+        self.lp.add_cuts(cuts)
         return cuts.shape[0] > 0

@@ -10,7 +10,6 @@ from pyomo.repn import generate_standard_repn
 
 from pycal.algorithms.branch_and_cut.bound_tightening import Quantity, Ranges
 from pycal.blocks.algebra import without_gc
-from pycal.blocks.metadata import find_metadata
 from pycal.solvers import Program, compile_model
 from pycal.transformations.lifted import Lifting
 
@@ -72,7 +71,7 @@ class Terms:
 
     @without_gc
     def __init__(self, model: Any, compile: Callable[..., Program] = compile_model) -> None:
-        liftings = find_metadata(model, Lifting)
+        liftings = Lifting.all_in(model)
         one = pyo.Var(bounds=(1, 1))
         one.construct()
         policies = [variable for each in liftings for variable in each.block.policy.values()]
@@ -83,8 +82,9 @@ class Terms:
         assert program is not None
         self.program, self.boxed = program, len(set(map(id, boxed)))
         self.integer = compiled.integer[: self.boxed]
-        self.centrality = _rows_of(program, [each.block.near for each in liftings])
-        self.optional = _rows_of(program, [rows for each in liftings for rows in each.inequalities])
+        near = [row for each in liftings for row in each.block.near.values()]
+        self.centrality = program.rows_among(near)
+        self.optional = program.rows_among(row for each in liftings for row in each.inequalities)
 
         factors: list[tuple[int, Factor]] = []  # Each has its environment's position.
         terms: list[tuple[int, int]] = []  # Each is the number of a factor and of a pair.
@@ -123,11 +123,6 @@ class Terms:
 def is_bounded_integer(variable: Any) -> bool:
     """Whether the search can branch on a variable until it is integral."""
     return variable.is_integer() and None not in variable.bounds
-
-
-def _rows_of(program: Program, components: list[Any]) -> np.ndarray:
-    wanted = set(map(id, components))
-    return np.array([id(row.parent_component()) in wanted for row in program.rows])
 
 
 def _matrix(program: Program, expressions: Sequence[Any]) -> sp.csr_array:

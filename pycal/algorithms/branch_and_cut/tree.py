@@ -63,8 +63,8 @@ class Search:
         """Search until the gap is closed or the budget is spent. Bounds go to its `on_bound`.
 
         Args:
-            enough: It returns the cutoff. A node whose bound reaches that is pruned.
-            visit: It is called with the point of each node.
+            enough: A function that returns the cutoff. A node whose bound reaches it is pruned.
+            visit: A function that is called with the point of each node.
             nodes: The most nodes to visit.
             memory: Once the open nodes fill this many bytes, new ones keep only a box and a bound.
         """

@@ -7,6 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import minimize
 
+from pycal.mdp.stacked import StackedMdp
+
 FEASIBLE = 3e-7  # The violation that is allowed, in a constraint's unit. Verification allows 10⁻⁶.
 # If a constraint's error keeps this share of itself over a stage, its penalty parameter grows by
 # this factor. A large penalty stalls policy gradient, so both are gentle. They were tuned on
@@ -41,13 +43,12 @@ class LinearConstraints:
     unit: float = 1.0
 
     @classmethod
-    def weighted_sum(cls, weights: np.ndarray, pairs: int) -> "LinearConstraints":
+    def weighted_sum(cls, stack: StackedMdp) -> "LinearConstraints":
         """The objective of a plain problem, the weighted sum of mismatches, with no constraints."""
-        measures, cross, auxiliary = (
-            sp.csr_array((1, n)) for n in (len(weights) * pairs, pairs, 0)
-        )
+        widths = stack.expert.size, stack.available.size, 0
+        measures, cross, auxiliary = (sp.csr_array((1, width)) for width in widths)
         rhs = np.array([[-np.inf], [np.inf]])
-        return cls(weights[None], measures, cross, auxiliary, rhs, np.zeros((2, 0)))
+        return cls(stack.weights[None], measures, cross, auxiliary, rhs, np.zeros((2, 0)))
 
     @property
     def hard(self) -> np.ndarray:

@@ -71,7 +71,7 @@ class PolicyGradient:
         warm_start: bool = False,
         linear: LinearConstraints | None = None,
     ) -> None:
-        linear = linear or LinearConstraints.weighted_sum(stack.weights, stack.available.size)
+        linear = linear or LinearConstraints.weighted_sum(stack)
         self._stack, self.feasible_set, self._linear = stack, feasible_set, linear
         self._on_cross = abs(linear.cross_policy[1:])  # The sizes of the constraints' coefficients.
         self.current, self._previous = self._iterate_at(start), start

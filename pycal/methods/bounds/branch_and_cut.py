@@ -11,8 +11,7 @@ import numpy as np
 
 from pycal.algorithms.branch_and_cut.products import Terms, is_bounded_integer
 from pycal.algorithms.branch_and_cut.tree import Search
-from pycal.blocks.metadata import find_metadata
-from pycal.blocks.model import Assembly
+from pycal.blocks.model import assembly_of
 from pycal.engine.extensions import is_linear
 from pycal.engine.job import Job
 from pycal.methods import subproblems, tuning
@@ -99,7 +98,7 @@ def _changes(job: Job, search: Search, before: Any) -> tuple[np.ndarray, np.ndar
     now, added, rows = job.program, _added_rows(job.program), _added_rows(search.program)
     simple = job.additions.need_no_products and not job.additions.bounds
     in_place = np.array_equal(added, _added_rows(before)) and -1 not in np.append(added, rows)
-    ours, theirs = (p.columns(find_metadata(p.model, Assembly)[0].tracked) for p in (now, before))
+    ours, theirs = (p.columns(assembly_of(p.model).tracked) for p in (now, before))
     in_place = in_place and np.array_equal(ours, theirs)
     if simple and in_place and now.differs_only_in_sides(before, added):
         return rows, np.array([now.row_lower[added], now.row_upper[added]])
@@ -109,5 +108,5 @@ def _changes(job: Job, search: Search, before: Any) -> tuple[np.ndarray, np.ndar
 def _added_rows(program: Program) -> np.ndarray:
     """The row of each of the user's constraints in a program, or -1 if it is not there."""
     position = {id(row): number for number, row in enumerate(program.rows)}
-    added = find_metadata(program.model, Assembly)[0].added_rows
+    added = assembly_of(program.model).added_rows
     return np.array([position.get(id(row), -1) for row in added], dtype=int)

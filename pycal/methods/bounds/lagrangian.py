@@ -45,13 +45,14 @@ def bound_by_pdhg(
     if linear is not None and run.multipliers is not None:
         multipliers, constant = _dualise(linear, run.multipliers)
     if linear is None or not math.isfinite(constant):
-        if job.additions.objective != "mismatch" or job.additions.changed:
+        if not job.additions.keep_objective:
             return
-        linear = LinearConstraints.weighted_sum(stack.weights, stack.available.size)
+        linear = LinearConstraints.weighted_sum(stack)
         multipliers, constant = np.ones(1), 0.0
     if job.done:
         return
     job.watch.activity = SOURCE
+    unit = job.verifier.scale.objective
     start, bounds = job.best or run.candidate, list[float]()
     with job.watch.solving():
         costs = np.append(multipliers @ linear.measures, multipliers @ linear.cross_policy)
@@ -62,9 +63,7 @@ def bound_by_pdhg(
         for duals in pdhg.iterate(saddle, lambda: budget.spent):
             bounds.append(max([linear.unit * (constant + lp.bound(duals)), *bounds[-1:]]))
             job.prove(bounds[-1], SOURCE)
-            size = (
-                job.incumbent.size if job.best else abs(bounds[-1]) + job.verifier.scale.objective
-            )
+            size = job.incumbent.size if job.best else abs(bounds[-1]) + unit
             stalled = bounds[-1] - bounds[len(bounds) // 2] <= tolerance * size
             if job.done or (stalled and len(bounds) >= _MIN_ROUNDS):
                 return

@@ -5,12 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from pycal.blocks.metadata import find_metadata
-from pycal.blocks.model import Assembly
 from pycal.data import Bound, Candidate
 from pycal.engine.extensions import range_of
 from pycal.engine.job import Job
-from pycal.methods.subproblems import solve_and_offer
+from pycal.methods.subproblems import solve_and_offer, starting_at
 from pycal.solvers import Highs, Outcome, Program, Solver
 from pycal.standard_form.compiler import the_objective
 
@@ -67,11 +65,8 @@ def bound_by_milp(
         return None
     job.watch.activity = source = "lifted MILP" if lifted else "McCormick MILP"
     name, options = ("pycal.lifted", {}) if lifted else ("pycal.mccormick", {"bounds": "tight"})
-    program = job.compile(model := job.transformed(name, **options))
-    program = program.with_rows(~program.nonconvex)
-    if job.best is not None:
-        tracked = find_metadata(model, Assembly)[0].tracked
-        program = program.starting_at(tracked, job.instance.values(job.best))
+    program = job.compile(job.transformed(name, **options))
+    program = starting_at(job, program.with_rows(~program.nonconvex), job.best)
     return solve_and_offer(job, program, solver, job.budget.at_most(seconds), source).reason
 
 

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pycal._utils.labels import positions
+from pycal._utils.registry import describe
 from pycal.data import Result
 from pycal.data.result import RESOLUTION
 from pycal.engine.incumbent import Incumbent
 from pycal.engine.job import Job, required_epsilon
-from pycal.engine.method import METHODS, Method, describe, find_method
+from pycal.engine.method import METHODS, Method, find_method
 from pycal.engine.monitor import Monitor
 from pycal.engine.scale import objective_unit
 from pycal.engine.solve import conclude

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pycal._utils.labels import Labels, positions
+from pycal.blocks.algebra import pair_table
 from pycal.data import Candidate, Problem
 from pycal.engine.instance import Instance
 from pycal.engine.job import Job
@@ -111,9 +112,7 @@ class Site:
         outcome = solver.solve(program, Budget().at_most(seconds))
         self._warm = outcome.objective is not None
         self._latest = program.values() if outcome.point is None else outcome.point
-        copy = np.zeros(self.mdp.shape)
-        copy[self.mdp.available] = self._latest[: len(weight)]
-        return self._to_agreed(copy)
+        return self._to_agreed(pair_table(self.mdp, self._latest[: len(weight)]))
 
     def respond(self, cross: np.ndarray, seconds: float) -> tuple[np.ndarray, float]:
         """The best policy within ε of a cross policy, and its true weighted mismatch."""

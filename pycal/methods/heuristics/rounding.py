@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
+from pycal.blocks.algebra import pair_table
 from pycal.engine.job import Job
 from pycal.solvers import Highs
 from pycal.standard_form.program import Products, Program
@@ -46,10 +47,7 @@ class Rules:
 
     def cross_policy(self, point: np.ndarray) -> np.ndarray:
         """The cross policy at a point."""
-        available = self._job.problem.available
-        cross = np.zeros(available.shape)
-        cross[available] = self.program.read(point, self._cross_variables)
-        return cross
+        return pair_table(self._job.problem.first, self.program.read(point, self._cross_variables))
 
     def rounded(self, target: np.ndarray, program: Program | None = None) -> np.ndarray | None:
         """The point that obeys the rules and is nearest in the integers and the cross policy."""

@@ -17,9 +17,7 @@ from pycal.algorithms.policy_gradient.descent import PolicyGradient
 from pycal.algorithms.policy_gradient.feasible_sets import OnePolicy
 from pycal.blocks.algebra import set_values
 from pycal.blocks.centrality import share_bounds
-from pycal.blocks.deployed import add_deployed
-from pycal.blocks.metadata import find_metadata
-from pycal.blocks.model import Assembly, total_mismatch
+from pycal.blocks.model import add_deployed, assembly_of, total_mismatch
 from pycal.data import Solution
 from pycal.engine.job import Job
 from pycal.mdp.dynamics import UNVISITED, shares
@@ -91,7 +89,7 @@ def _adopt(job: Job, best: Solution, cross: np.ndarray, values: np.ndarray | Non
 def _choose_with_ipopt(job: Job, best: Solution, box: np.ndarray, budget: Budget) -> None:
     """Choose the cross policy within a box and the user's constraints, with the measures fixed."""
     model = job.instance.copy_at(job.epsilon)
-    variables = find_metadata(model, Assembly)[0].tracked
+    variables = assembly_of(model).tracked
     set_values(variables, job.instance.values(best))
     for variable, lower, upper in zip(model.cross_policy.values(), *box, strict=True):
         variable.bounds = (float(lower), float(upper))

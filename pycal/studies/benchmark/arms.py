@@ -1,17 +1,16 @@
 """The arms of a solver study. An arm is a method together with a solver."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import is_dataclass
 from itertools import product
-from numbers import Number
 from typing import Any, NamedTuple
 
-from pycal.engine.method import describe, find_method
+from pycal._utils.registry import describe, plain_attributes
+from pycal.engine.method import find_method
 from pycal.errors import InputError
 from pycal.methods import FirstOrder, Method, Relaxation
 from pycal.solvers import Solver
+from pycal.solvers.base import try_out
 from pycal.solvers.external import check_solver_name, find_solver
-from pycal.solvers.trial import try_out
 from pycal.transformations import transformation
 
 ArmSpec = Method | str | tuple[Method | str, Solver | str | None]
@@ -29,9 +28,7 @@ class Arm(NamedTuple):
     @property
     def settings(self) -> str:
         """The simple attributes of a method that is not a dataclass, as its name omits them."""
-        own = {} if is_dataclass(self.method) else getattr(self.method, "__dict__", {})
-        simple = {name: v for name, v in own.items() if isinstance(v, str | Number | tuple)}
-        return ", ".join(f"{name}={value!r}" for name, value in simple.items())
+        return plain_attributes(self.method)
 
 
 def arm_name(method: str, solver: str) -> str:

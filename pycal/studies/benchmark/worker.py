@@ -19,7 +19,7 @@ from pycal.engine.solve import solve
 from pycal.errors import InputError
 from pycal.files.source import read_source
 from pycal.solvers import Highs, Ipopt, Scip
-from pycal.solvers.trial import try_out
+from pycal.solvers.base import try_out
 
 _ENTRY = f"import sys; from {__name__} import serve; serve(sys.argv[1])"
 
