@@ -9,7 +9,6 @@ from typing import Any, Literal
 import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.errors import PyomoException
-from pyomo.contrib.fbbt.fbbt import compute_bounds_on_expr
 from pyomo.core.expr import identify_mutable_parameters, identify_variables
 from pyomo.repn import generate_standard_repn
 
@@ -149,6 +148,10 @@ def is_linear(expression: Any) -> bool:
 
 def range_of(expression: Any) -> tuple[float, float]:
     """Return bounds on an expression from its variables' bounds, by interval arithmetic."""
+    try:
+        from pyomo.contrib.fbbt.fbbt import compute_bounds_on_expr
+    except ImportError:  # Pyomo may move what is in `contrib`, and infinite bounds are still true.
+        return -math.inf, math.inf
     try:
         least, most = compute_bounds_on_expr(expression)
     except (ArithmeticError, ValueError, PyomoException):  # the compiler will say what is wrong
