@@ -9,11 +9,13 @@ from pycal.solvers.base import SOLVERS, Solver
 from pycal.solvers.external import find_solver, installed_solvers
 from pycal.solvers.highs import Highs
 from pycal.solvers.ipopt import Ipopt
-from pycal.solvers.pyomo_ipopt import PyomoIpopt  # noqa: F401  (this registers it with Pyomo)
+from pycal.solvers.registration import register_ipopt
 from pycal.solvers.scip import Scip
 from pycal.standard_form.compiler import compile_model
 from pycal.standard_form.outcome import Budget, Outcome, StopReason
 from pycal.standard_form.program import Program
+
+register_ipopt()
 
 __all__ = [
     "SOLVERS",

@@ -10,6 +10,7 @@ import pyomo.environ as pyo
 from pycal._utils.registry import Registry
 from pycal.errors import InputError
 from pycal.solvers.certify.checking import run_and_check
+from pycal.solvers.options import own_time_limit
 from pycal.standard_form.compiler import compile_model
 from pycal.standard_form.outcome import Budget, Outcome, StopReason
 from pycal.standard_form.program import Program
@@ -131,12 +132,16 @@ class BundledSolver(Solver):
     """The base class of the solvers that are installed with pycal.
 
     Attributes:
-        options: The options to pass to the underlying solver, under its own names for them.
+        options: The options to pass to the underlying solver, under its own names for them. Its
+            option for the time limit shortens the budget of each solve, and never extends it.
     """
 
     options: dict[str, Any] = field(default_factory=dict)
 
     takes_scaled = True
+
+    def solve(self, program: Program, budget: Budget | None = None) -> Outcome:
+        return super().solve(program, (budget or Budget()).at_most(own_time_limit(self.options)))
 
 
 SOLVERS: Registry[Solver] = Registry("solver")

@@ -9,21 +9,20 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.log import LoggingIntercept
-from pyomo.contrib.appsi import base as appsi
-from pyomo.contrib.solver.common.base import SolverBase
-from pyomo.contrib.solver.common.util import NoSolutionError
-from pyomo.opt.base.solvers import OptSolver, UnknownSolver
+from pyomo.opt import OptSolver, UnknownSolver
 
 from pycal._utils.processes import cores
 from pycal._utils.registry import named_settings
 from pycal.blocks.algebra import present_values
-from pycal.errors import InputError, literal, unknown
+from pycal.errors import InputError, unknown
 from pycal.solvers.base import SOLVERS, Solver
+from pycal.solvers.highs_lp import allow_threads
+from pycal.solvers.options import own_time_limit, thread_options, time_options
 from pycal.standard_form.outcome import Budget, Outcome, StopReason
 from pycal.standard_form.program import Program
 from pycal.standard_form.to_pyomo import restate
 
-SolverChoice: TypeAlias = Solver | str | SolverBase | OptSolver
+SolverChoice: TypeAlias = Solver | str | OptSolver
 """A solver of pycal, its name, or an object from Pyomo's `SolverFactory`."""
 
 _MIXED_INTEGER = frozenset({"linear", "integer"})
@@ -70,12 +69,25 @@ _FAMILIES = {
     # After any other stop, what Pyomo calls GLPK's lower bound is its incumbent.
     "glpk": Family(_MIXED_INTEGER, "tmlim", "mipgap", (StopReason.OPTIMAL,)),
     "gurobi": Family(_ANYTHING, "TimeLimit", "MIPGap", _SEARCHED, True, True, "Seed", "Threads"),
-    "highs": Family(_MIXED_INTEGER, None, "mip_rel_gap", _SEARCHED, seed_option="random_seed"),
+    "highs": Family(
+        _MIXED_INTEGER,
+        "time_limit",
+        "mip_rel_gap",
+        _SEARCHED,
+        seed_option="random_seed",
+        threads_option="threads",
+    ),
     "ipopt": Family(_CONTINUOUS, "max_wall_time"),
-    "scip_": Family(_ANYTHING, None, "limits/gap", _SEARCHED, is_global=True, has_duals=False),
+    "scip_": Family(
+        _ANYTHING, "limits/time", "limits/gap", _SEARCHED, is_global=True, has_duals=False
+    ),
 }
 # Every name for Gurobi means this interface. The older ones report the incumbent as the bound.
 _GUROBI = "gurobi_direct_minlp"
+
+
+def _family(name: str) -> Family:
+    return next((each for key, each in _FAMILIES.items() if key in name), Family())
 
 
 class External(Solver):
@@ -89,7 +101,7 @@ class External(Solver):
     def __init__(self, name: str, interface: Any) -> None:
         self.name, self.interface = name, interface
         self.options: dict[str, Any] = {}
-        self.family = next((each for key, each in _FAMILIES.items() if key in name), Family())
+        self.family = _family(name)
         self.kinds, self.is_global = self.family.kinds, self.family.is_global
 
     def version(self) -> str:
@@ -102,17 +114,20 @@ class External(Solver):
             return Outcome(budget.spent)
         wanted = linear and self.family.has_duals
         model.dual = pyo.Suffix(direction=pyo.Suffix.IMPORT if wanted else pyo.Suffix.LOCAL)
+        settings = self._settings(budget)
+        if "highs" in self.name:
+            allow_threads(settings["options"])
         with LoggingIntercept(io.StringIO(), "pyomo"):
             try:
-                answer = self.interface.solve(model, **self._limits(budget))
+                answer = self.interface.solve(model, load_solutions=False, **settings)
                 if found := len(answer.solution) > 0:
                     answer.solver.status = pyo.SolverStatus.ok  # or Pyomo refuses an early stop
                     model.solutions.load_from(answer)
-            except NoSolutionError:  # after numerical trouble Gurobi has an objective, but no point
-                return Outcome(budget.spent or StopReason.NUMERICAL_FAILURE)
             except Exception as error:  # each interface has errors of its own
-                if budget.spent:
-                    return Outcome(budget.spent)
+                # After numerical trouble Gurobi has an objective, but no point. The class of that
+                # error is experimental, so it is not imported.
+                if budget.spent or type(error).__name__ == "NoSolutionError":
+                    return Outcome(budget.spent or StopReason.NUMERICAL_FAILURE)
                 raise InputError(f"{self.name} could not solve the model: {error}") from error
 
         condition = str(answer.solver.termination_condition)
@@ -134,22 +149,33 @@ class External(Solver):
         proved = bound if valid and math.isfinite(bound) else None
         return Outcome(stopped, point, None, proved, duals)
 
-    def _limits(self, budget: Budget) -> dict[str, Any]:
-        family, settings = self.family, {"load_solutions": False}
-        ours = {family.gap_option: budget.gap / 2}
+    def _settings(self, budget: Budget) -> dict[str, Any]:
+        """Return the arguments of Pyomo's `solve`. The user's options take precedence over ours.
+
+        The exception is the time limit, which is the shorter of the user's and the budget's.
+        """
+        family = self.family
+        ours: dict[str | None, Any] = {family.gap_option: budget.gap / 2}
         if budget.seed:  # to CBC, 0 means the time of day
             ours[family.seed_option] = budget.seed
-        if "OMP_NUM_THREADS" in os.environ:
+        if "OMP_NUM_THREADS" in os.environ and not thread_options(self.options):
             ours[family.threads_option] = cores()
-        options = {name: value for name, value in ours.items() if name} | self.options
-        if not math.isfinite(budget.seconds):
-            return settings | {"options": options}
-        # GLPK takes whole seconds. Pyomo's own limit kills an executable, which loses its work.
-        seconds = max(int(budget.seconds), 1) if "glpk" in self.name else max(budget.seconds, 0.01)
-        if family.time_option:
-            seconds = min(seconds, literal(options.get(family.time_option, seconds)))
-            return settings | {"options": options | {family.time_option: seconds}}
-        return settings | {"options": options, "timelimit": seconds}
+        # Ipopt obeys any ipopt.opt in the working folder, unless it is given another file. Pyomo
+        # gives it one for the options that start with OF_.
+        if self.name == "ipopt" and not any(name.startswith("OF_") for name in self.options):
+            ours["option_file_name"] = os.devnull
+        options = ours | self.options
+        remaining = max(budget.seconds, 0.01)
+        if math.isfinite(seconds := min(remaining, own_time_limit(self.options))):
+            seconds = (
+                max(int(seconds), 1) if "glpk" in self.name else seconds
+            )  # it takes no fraction
+            options |= dict.fromkeys([*time_options(self.options), family.time_option], seconds)
+        settings: dict[str, Any] = {"options": {name: v for name, v in options.items() if name}}
+        # Pyomo's own limit is the last resort, as it kills an executable, which loses its work.
+        if math.isfinite(remaining) and not family.time_option:
+            settings["timelimit"] = remaining
+        return settings
 
 
 def _from_pyomo(name: str) -> External | None:
@@ -189,7 +215,7 @@ def find_solver(choice: SolverChoice) -> Solver:
     """
     if isinstance(choice, Solver):
         return choice
-    name, options = _name_and_options(choice)
+    name, options = name_and_options(choice)
     found: Any = SOLVERS.resolve(name) if name in SOLVERS.classes else _from_pyomo(name)
     # An object of Pyomo's older interface may know the path of an executable, so it is used itself.
     if isinstance(choice, OptSolver) and "gurobi" not in name and choice.available(False):
@@ -205,28 +231,43 @@ def find_solver(choice: SolverChoice) -> Solver:
     return found
 
 
-def _name_and_options(choice: Any) -> tuple[str, dict[str, Any]]:
+def name_and_options(choice: Any) -> tuple[str, dict[str, Any]]:
+    """Return the name of a choice of solver, and the options that it brings."""
     if isinstance(choice, str):
         return named_settings(choice)
-    if isinstance(choice, SolverBase):
-        return choice.name, choice.config.solver_options.value()
-    if isinstance(choice, appsi.Solver):
-        modules = (each.__module__ for each in type(choice).__mro__)
-        name = next((m for m in modules if ".appsi.solvers." in m), "").rpartition(".")[2]
-        return name, dict(getattr(choice, f"{name}_options", {})) | getattr(choice, "options", {})
+    if isinstance(choice, Solver):
+        return choice.name, dict(getattr(choice, "options", {}))
     if isinstance(choice, OptSolver | UnknownSolver):
         return choice.name, dict(choice.options)
-    raise InputError(f"solver must be a name, or an object from SolverFactory; got {choice!r}")
+    # Pyomo's two newer interfaces are experimental, so they are recognised without importing them.
+    modules = [each.__module__ for each in type(choice).__mro__]
+    if appsi := [each for each in modules if ".appsi.solvers." in each]:
+        name = appsi[0].rpartition(".")[2]
+        options = dict(getattr(choice, f"{name}_options", {})) | getattr(choice, "options", {})
+    elif hasattr(getattr(choice, "config", None), "solver_options"):
+        name, options = choice.name, choice.config.solver_options.value()
+    else:
+        raise InputError(f"solver must be a name, or an object from SolverFactory; got {choice!r}")
+    return name, _configured_limits(name, choice.config) | options
+
+
+def _configured_limits(name: str, config: Any) -> dict[str, Any]:
+    """Turn the time limit and the threads in a Pyomo solver's `config` into options."""
+    family, options = _family(name), {}
+    for setting, option in (("time_limit", family.time_option), ("threads", family.threads_option)):
+        if (value := getattr(config, setting, None)) is None:
+            continue
+        if option is None:
+            raise InputError(f"config.{setting} cannot be passed to {name}; use its own option")
+        options[option] = value
+    return options
 
 
 def check_solver_name(choice: Any) -> str:
     """Return the label of a choice in a table. The solver must exist, but need not be installed."""
     if choice is None:
         return "default"
-    if isinstance(choice, Solver):
-        name, options = choice.name, getattr(choice, "options", {})
-    else:
-        name, options = _name_and_options(choice)
-        if not (name in _OFTEN_ABSENT or name in SOLVERS.classes or name in pyo.SolverFactory):
-            find_solver(choice)
+    name, options = name_and_options(choice)
+    if not (name in _OFTEN_ABSENT or name in SOLVERS.classes or name in pyo.SolverFactory):
+        find_solver(choice)
     return ":".join([name, *(f"{key}={value}" for key, value in options.items())])

@@ -49,6 +49,18 @@ def quiet_highs() -> Any:
     return Quiet()
 
 
+def allow_threads(options: dict[str, Any]) -> None:
+    """Stop HiGHS's pool of threads if the options ask for a number of threads.
+
+    All instances of HiGHS share the pool that the first run starts, and a run that asks for another
+    number fails. A run that asks for none uses the pool as it finds it.
+    """
+    if "threads" in options:
+        import highspy
+
+        highspy.Highs.resetGlobalScheduler(True)
+
+
 class HighsLp:
     """The linear constraints of a scaled program in one HiGHS instance, with integrality relaxed.
 
@@ -67,6 +79,7 @@ class HighsLp:
         self.program, self.budget, self.highs = program, budget, quiet_highs()
         self.box, self.gap = np.array([program.lower, program.upper]), budget.gap / 10
         self.set(**_DEFAULTS | {"mip_rel_gap": self.gap, "random_seed": budget.seed} | options)
+        allow_threads(options)
         self.cost = program.cost
         self.highs.addVars(len(self.cost), *self.box)
         self.highs.changeObjectiveOffset(program.offset)

@@ -11,13 +11,21 @@ from pycal.solvers.expressions import translate
 from pycal.standard_form.outcome import Budget, Outcome, StopReason
 from pycal.standard_form.program import Program
 
-_DEFAULTS = {"print_level": 0, "sb": "yes", "honor_original_bounds": "yes", "constr_viol_tol": 1e-7}
+_DEFAULTS = {
+    "print_level": 0,
+    "sb": "yes",
+    "honor_original_bounds": "yes",
+    "constr_viol_tol": 1e-7,
+    "option_file_name": "",  # or Ipopt would obey any ipopt.opt in the working folder
+}
 _CONE_SHIFT = 2e-8  # Ipopt lets a cone's factor go 1e-8 below its bound of 0
 _LARGEST_COST = 1e4  # Ipopt scales by the largest cost, so one above this hides the others
 _CONVERGED = ("Solve_Succeeded", "Solved_To_Acceptable_Level")
 _STOPPED = {
     "Infeasible_Problem_Detected": StopReason.LOCALLY_INFEASIBLE,
     "Maximum_Iterations_Exceeded": StopReason.ITERATION_LIMIT,
+    "Maximum_CpuTime_Exceeded": StopReason.TIME_LIMIT,
+    "Maximum_WallTime_Exceeded": StopReason.TIME_LIMIT,
 }
 
 

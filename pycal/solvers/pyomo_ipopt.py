@@ -1,7 +1,8 @@
 """`SolverFactory("pycal.ipopt")`: Ipopt for any Pyomo model, with no executable to install.
 
 It does what the executable does through Pyomo: the model is solved as it is written, and the last
-iterate is loaded unless it has diverged.
+iterate is loaded unless it has diverged. This module uses experimental and private names of Pyomo,
+so only `registration` imports it, and only when the solver is asked for.
 """
 
 import math
@@ -13,7 +14,6 @@ import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.collections import ComponentMap
 from pyomo.contrib.solver.common import base, results, solution_loader, util
-from pyomo.contrib.solver.common.factory import SolverFactory
 
 from pycal.solvers.ipopt import Ipopt, call_ipopt
 from pycal.standard_form.compiler import compile_model
@@ -28,8 +28,6 @@ _CONDITIONS: dict[str, Any] = {
     StopReason.LOCALLY_INFEASIBLE: _Condition.locallyInfeasible,
     StopReason.DIVERGING: _Condition.unbounded,
     StopReason.TIME_LIMIT: _Condition.maxTimeLimit,
-    "maximum cputime exceeded": _Condition.maxTimeLimit,
-    "maximum walltime exceeded": _Condition.maxTimeLimit,
     StopReason.ITERATION_LIMIT: _Condition.iterationLimit,
 }
 _FOR_AMPL = ("halt_on_ampl_error", "wantsol")  # options of the executable's own interface
@@ -88,6 +86,8 @@ class _Loader(solution_loader.SolutionLoader):
 class PyomoIpopt(base.SolverBase):
     """Ipopt behind Pyomo's solver interface, as `SolverFactory("pycal.ipopt")` makes it."""
 
+    name = Ipopt.name
+
     def available(self) -> base.Availability:
         return base.Availability.FullLicense
 
@@ -129,7 +129,7 @@ class PyomoIpopt(base.SolverBase):
         return answer
 
 
-class _Legacy(base.LegacySolverWrapper, PyomoIpopt):
+class LegacyIpopt(base.LegacySolverWrapper, PyomoIpopt):
     """The interface that `pyo.SolverFactory` gives."""
 
     def set_options(self, options: Any) -> None:
@@ -161,6 +161,3 @@ def _as_options(given: Any) -> dict[str, Any]:
     if isinstance(given, str):
         return dict(each.partition("=")[::2] for each in shlex.split(given))
     return dict(given or {})
-
-
-SolverFactory.register(Ipopt.name, doc="Ipopt from the casadi wheel")(PyomoIpopt, _Legacy)

@@ -75,10 +75,12 @@ class Scip(BundledSolver):
         watched = [events.BESTSOLFOUND, events.DUALBOUNDIMPROVED, events.NODEFOCUSED]
         scip.attachEventHandlerCallback(report, watched)
         # Half of the gap is kept for the step that makes SCIP's policies exactly feasible.
-        limits = {"limits/time": min(budget.seconds, 1e20), "limits/gap": budget.gap / 2}
-        limits["randomization/randomseedshift"] = budget.seed
+        limits = {"limits/gap": budget.gap / 2, "limits/absgap": 5e-7}
+        seed = {"randomization/randomseedshift": budget.seed}
         try:
-            scip.setParams(limits | {"limits/absgap": 5e-7} | self.options)
+            scip.setParams(
+                limits | seed | self.options | {"limits/time": min(budget.seconds, 1e20)}
+            )
         except (LookupError, ValueError, TypeError) as error:
             raise InputError(f"SCIP does not accept the options {self.options}") from error
         try:

@@ -10,7 +10,8 @@ from pycal.errors import InputError
 from pycal.methods import FirstOrder, Method, Relaxation
 from pycal.solvers import Solver
 from pycal.solvers.base import try_out
-from pycal.solvers.external import check_solver_name, find_solver
+from pycal.solvers.external import check_solver_name, find_solver, name_and_options
+from pycal.solvers.options import thread_options
 from pycal.transformations import transformation
 
 ArmSpec = Method | str | tuple[Method | str, Solver | str | None]
@@ -70,9 +71,10 @@ def _arm(given: Any, needed: bool = True) -> Arm:
         transformation(method.transformation)
     if needed and isinstance(method, FirstOrder):
         method.check_solver(solver)
-    if "threads=" in solver_name.lower() and "threads=1" not in solver_name.lower():
+    options = {} if solver is None else name_and_options(solver)[1]
+    if any(threads != 1 for threads in thread_options(options).values()):
         raise InputError(f"{solver_name}: each run of a study has one thread")
-    if solver is not None and (needed or ":" in solver_name):
+    if solver is not None and (needed or options):
         found = find_solver(solver)
         if getattr(found, "options", None):
             try_out(found)
