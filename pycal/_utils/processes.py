@@ -26,13 +26,14 @@ def run_python(command: list[str], stop: Callable[[], bool], log: Path | None = 
     Args:
         command: The arguments of the interpreter.
         stop: Once this returns true, the child is killed, with any process that it has started.
-        log: The file for the child's output, which is otherwise discarded.
+        log: The file for the child's output in UTF-8, which is otherwise discarded.
 
     Returns:
         The child's exit status, or `None` if it had to be killed.
     """
     env = os.environ | dict.fromkeys(_THREAD_LIMITS, "1")
     env["PYTHONPATH"] = os.pathsep.join(map(str, sys.path))
+    env["PYTHONIOENCODING"] = "utf-8:backslashreplace"
     with Path(log or os.devnull).open("wb") as output:
         streams: dict = {"stdin": subprocess.PIPE, "stdout": output, "stderr": output}
         command = [sys.executable, "-P", *command]

@@ -13,16 +13,16 @@ import pandas as pd
 
 from pycal._utils.progress import progress_bar
 from pycal.blocks.model import BlockData
-from pycal.data import Problem, Result
+from pycal.data import Problem
 from pycal.errors import InputError, count, number
 from pycal.files.atomic import replacing
-from pycal.files.result_folder import read_result
 from pycal.files.source import read_source
 from pycal.files.spreadsheets import write_csv
 from pycal.instances import suite
 from pycal.methods import Method
 from pycal.solvers import Solver
 from pycal.studies.benchmark.arms import ArmSpec, checked_arms, listed
+from pycal.studies.benchmark.false_bounds import STRUCK_OUT
 from pycal.studies.benchmark.latex import as_latex
 from pycal.studies.benchmark.measures import CASE, measures, summarise
 from pycal.studies.benchmark.page import page
@@ -41,7 +41,8 @@ class Study:
 
     Attributes:
         table: A row for each run, as in `runs.csv`. Besides the statuses of a result, `status` can
-            be `refused`, `crashed` or `hung`, and `message` then says why.
+            be `refused`, `crashed` or `hung`, and `message` then says why. It also says if a run's
+            bound was struck out.
         folder: The study's folder. The column `result` names each run's result folder inside it.
         summary: A row for each arm, indexed by its name, as in `summary.csv`.
         measures: `table` with more columns: each run's primal and primal-dual integrals, and its
@@ -89,6 +90,9 @@ def compare(
     thread, and is saved as it finishes. Calling this again with the same `out` runs only what is
     missing.
 
+    Every bound is checked against the policies of every run. One that they refute is struck out of
+    the table and of its run's result, and then counts as no bound.
+
     Args:
         sources: Paths of problem folders or Python files, or names such as `"suite:small"`; or a
             mapping from names to paths, problems or models.
@@ -132,7 +136,7 @@ def compare(
             way = named_arms[arm].method, named_arms[arm].solver, time_limit, repeat
             runs[key] = Run(named[problem], epsilon, *way, folder / record.reserve(key))
         _run_all(runs, record, jobs, time_limit + grace, progress)
-        record.save()  # this finishes a save that was killed
+        record.save()  # this finishes a save that was killed, and checks the stored bounds
         return _report(record)
 
 
@@ -153,7 +157,7 @@ def _run_all(runs: dict, record: Record, jobs: int, patience: float, progress: b
 def _report(record: Record) -> Study:
     """Write the study's summary and its page, and return the study."""
     runs, folder = record.table, record.folder
-    results = [_result(folder, name) for name in runs["result"]]
+    results = [record.result(name) for name in runs["result"]]
     histories = [(each.milestones, each.resolution) if each else None for each in results]
     measured = measures(runs, histories)
     summary = summarise(measured)
@@ -165,19 +169,14 @@ def _report(record: Record) -> Study:
     )
     if runs.groupby(CASE)["arm"].nunique().min() < len(summary):
         setting += " Not every arm was run on every problem and epsilon, so totals do not compare."
+    if len(at_fault := runs.loc[runs["message"].str.startswith(STRUCK_OUT), "arm"].unique()):
+        setting += f" These arms claimed false bounds, which are struck out: {', '.join(at_fault)}."
     with replacing(folder, REPORTS) as scratch:
         write_csv(summary.reset_index(), scratch / "summary.csv")
         (scratch / "summary.tex").write_text(as_latex(summary, setting), encoding="utf-8")
         text = page(measured, summary, results, setting)
         (scratch / "report.html").write_text(text, encoding="utf-8")
     return Study(runs, folder, summary, measured)
-
-
-def _result(folder: Path, name: str) -> Result | None:
-    try:
-        return read_result(folder / name) if name else None
-    except InputError:  # the user may have deleted the folder
-        return None
 
 
 def named_sources(sources: Any) -> dict[str, Any]:

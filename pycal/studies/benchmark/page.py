@@ -7,6 +7,7 @@ import pandas as pd
 
 from pycal import plots
 from pycal.data import Result
+from pycal.studies.benchmark.false_bounds import STRUCK_OUT
 from pycal.studies.benchmark.measures import CASE, GOOD, SHIFT
 from pycal.studies.benchmark.record import COSTS, SCORES, TITLE
 from pycal.studies.html import Section, render
@@ -17,7 +18,9 @@ def page(
 ) -> str:
     """Render the page from the table of `measures` and each run's result, if it has one."""
     key = [*CASE, "arm", *["repeat"] * bool(runs["repeat"].any())]
-    failed, profiles, curves = runs["message"] != "", {}, {}
+    struck_out = runs["message"].str.startswith(STRUCK_OUT)
+    failed = (runs["message"] != "") & ~struck_out
+    profiles, curves = {}, {}
     if runs["good_seconds"].notna().any():
         profiles["Time to a good objective"] = partial(plots.profiles, runs, "good_seconds")
     if runs["proved"].any():
@@ -41,6 +44,12 @@ def page(
             f"counts as 1.\n\n{setting}",
             summary.reset_index(),
             details={"The arms": arms},
+        ),
+        Section(
+            "False bounds",
+            "Feasible policies refute what these runs claimed to prove, so their method or solver "
+            "has a defect. The claims are struck out, and count nowhere on this page.",
+            runs.loc[struck_out, [*key, "message"]],
         ),
         Section(
             "Performance profiles",

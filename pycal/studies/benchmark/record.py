@@ -19,12 +19,15 @@ import pandas as pd
 
 from pycal._utils.frozen import rounded
 from pycal.blocks.model import problem_of
+from pycal.data.result import RESOLUTION, Result
 from pycal.engine.instance import Instance
 from pycal.errors import InputError
 from pycal.files import migration
 from pycal.files.atomic import check_own, check_writable, current, replacing
+from pycal.files.result_folder import read_result
 from pycal.files.spreadsheets import write_csv
 from pycal.studies.benchmark.arms import Arm
+from pycal.studies.benchmark.false_bounds import refuted, result_without_bound, row_without_bound
 from pycal.studies.benchmark.latex import FIRST_LINE
 
 TITLE = "pycal: a solver study"
@@ -98,11 +101,32 @@ class Record:
         rows.sort(key=lambda each: order.get(tuple(each[name] for name in KEY), -1))
         self.save()
 
+    def result(self, name: str) -> Result | None:
+        """Read the result folder that a row names, if it has one."""
+        try:
+            return read_result(self.folder / name) if name else None
+        except InputError:  # the user may have deleted the folder
+            return None
+
     def save(self) -> None:
-        """Write `runs.csv` and `study.json`."""
+        """Strike out the bounds that are now known to be false, and write the record's files."""
+        self._strike_out_false_bounds()
         with replacing(self.folder, _FILES) as scratch:
             write_csv(self.table, scratch / "runs.csv")
             (scratch / "study.json").write_text(json.dumps(self._state, indent=1), encoding="utf-8")
+
+    def _strike_out_false_bounds(self) -> None:
+        """Remove each false bound for good, both from its row and from its result folder."""
+        rows = self._state["rows"]
+        for row in (row for row in rows if "resolution" not in row):  # earlier releases stored none
+            result = self.result(row["result"])
+            row["resolution"] = result.resolution if result else RESOLUTION
+        for row, reason in refuted(rows, self._state["monotone"]):
+            result, claim = self.result(row["result"]), (row["status"], row.get("lower_bound"))
+            # The user may have saved another result in that folder.
+            if result and (result.status, result.lower_bound) == claim:
+                result_without_bound(result, reason).save(self.folder / row["result"])
+            row |= row_without_bound(row, reason)
 
 
 @cache
@@ -110,7 +134,7 @@ def _processor() -> str:
     """Name the processor. On Linux, Python's own answer is at most the architecture."""
     name = platform.processor() or platform.machine()
     with suppress(OSError):
-        if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
+        if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text("latin-1")):
             name = found[1]
     return f"{name}, {os.cpu_count()} cores"
 
@@ -145,6 +169,9 @@ def open_record(
             if not migration.may_be_estimated_anew(state, name, problem):
                 raise _changed(name, folder)
             estimated_anew.add(name)
+        # A model that uses ε in constraints of its own may lose feasible policies as ε grows.
+        monotone = (name for name, s in sources.items() if not Instance(s).additions.uses_epsilon)
+        state["monotone"] = sorted({*state.get("monotone", ()), *monotone})
         for row in state["rows"]:
             arm = arms.get(row["arm"])
             same = arm and (arm.method_name, arm.solver_name) == (row["method"], row["solver"])

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import threading
 import time
+import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from pycal.errors import InputError
 from pycal.files.source import read_source
 from pycal.solvers import Highs, Ipopt, Scip
 from pycal.solvers.base import try_out
+from pycal.studies.benchmark.false_bounds import STRUCK_OUT
 
 _ENTRY = f"import sys; from {__name__} import serve; serve(sys.argv[1])"
 
@@ -57,8 +59,8 @@ def run_apart(run: Run, patience: float, abandoned: threading.Event) -> dict[str
             message = f"ended after {patience:g} s"
             return {"status": "hung", "message": message, "seconds": patience}
         if (folder / "row").exists():
-            return json.loads((folder / "row").read_text())
-        last = (folder / "log").read_text(errors="replace").strip().rpartition("\n")[2]
+            return json.loads((folder / "row").read_bytes())
+        last = (folder / "log").read_text("utf-8", "replace").strip().rpartition("\n")[2]
         ending = f"killed by signal {-code}" if code < 0 else f"exit status {code}"
         seconds = time.monotonic() - started
         return {"status": "crashed", "message": f"{ending}. {last}".strip(), "seconds": seconds}
@@ -80,20 +82,25 @@ def serve(scratch: str) -> None:
         row = _solve(run)
     except InputError as error:
         row = {"status": "refused", "message": str(error)}
-    Path(scratch, "row").write_text(json.dumps(row))
+    Path(scratch, "row").write_text(json.dumps(row), "utf-8")
 
 
 def _solve(run: Run) -> dict[str, Any]:
     source = read_source(run.source) if isinstance(run.source, Path) else run.source
-    try_out(Highs({"threads": 1}))  # HiGHS keeps the number of threads of its first solve.
+    try_out(Highs({"threads": 1}))  # Later runs of HiGHS keep this number of threads.
     for solver in (Ipopt(), Scip()):
         solver.version()  # This loads the library, so that the run's time does not include that.
     settings: dict = {"epsilon": run.epsilon, "time_limit": run.time_limit, "seed": run.seed}
-    result = solve(source, run.method, run.solver, **settings)
+    with warnings.catch_warnings(record=True, action="ignore") as false_bounds:
+        # A solve itself discards a bound that its own policies refute, and gives this warning.
+        warnings.filterwarnings("always", "the bound .* is false", RuntimeWarning)
+        result = solve(source, run.method, run.solver, **settings)
     result.save(run.folder)
     names = ("status", "stopped", "objective", "lower_bound", "gap", "cross_objective", "seconds")
     return {
         **{name: getattr(result, name) for name in names},
+        "resolution": result.resolution,
+        "message": STRUCK_OUT + str(false_bounds[0].message) if false_bounds else "",
         "build_seconds": result.seconds - result.solver_seconds,
         "solve_seconds": result.solver_seconds,
         "peak_mb": peak_megabytes(),
@@ -105,7 +112,7 @@ def _solve(run: Run) -> dict[str, Any]:
 def peak_megabytes() -> float | None:
     """The most memory that this process has held, or `None` where the system does not say."""
     with contextlib.suppress(OSError):  # On Linux, getrusage would count the parent's peak too.
-        if found := re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text()):
+        if found := re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text("latin-1")):
             return int(found[1]) / 1024
     if sys.platform != "darwin":
         return None
