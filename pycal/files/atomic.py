@@ -8,10 +8,10 @@ look in the journal first, and the next save finishes what a killed one left und
 import hashlib
 import os
 import re
+import secrets
 import shutil
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pycal.errors import InputError
@@ -39,7 +39,7 @@ def check_own(folder: Path, marks: Mapping[str, str], what: str) -> None:
     for name, mark in marks.items():
         path, opening = folder / name, b""
         if path.is_file():
-            with path.open("rb") as file:
+            with _before_any_change(folder), path.open("rb") as file:
                 opening = file.read(_OPENING)
         if os.path.lexists(path) and not re.match(mark.encode(), opening, re.DOTALL):
             raise InputError(
@@ -61,7 +61,7 @@ def replacing(folder: Path, names: Sequence[str]) -> Iterator[Path]:
     """
     check_writable(folder)
     journal, made = _journal(folder, names), not folder.exists()
-    try:
+    with _before_any_change(folder):
         if any((folder / name).is_dir() for name in names):
             raise InputError(f"cannot write to {folder}: a subfolder is in a file's place")
         folder.mkdir(parents=True, exist_ok=True)
@@ -69,7 +69,9 @@ def replacing(folder: Path, names: Sequence[str]) -> Iterator[Path]:
         for abandoned in folder.glob(f"{journal.name}-*"):
             # The rename makes a save that is still running fail, and not commit half its files.
             shutil.rmtree(abandoned.rename(abandoned.with_name(abandoned.name + "-")))
-        scratch = Path(tempfile.mkdtemp(prefix=f"{journal.name}-", dir=folder))
+        # `tempfile` would make a private folder, and on Windows its files would stay private.
+        scratch = folder / f"{journal.name}-{secrets.token_hex(8)}"
+        scratch.mkdir()
         try:
             yield scratch
             scratch.rename(journal)
@@ -78,9 +80,18 @@ def replacing(folder: Path, names: Sequence[str]) -> Iterator[Path]:
             if made and not any(folder.iterdir()):
                 folder.rmdir()
             raise
-        finish_saving(folder, names)
-    except OSError as error:
-        raise InputError(f"cannot write to {folder}: {error}") from error
+    _move_into_place(folder, names, "The new version")
+
+
+@contextmanager
+def _before_any_change(folder: Path) -> Iterator[None]:
+    """Turn a failure into an `InputError` that says that the folder is as it was."""
+    try:
+        yield
+    except (OSError, UnicodeEncodeError) as error:
+        raise InputError(
+            f"cannot write to {folder}: {error}. Nothing was saved, and the folder is unchanged"
+        ) from error
 
 
 def _journal(folder: Path, names: Sequence[str]) -> Path:
@@ -89,16 +100,31 @@ def _journal(folder: Path, names: Sequence[str]) -> Path:
 
 
 def finish_saving(folder: Path, names: Sequence[str]) -> None:
+    """Complete any earlier save that was killed or that failed, before a new one starts."""
+    _move_into_place(folder, names, "This save was not made. An earlier one")
+
+
+def _move_into_place(folder: Path, names: Sequence[str], subject: str) -> None:
     """Move the journal's files into place, if there is a journal.
 
     The last of the `names` is removed first and arrives last, so that another program never takes a
-    mixture of old and new files for a complete set.
+    mixture of old and new files for a complete set. An error calls the new set `subject`.
     """
     journal = _journal(folder, names)
     waiting = [name for name in names if (journal / name).exists()]
-    if len(waiting) > 1:
-        (folder / names[-1]).unlink(missing_ok=True)
-    for name in waiting:
-        (journal / name).replace(folder / name)
-    if journal.exists():
+    target = folder / names[-1]
+    try:
+        if len(waiting) > 1:
+            target.unlink(missing_ok=True)
+        for name in waiting:
+            target = folder / name
+            (journal / name).replace(target)
+    except OSError as error:  # Windows cannot replace a file that another program has open.
+        left = ", ".join(name for name in waiting if (journal / name).exists())
+        raise InputError(
+            f"cannot replace {target}: {error.strerror or error}. {subject} is saved whole, but "
+            f"these of its files still wait in {journal}: {left}. Their namesakes in {folder} are "
+            f"old or missing. Close any program that has {target.name} open, and save again"
+        ) from error
+    with suppress(OSError):  # There may be no journal, and the next save removes an empty one.
         journal.rmdir()

@@ -212,7 +212,7 @@ def _without_empty_rows(table: Table, frame: pd.DataFrame) -> Table:
 
 
 def write_csv(table: pd.DataFrame, target: Path | TextIO) -> None:
-    """Write a CSV file in which no text can be taken for a spreadsheet formula."""
+    """Write a CSV file in UTF-8, in which no text can be taken for a spreadsheet formula."""
     safe, headings = table.set_axis(range(table.shape[1]), axis=1), list(map(_escape, table))
     texts = list(headings)
     for position in safe.select_dtypes(exclude=["number", "bool"]):
@@ -221,7 +221,10 @@ def write_csv(table: pd.DataFrame, target: Path | TextIO) -> None:
         safe[position] = np.array(escaped, dtype=object)[codes]
     # Python quotes a cell for a carriage return only if its lines end with one.
     ending = "\r\n" if any("\r" in text for text in texts) else "\n"
-    safe.to_csv(target, index=False, header=headings, lineterminator=ending)
+    # A stream of text would apply the system's own encoding and line endings, so use its bytes.
+    safe.to_csv(
+        getattr(target, "buffer", target), index=False, header=headings, lineterminator=ending
+    )
 
 
 def _escape(label: object) -> str:
