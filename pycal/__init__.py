@@ -15,6 +15,7 @@ from pycal.files.problem_write import write_problem
 from pycal.files.result_folder import read_result
 from pycal.inverse import infer_cost
 from pycal.methods.consensus.method import solve_sites
+from pycal.methods.new_environment import new_environment_policy
 from pycal.studies import bootstrap, choose_epsilon, compare, report, sweep
 
 __version__ = _version("pycal")
@@ -33,6 +34,7 @@ __all__ = [
     "from_logs",
     "infer_cost",
     "instances",
+    "new_environment_policy",
     "plots",
     "read_problem",
     "read_result",

@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,18 +13,21 @@ from pycal.blocks.model import problem_of
 from pycal.engine.export import export
 from pycal.engine.method import find_method
 from pycal.errors import unknown
+from pycal.estimation import ESTIMATORS
+from pycal.estimation.time_limit import fitting_within
 from pycal.files.logs import ROLES
 from pycal.files.problem_read import read_cost
 from pycal.files.result_folder import check_result_folder, holds_policies
 from pycal.files.source import is_log, read_source
 from pycal.files.spreadsheets import Wanted, read_table, write_csv
-from pycal.logs.prediction import state_columns
+from pycal.logs.prediction import wanted_columns
 from pycal.logs.state_encoding import Layout
 from pycal.methods import METHODS, Consensus
 from pycal.solvers import installed_solvers
 from pycal.studies.benchmark.comparison import named_sources
 from pycal.studies.sweeps import check_sweep_folder
 
+_LEAST_SOLVING_SECONDS = 1.0
 _SOURCE = "a log file, a problem folder, or a Python file whose build() gives a problem or model"
 
 
@@ -56,7 +60,11 @@ def _solve(options: argparse.Namespace) -> int:
         method = method.on(options.scheduler)
     solve = pycal.solve_sites if options.site else pycal.solve
     settings = {name: getattr(options, name) for name in ("epsilon", "time_limit", "gap")}
+    started = time.monotonic()
     source = options.site or _source(options)
+    if options.time_limit is not None:  # The limit covers the fit too.
+        left = options.time_limit - (time.monotonic() - started)
+        settings["time_limit"] = max(left, min(options.time_limit, _LEAST_SOLVING_SECONDS))
     result = solve(source, method, options.solver, progress=True, **settings)
     if options.out is None:
         note = "Not saved: give --out DIR to keep it"
@@ -88,8 +96,8 @@ def _report(options: argparse.Namespace) -> int:
 
 def _predict(options: argparse.Namespace) -> int:
     result = pycal.read_result(options.result)
-    rows = read_table(options.file, Wanted(state_columns(result.layout or Layout())))
-    write_csv(result.predict(rows, options.environment), sys.stdout)
+    rows = read_table(options.file, Wanted(*wanted_columns(result.layout)))
+    write_csv(result.predict(rows, options.environment, cross=options.cross), sys.stdout)
     return 0
 
 
@@ -135,11 +143,13 @@ def _solvers(_: argparse.Namespace) -> int:
 
 def _source(options: argparse.Namespace, like: Layout | None = None) -> Any:
     """Read SOURCE. A log is read with the layout `like`, unless the options name columns."""
-    earlier = {}
+    earlier: dict[str, Any] = {}
     if like is not None and is_log(options.source) and not options.column:
-        bins = {name: each.width or each.edges for name, each in like.bins.items()}
-        earlier = {**like.columns, "bins": bins, "ends": like.ends}
-    return read_source(options.source, **earlier | _log_settings(options))
+        bins = dict.fromkeys(like.columns["state"])
+        bins |= {name: each.width or each.edges for name, each in like.bins.items()}
+        earlier = {**like.columns, "group": None, "bins": bins, "ends": like.ends}
+    with fitting_within(getattr(options, "time_limit", None)):
+        return read_source(options.source, **earlier | _log_settings(options))
 
 
 def _log_settings(options: argparse.Namespace) -> dict[str, Any]:
@@ -149,9 +159,9 @@ def _log_settings(options: argparse.Namespace) -> dict[str, Any]:
         if role.lower() not in ROLES:
             raise unknown("role", role, ROLES)
         settings.setdefault(role.lower(), []).extend(filter(None, [name]))
-    bins = {name: edges if edges[1:] else edges[0] for name, edges in options.bin}
+    bins = {name: edges[0] if len(edges) == 1 else edges or None for name, edges in options.bin}
     others = {"discount": options.discount, "date_format": options.date_format}
-    others |= {"bins": bins or None, "ends": options.end}
+    others |= {"bins": bins or None, "ends": options.end, "estimator": options.estimator}
     return settings | {name: value for name, value in others.items() if value is not None}
 
 
@@ -166,7 +176,7 @@ def _bin(text: str) -> tuple[str, list[float]]:
     name, equals, numbers = text.rpartition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"expected NAME=WIDTH, such as Mileage=5000; got {text!r}")
-    return name, _numbers(numbers)
+    return name, _numbers(numbers) if numbers.strip() else []
 
 
 def _arm(text: str) -> tuple[str, tuple[str, str | None]]:
@@ -193,6 +203,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"pycal {pycal.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     methods = ", ".join(sorted(METHODS.classes)) + "; settings follow as :key=value"
+    bins = "a width; or edges, as NAME=0,10; or no bins, as NAME="
     epsilon = "how far each policy may be from the cross policy, from 0 to 1"
 
     def command(function: Callable, summary: str) -> Callable:
@@ -205,20 +216,21 @@ def _parser() -> argparse.ArgumentParser:
         repeated: dict[str, Any] = {"action": "append", "default": []}
         add("--discount", type=float, metavar="G", help="for a log: the discount of one step")
         add("--column", type=_role, metavar="ROLE=NAME", help=", ".join(ROLES), **repeated)
-        add("--bin", type=_bin, metavar="NAME=WIDTH", help="bins; edges as NAME=0,10", **repeated)
+        add("--bin", type=_bin, metavar="NAME=WIDTH", help=bins, **repeated)
         add("--end", action="append", metavar="STATE", help="a state that ends an episode")
+        add("--estimator", metavar="NAME", help=", ".join(ESTIMATORS.classes))
         add("--date-format", metavar="FORMAT", help="how dates are logged, such as %%d/%%m/%%Y")
 
     def add_solving(add: Callable, method: str | None) -> None:
         add("--method", default=method, metavar="M", help=methods)
         add("--solver", metavar="S", help="the solver of the method's main problem")
-        add("--time-limit", type=float, metavar="T", help="the most seconds for each solve")
+        add("--time-limit", type=float, metavar="T", help="the most seconds to fit and to solve")
         add("--gap", type=float, default=1e-4, help="the gap that counts as optimal (0.0001)")
 
     add = command(_report, "learn policies from logs, validate them, and write a policy report")
     add_source(add)
     add("--epsilon", type=float, metavar="E", help=f"{epsilon}; by default chosen on held-out data")
-    add("--time-limit", type=float, metavar="T", help="the most seconds for each solve")
+    add("--time-limit", type=float, metavar="T", help="the most seconds for each fit or solve")
     add("--out", type=Path, required=True, metavar="DIR", help="where to save the report")
 
     add = command(_solve, "learn the policies, print a summary and save the result")
@@ -232,7 +244,8 @@ def _parser() -> argparse.ArgumentParser:
     add = command(_predict, "print a policy's probabilities for each row of FILE, as CSV")
     add("result", metavar="RESULT", help="a result folder")
     add("file", type=Path, metavar="FILE", help="a table with the state columns, as logged")
-    add("--environment", metavar="NAME", help="use its own policy, not the cross policy")
+    add("--environment", metavar="NAME", help="use its policy, whatever the rows' environment")
+    add("--cross", action="store_true", help="use the cross policy, whatever the rows' environment")
 
     add = command(_evaluate, "score every saved policy in every environment of SOURCE")
     add("result", metavar="RESULT", help="a result folder")

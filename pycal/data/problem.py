@@ -14,10 +14,10 @@ from numpy.typing import ArrayLike
 from pycal._utils.frozen import FrozenDict, Shared, assign
 from pycal._utils.labels import Labels, checked_labels, positions
 from pycal.errors import InputError, number, unknown
-from pycal.estimation import Estimates, Estimator, Observations
-from pycal.estimation.base import describe_estimator, find_estimator
+from pycal.estimation import Estimates, Observations
+from pycal.estimation.choice import EstimatorChoice, describe_estimator, find_estimator
 from pycal.estimation.estimates import estimate
-from pycal.estimation.observe import Specification, blaming, observe
+from pycal.estimation.observe import Specification, among, blaming, observe
 from pycal.logs.state_encoding import Layout
 from pycal.mdp.cost_class import COST_CLASSES, CostClass
 from pycal.mdp.environment import Environment
@@ -45,7 +45,8 @@ class Problem(Shared):
         actions: The labels of the actions, with the same default.
         feature_names: The labels of the features, or a mapping of such labels by environment.
         estimator: How experts are estimated from demonstrations: `"shared-cost"`, `"frequencies"`,
-            `"discounted-visits"`, or an `Estimator` object.
+            `"discounted-visits"`, `"logistic-regression"`, `"gradient-boosting"`, a scikit-learn
+            classifier, or an `Estimator` object.
         layout: How a log's columns became these states. `from_logs` gives it.
         as_written: Whether to take the logs literally. Then `1` and `1.0` are two labels, `NA` is a
             label, and any number of steps may be impossible under the dynamics.
@@ -94,7 +95,7 @@ class Problem(Shared):
         states: Iterable[Hashable] | None = None,
         actions: Iterable[Hashable] | None = None,
         feature_names: Iterable[Hashable] | Mapping | None = None,
-        estimator: str | Estimator = "shared-cost",
+        estimator: EstimatorChoice = "shared-cost",
         layout: Layout | None = None,
         as_written: bool = False,
         estimates: Estimates | None = None,
@@ -121,9 +122,10 @@ class Problem(Shared):
             estimates = estimate(observed, find_estimator(estimator))
 
         mdps = {name: _mdp(name, given, observed, estimates, cost) for name in environments}
+        notes = (*(layout.notes if layout else ()), *estimates.notes)
         assign(self, environments=environments, discount=discount, epsilon=epsilon, layout=layout)
         assign(self, cost_class=cost.name, estimator=description, as_written=as_written)
-        assign(self, states=observed.states, actions=observed.actions, notes=estimates.notes)
+        assign(self, states=observed.states, actions=observed.actions, notes=notes)
         assign(self, mdps=_weighted(mdps, weights), observations=observed, _estimates=estimates)
         assign(self, _stated={"states": states, "actions": actions, "estimator": estimator})
 
@@ -257,11 +259,10 @@ def _observed_as_before(
     """Return the observations, if these estimates were made from the very same ones."""
     if estimates is None or not estimates.environments:
         return None
-    if (earlier := next(iter(estimates.environments.values())).dynamics) is not None:
-        # The estimates of `only` also cover the states that other environments' logs showed.
-        states, actions = given.states or earlier.states, given.actions or earlier.actions
-        given = given._replace(states=states, actions=actions)
     with suppress(InputError):  # observing afresh names the cause, if there still is one
+        if (earlier := next(iter(estimates.environments.values())).dynamics) is not None:
+            # The estimates of `only` also cover the states that other environments' logs showed.
+            given = among(given, earlier.states, earlier.actions)
         observed = observe(given)
         return observed if observed.fingerprint(estimator) == estimates.fingerprint else None
     return None

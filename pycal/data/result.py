@@ -7,15 +7,17 @@ from dataclasses import asdict, dataclass, field
 from os import PathLike
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from pycal._utils.frozen import FrozenDict
-from pycal._utils.labels import as_index, positions
+from pycal._utils.labels import as_index
 from pycal.data.solution import Bound
 from pycal.errors import InputError, unknown
 from pycal.estimation.notes import some
-from pycal.logs.prediction import predict
+from pycal.logs.prediction import as_table, locate_states
 from pycal.logs.state_encoding import Layout
+from pycal.logs.table import UNKNOWN, Coded
 from pycal.mdp.cost_class import PyomoBlock, PyomoExpression
 from pycal.mdp.mdp import Evidence
 
@@ -144,26 +146,61 @@ class Result:
 
         load_into(self, model)
 
-    def predict(self, rows: pd.DataFrame, environment: Hashable = None) -> pd.DataFrame:
-        """The probability of each action, for each row of a table with the state columns as logged.
+    def predict(
+        self, rows: pd.DataFrame, environment: Hashable = None, *, cross: bool = False
+    ) -> pd.DataFrame:
+        """Give the probability of each action for each row of a table.
 
-        A reading that no log showed takes the nearest bin. Any other unknown state is refused.
-        A row whose state is empty, or is an end, gets NaN.
+        Each row gets the policy of its own environment if the rows have that column, and the cross
+        policy otherwise. A new number, or a new combination of known values, gets the policy of the
+        nearest state. A result at ε = 0 serves any environment.
 
         Args:
-            rows: For a problem that `from_logs` did not make, the column is `state`.
-            environment: Whose own policy to use, in place of the cross policy.
+            rows: A table with the state columns as they were logged. For a problem that `from_logs`
+                did not make, the columns are `state` and, optionally, `environment`.
+            environment: The environment whose policy all rows get, whatever their own.
+            cross: Whether all rows get the cross policy.
+
+        Returns:
+            A table with the index of `rows` and a column for each action. A row whose state is
+            empty, or is an end, holds NaN.
+
+        Raises:
+            InputError: If the result has no policies, a column is missing, or a row has a label or
+                an environment that the result does not know.
+
+        Examples:
+            >>> import pandas as pd, pycal
+            >>> result = pycal.solve(pycal.instances.replacement(), epsilon=1)
+            >>> result.predict(pd.DataFrame({"state": ["wear0", "wear3"]})).shape
+            (2, 2)
         """
-        if self.cross_policy is None:
+        if not self.policies:
             raise InputError(f"the result has no policies: its status is {self.status}")
-        policy, names = self.cross_policy, tuple(self.policies)
+        if cross and environment is not None:
+            raise InputError("ask for the cross policy or for one environment's, not for both")
+        table, names = as_table(rows, self.layout), tuple(self.policies)
+        asked = table.coded("environment") if not cross else Coded.empty(len(table))
         if environment is not None:
-            if (place := positions(names, [environment])[0]) < 0:
-                raise unknown("environment", environment, names)
-            policy = self.policies[names[place]]
-        return predict(
-            policy, self.layout or Layout(states={str(s): (s,) for s in policy.index}), rows
-        )
+            asked = Coded.of(pd.Series([environment])).take(np.zeros(len(table), int))
+        elif not cross and self.epsilon > 0:
+            table.refuse_empty("environment")
+        whose = asked.within(names)
+        if self.epsilon > 0 and (whose == UNKNOWN).any():
+            error = unknown("environment", asked.cells()[(whose == UNKNOWN).argmax()], names)
+            raise InputError(
+                f"{error}. For a new environment, use pycal.new_environment_policy(problem), or "
+                "the folder new-place of a report"
+            )
+        if self.cross_policy is None and (whose < 0).any():
+            raise InputError("the result has no cross policy, so name one of its environments")
+        own = np.array([policy.to_numpy() for policy in self.policies.values()])
+        labels = self.policies[names[0]]
+        shared = own[0] if self.cross_policy is None else self.cross_policy.to_numpy()
+        state = locate_states(pd.DataFrame(own.mean(axis=0), labels.index), self.layout, table)
+        chances = np.concatenate([own, shared[None]])[whose.clip(-1), state]
+        chances[state < 0] = np.nan
+        return pd.DataFrame(chances, table.rows.index, labels.columns)
 
     def save(self, folder: str | PathLike) -> None:
         """Write the result to a folder, whole or not at all. `read_result` reads it back.

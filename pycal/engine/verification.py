@@ -90,12 +90,26 @@ class Verifier:
         measures = stack.occupations(policies)
         unvisited = measures.sum(axis=2, keepdims=True) <= UNVISITED
         if unvisited.any():
-            policies = np.where(unvisited, cross_policy, policies)
+            policies = np.where(unvisited, self._where_unvisited(cross_policy), policies)
             measures = stack.occupations(policies)
         if not self._instance.additions:
             objective = stack.mismatch(stack.residual(measures))
             return Solution(policies, cross_policy, objective=objective)
         return self._in_model(Candidate(policies, cross_policy, candidate.values), measures)
+
+    def _where_unvisited(self, cross_policy: np.ndarray) -> np.ndarray:
+        """Return what each environment does in a state that it never reaches.
+
+        It follows an estimated expert as far as ε allows. A given expert may say nothing about such
+        a state, so that environment follows the cross policy.
+        """
+        problem = self._instance.problem
+        aims = [m.expert_policy if m.evidence else cross_policy for m in problem.mdps.values()]
+        estimated = np.array([mdp.evidence is not None for mdp in problem.mdps.values()])
+        if not estimated.any():
+            return cross_policy
+        own = within(np.array(aims), cross_policy, self.leeway, problem.available)
+        return np.where(estimated[:, None, None], own, cross_policy)
 
     @without_gc
     def _in_model(self, candidate: Candidate, measures: np.ndarray) -> Solution | None:

@@ -6,19 +6,24 @@ holds the outcome. To add an estimator, write one class and register it in `ESTI
 """
 
 from pycal.estimation.base import ESTIMATORS, Estimator, Fit, LoggedVisits
+from pycal.estimation.classifier import Classifier
 from pycal.estimation.empirical import DiscountedVisits, Frequencies
 from pycal.estimation.estimates import Estimates
 from pycal.estimation.observations import Observations, Steps
 from pycal.estimation.shared_cost.estimate import SharedCost
+from pycal.estimation.supervised import GradientBoosting, LogisticRegression
 
 __all__ = [
     "ESTIMATORS",
+    "Classifier",
     "DiscountedVisits",
     "Estimates",
     "Estimator",
     "Fit",
     "Frequencies",
+    "GradientBoosting",
     "LoggedVisits",
+    "LogisticRegression",
     "Observations",
     "SharedCost",
     "Steps",

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pycal._utils.frozen import FrozenDict
-from pycal._utils.registry import Registry, describe, plain_attributes
-from pycal.errors import InputError
+from pycal._utils.registry import Registry
 from pycal.estimation.observations import Observations
 
 
@@ -34,12 +33,15 @@ class Fit(NamedTuple):
             occupation measure.
         notes: Sentences for `problem.notes` that say what the fit found.
         shared_cost: The cost `[state, action]` that the experts share, if the estimator fits one.
+        pooled_policy: One policy `[state, action]` that was fitted without regard to the
+            environments, if there is one. `new_environment_policy` draws on it.
         logged_visits: By environment, the part of the measure that does not come from the policy.
     """
 
     policies: Mapping[Hashable, ArrayLike]
     notes: Sequence[str] = ()
     shared_cost: np.ndarray | None = None
+    pooled_policy: np.ndarray | None = None
     logged_visits: Mapping[Hashable, LoggedVisits] = FrozenDict()
 
 
@@ -68,20 +70,3 @@ class Estimator(Protocol):
 
 ESTIMATORS: Registry[Estimator] = Registry("estimator")
 """The estimators by name. Add your own with the class decorator `ESTIMATORS.register`."""
-
-
-def find_estimator(choice: Estimator | str) -> Estimator:
-    """Return an estimator as it is, or make the one that a name with any settings describes."""
-    try:
-        return ESTIMATORS.configured(choice)
-    except InputError as error:
-        raise InputError(str(error), "estimator") from None
-
-
-def describe_estimator(choice: Estimator | str) -> str:
-    """Return the text that stands for an estimator. A name need not be registered, as a folder's
-    stored estimates can be used without the estimator that made them."""
-    if isinstance(choice, str):
-        return choice
-    found = find_estimator(choice)
-    return ":".join(filter(None, [describe(found), plain_attributes(found)]))

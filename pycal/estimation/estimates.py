@@ -1,7 +1,7 @@
 """The step from observations to estimates, and the value that holds its outcome."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +10,10 @@ from pycal.errors import InputError
 from pycal.estimation import notes
 from pycal.estimation.base import Estimator, Fit
 from pycal.estimation.checks import impossible_steps
+from pycal.estimation.empirical import Frequencies
 from pycal.estimation.observations import Observations
 from pycal.estimation.observe import blaming
-from pycal.estimation.transitions import estimate_dynamics
+from pycal.estimation.transitions import estimate_dynamics, possible_actions
 from pycal.mdp.dynamics import Dynamics, checked_policy
 from pycal.mdp.mdp import Evidence, Expert
 
@@ -32,12 +33,14 @@ class Estimates:
         environments: The estimate for each environment whose expert is not given, by its name as
             text.
         shared_cost: The cost `[state, action]` that the estimator fitted, if it fits one.
+        pooled_policy: The estimator's one policy for all environments, if it fits one.
         notes: What was assumed and what was found, in plain words.
         fingerprint: The digest of the observations and the estimator that it belongs to.
     """
 
     environments: Mapping[str, Estimate] = field(default_factory=dict, repr=False)
     shared_cost: np.ndarray | None = field(default=None, repr=False)
+    pooled_policy: np.ndarray | None = field(default=None, repr=False)
     notes: tuple[str, ...] = ()
     fingerprint: str = ""
 
@@ -49,9 +52,10 @@ def estimate(observations: Observations, estimator: Estimator) -> Estimates:
     said = list(notes.on_skipped_rows([steps.logs for steps in observations.steps.values()]))
     borrowed: Mapping[Hashable, int] = {}
     if not given:
-        dynamics, borrowed = estimate_dynamics(observations, pooled > 0)
-        observations = replace(observations, dynamics=dynamics)
-        said += [*notes.on_dead_ends(observations), *notes.on_unseen_actions(observations)]
+        possible, plain_counts = possible_actions(observations), isinstance(estimator, Frequencies)
+        available = pooled > 0 if plain_counts else possible
+        observations, borrowed, assumed = estimate_dynamics(observations, available, plain_counts)
+        said += [*assumed, *notes.on_unseen_actions(observations, possible)]
     fit = estimator.fit(observations) if counts else Fit({})
 
     found = {}
@@ -88,7 +92,7 @@ def estimate(observations: Observations, estimator: Estimator) -> Estimates:
             predicted=steps is None,
         )
         found[str(name)] = Estimate(Expert(measure, end, policy, evidence), None if given else own)
-    return Estimates(found, fit.shared_cost, (*fit.notes, *said))
+    return Estimates(found, fit.shared_cost, fit.pooled_policy, (*fit.notes, *said))
 
 
 def _checked(dynamics: Dynamics, fit: Fit, name: Hashable) -> np.ndarray:

@@ -35,10 +35,23 @@ def on_dead_ends(observations: Observations) -> Iterator[str]:
             )
 
 
-def on_unseen_actions(observations: Observations) -> Iterator[str]:
-    """Say where an action is unavailable only because no log shows it."""
+def on_unknown_outcomes(observations: Observations, outcomes: np.ndarray) -> Iterator[str]:
+    """Name the actions whose outcome no log shows, given the known outcomes `[state, action]`."""
+    logged = np.sum(list(observations.counts().values()), axis=(0, 1)) > 0
+    unknown = [observations.actions[a] for a in np.flatnonzero(logged & ~outcomes.any(axis=0))]
+    if not outcomes.any():
+        yield "No log shows where any step leads, so every action is taken to keep its state."
+    elif unknown:
+        yield (
+            f"No log shows where these actions lead, so they are taken to lead where the others "
+            f"do: {some(unknown)}."
+        )
+
+
+def on_unseen_actions(observations: Observations, possible: np.ndarray) -> Iterator[str]:
+    """Say where a `possible` action is unavailable only because no log shows it."""
     dynamics = next(iter(observations.dynamics.values()))
-    unseen = ~dynamics.available & dynamics.available.any(axis=1, keepdims=True)
+    unseen = possible & ~dynamics.available & dynamics.available.any(axis=1, keepdims=True)
     actions = [a for a in np.argsort(-unseen.sum(axis=0), kind="stable") if unseen[:, a].any()]
     for action in actions[:_MOST_NOTES]:
         states = [dynamics.states[s] for s in np.flatnonzero(unseen[:, action])]

@@ -12,7 +12,7 @@ from pycal._utils.labels import Labels
 from pycal.logs.demonstrations import Demonstrations
 from pycal.logs.state_encoding import Layout
 from pycal.logs.table import MISSING, UNKNOWN
-from pycal.mdp.dynamics import Dynamics
+from pycal.mdp.dynamics import Dynamics, shares
 from pycal.mdp.features import Features
 
 
@@ -71,6 +71,7 @@ class Observations:
             holds the estimated ones by the time that an estimator is called.
         features: The user's features, for each environment that has any.
         layout: The columns and bins of the log, if the problem came from `from_logs`.
+        estimated_dynamics: Whether `dynamics` were estimated from the logs.
     """
 
     states: Labels
@@ -82,6 +83,7 @@ class Observations:
     dynamics: Mapping[Hashable, Dynamics]
     features: Mapping[Hashable, Features]
     layout: Layout | None
+    estimated_dynamics: bool = False
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -123,8 +125,10 @@ class Observations:
         yield from ([self.discount], self.states, self.actions)
         if self.layout is not None:
             yield [cell for state in self.states for cell in self.layout.states.get(str(state), ())]
+            for label, actions in sorted(self.layout.available.items()):
+                yield [label, *actions]
         for name in sorted([*self.steps, *self.predicted], key=str):
-            yield from ([name], self.initial[name])
+            yield from ([name], shares(self.initial[name], 0.0))
             if name in self.dynamics:
                 yield from (self.dynamics[name].transitions, self.dynamics[name].terminated)
             if name in self.features:
@@ -133,4 +137,5 @@ class Observations:
                 logs, state, action, next_state = self.steps[name]
                 yield from (state, action, next_state, logs.first, logs.followed, logs.terminated)
                 yield logs.episode.take(logs.first).cells()
+                yield logs.episode_group.take(logs.first & logs.grouped).cells()
                 yield logs.next_state.take(next_state == UNKNOWN).cells()

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -118,6 +119,15 @@ def observe(given: Specification) -> Observations:
     return Observations(
         states, actions, given.discount, steps, predicted, initial, dynamics, features, given.layout
     )
+
+
+def among(given: Specification, states: Labels, actions: Labels) -> Specification:
+    """Read the logs' labels as usual, but place them among these states and actions."""
+    environments = dict(given.environments)
+    for name, logs in _with_merged_spellings(given).items():
+        environments[name] = replace(environments[name], demonstrations=logs)
+    states, actions = given.states or states, given.actions or actions
+    return given._replace(environments=environments, states=states, actions=actions)
 
 
 def logged_labels(kind: str, columns: Sequence[Coded], as_written: bool = False) -> Labels:

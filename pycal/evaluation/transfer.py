@@ -9,6 +9,7 @@ from pycal._utils.frozen import frozen_array
 from pycal._utils.labels import checked_labels, positions
 from pycal.data import Mdp
 from pycal.errors import InputError
+from pycal.logs.state_columns import nearest_states, state_columns
 from pycal.logs.state_encoding import Layout
 from pycal.mdp.dynamics import ROUNDING, checked_policy, shares
 
@@ -18,9 +19,9 @@ def fit_policy(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Extend a policy to all of an environment's states and actions.
 
-    A state that the policy lacks takes the probabilities of the nearest bin, or else equal ones.
-    Probability on an action that the environment's logs never show is spread over the policy's
-    other actions.
+    A state that the policy lacks takes the nearest state's probabilities if both come from logs,
+    and equal ones otherwise. Probability on an action that the environment's logs never show is
+    spread over the policy's other actions.
 
     Args:
         mdp: The environment.
@@ -36,7 +37,7 @@ def fit_policy(
     given = given[frozen_array(given, "policy").any(axis=1)]
     states, actions = (checked_labels("policy", axis) for axis in given.axes)
     own = positions(states, mdp.states)
-    state = np.where(own < 0, _nearest(mdp, states, own, *layouts), own)
+    state = np.where(own < 0, _nearest(mdp, given, *layouts), own) if (own < 0).any() else own
     action = positions(actions, mdp.actions)
     for kind, found in {"states": state, "actions": action}.items():
         if (found < 0).all():
@@ -57,17 +58,16 @@ def fit_policy(
 
 
 def _nearest(
-    mdp: Mdp, states: tuple, own: np.ndarray, theirs: Layout | None, ours: Layout | None
+    mdp: Mdp, given: pd.DataFrame, theirs: Layout | None, ours: Layout | None
 ) -> np.ndarray:
-    """Find the nearest state to each that the policy lacks if the bins agree, and else -1."""
-    found = np.full(len(own), -1)
-    if theirs is None or ours is None or [*theirs.bins.values()] != [*ours.bins.values()]:
+    """Find the policy's nearest state to each of the environment's, or -1 where none compares."""
+    found = np.full(len(mdp.states), -1)
+    if theirs is None or ours is None:
         return found
-    names, known = ours.columns["state"], np.append(positions(states, theirs.states), -1)
-    for state in np.flatnonzero(own < 0) if len(names) == len(theirs.columns["state"]) else ():
-        cells = ours.states.get(str(mdp.states[state]), ())
-        ends = [ours.bins[n].ends(c) for n, c in zip(names, cells, strict=False) if n in ours.bins]
-        middle = np.ma.masked_invalid(np.reshape(ends, (-1, 2))).mean(axis=1).filled()
-        if len(middle):
-            found[state] = known[theirs.nearest(cells, middle[None], known[:-1] >= 0)[0]]
+    known, wanted = state_columns(tuple(given.index), theirs), state_columns(mdp.states, ours)
+    if [column.numeric for column in known] != [column.numeric for column in wanted]:
+        return found
+    ranks = np.array([a.ranks(b.values)[b.codes] for a, b in zip(known, wanted, strict=True)])
+    if (placed := (ranks >= 0).all(axis=0)).any():
+        found[placed] = nearest_states(known, given.to_numpy().clip(0), [*ranks[:, placed]])
     return found

@@ -13,6 +13,8 @@ from pycal.estimation.estimates import Estimate, Estimates
 from pycal.mdp.dynamics import Dynamics, Endings
 from pycal.mdp.mdp import Evidence, Expert
 
+_TABLES = ("shared_cost", "pooled_policy")
+
 
 def write_estimates(estimates: Estimates, path: Path) -> None:
     """Write the estimates as a NumPy archive.
@@ -22,8 +24,9 @@ def write_estimates(estimates: Estimates, path: Path) -> None:
     """
     header: dict[str, Any] = {"fingerprint": estimates.fingerprint, "notes": estimates.notes}
     arrays: dict[str, Any] = {}
-    if estimates.shared_cost is not None:
-        arrays["shared_cost"] = estimates.shared_cost
+    for key in _TABLES:
+        if (table := getattr(estimates, key)) is not None:
+            arrays[key] = table
     for number, (name, (expert, dynamics)) in enumerate(estimates.environments.items()):
         assert expert.evidence is not None
         entry = {"name": name, "end": expert.end, "evidence": asdict(expert.evidence)}
@@ -48,8 +51,8 @@ def read_estimates(path: Path) -> Estimates | None:
                 entry["name"]: _estimate(stored, header, number)
                 for number, entry in enumerate(header["environments"])
             }
-            notes = tuple(header["notes"])
-            return Estimates(found, stored.get("shared_cost"), notes, header["fingerprint"])
+            cost, pooled = map(stored.get, _TABLES)
+            return Estimates(found, cost, pooled, tuple(header["notes"]), header["fingerprint"])
     except Exception:  # NumPy, zipfile and zlib each have errors of their own
         return None
 

@@ -1,6 +1,6 @@
 """`pycal.from_logs`: a problem from one table, as it was logged."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,14 @@ from pycal._utils.labels import positions
 from pycal.data import Environment, Problem
 from pycal.errors import InputError, unknown
 from pycal.files.spreadsheets import Wanted, read_table
+from pycal.logs.availability import AvailabilityRule
 from pycal.logs.columns import plain
 from pycal.logs.episodes import by_environment, ends_by_column, naming_rows, read_cells
+from pycal.logs.state_choice import choose_states
 from pycal.logs.state_encoding import Bins, Layout, keys_of
 
-ROLES = ("environment", "episode", "step", "state", "action", "next_state", "terminated")
-_REQUIRED = ("episode", "state", "action")
+ROLES = ("environment", "episode", "step", "state", "action", "next_state", "terminated", "group")
+_REQUIRED = ("episode", "state", "action", "group")
 
 
 def from_logs(
@@ -32,35 +34,58 @@ def from_logs(
     action: str = "action",
     next_state: str | Sequence[str] | None = "next_state",
     terminated: str | None = "terminated",
-    bins: Mapping[str, Any] | None = None,
-    ends: Any = (),
+    group: str | None = None,
+    bins: Mapping[str, float | Iterable[float] | None] | None = None,
+    ends: Hashable | Iterable[Hashable] | Mapping[str, Iterable[Hashable]] = (),
+    available: AvailabilityRule | None = None,
     date_format: str | None = None,
     **settings: Any,
 ) -> Problem:
-    """A problem from a log with one row for each decision. The dynamics are estimated from it.
+    """Make a problem from a log with one row for each decision, estimating dynamics and experts.
 
-    Each role names its column. `None` says that there is no such column.
+    Each role's argument names its column, and `None` says that there is no such column.
 
     Args:
         source: A pandas table, or a CSV file (compressed or not), a workbook or a Parquet file.
-        discount: γ, for one step of the log.
-        epsilon: As for `Problem`.
-        environment: The place. Without it there is one, called `all`.
+        discount: The discount factor γ for one step of the log.
+        epsilon: How far each policy may be from the cross policy. It can be given later.
+        environment: Where the decision was taken. Without it there is one, called `all`.
         episode: What is followed through time, such as a machine or a patient.
-        step: Whole numbers or dates. Without it, each episode's rows are in order.
-        state: What was seen before deciding: one column or several.
+        step: Whole numbers or dates. Without it, each episode's rows are taken in order.
+        state: What was seen before deciding, in one column or several.
         action: What was decided.
         next_state: What was seen afterwards. Without it, that is the next row's state.
         terminated: Whether the episode ended with this step.
-        bins: For a numeric column, the width of its bins or a list of their edges.
-        ends: The states that end an episode, such as death. With several state columns, a mapping
-            from a column to its values that do.
-        date_format: As for `strptime`, where the dates could be read in two ways.
-        **settings: Other arguments of `Problem`.
+        group: What ties episodes together, such as one race. Folds and samples never split it.
+        bins: For a numeric column, the width of its bins, a list of their edges, or `None` for no
+            bins. A state column with no entry is binned if its values would be logged too thinly.
+        ends: The states that end an episode, such as death. With several state columns, it may be
+            a mapping from a column to its values that do.
+        available: A function that gets a state's columns as a mapping, and returns the possible
+            actions, or `None` for all.
+        date_format: A format as for `strptime`, where the dates could be read in two ways.
+        **settings: Other arguments of `Problem`, such as `estimator` and `weights`.
+
+    Returns:
+        The problem. Its `notes` say which bins were chosen and what was assumed.
+
+    Raises:
+        InputError: If the log is inconsistent or could be read in two ways, or if `available` rules
+            out a logged action. The message names the row and the cause.
+
+    Examples:
+        >>> import pandas as pd, pycal
+        >>> log = pd.DataFrame({"Van": [1, 1, 1, 2, 2], "Wear": [0, 1, 0, 0, 1]})
+        >>> log["Done"] = ["run", "fix", "run", "run", "fix"]
+        >>> pycal.from_logs(log, 0.9, episode="Van", state="Wear", action="Done")
+        <Problem: 1 environments, 2 states, 2 actions, discount 0.9, epsilon None>
     """
-    given = environment, episode, step, state, action, next_state, terminated
+    given = environment, episode, step, state, action, next_state, terminated, group
     columns = {role: _names(role, each) for role, each in zip(ROLES, given, strict=True)}
-    binned = _checked_bins(bins or {}, columns)
+    stated = _checked_bins(bins or {}, columns)
+    binned: Mapping[str, Bins] = FrozenDict(
+        (name, each) for name, each in stated.items() if each is not None
+    )
     if not isinstance(source, pd.DataFrame | str | PathLike):
         raise InputError(f"a log is a pandas table or a file; got {type(source).__name__}")
     source = source if isinstance(source, pd.DataFrame) else Path(source)
@@ -71,8 +96,14 @@ def from_logs(
             raise InputError(f"{table.name}: the column {table.heading(name)} is empty")
     if len(columns.get("next_state", columns["state"])) != len(columns["state"]):
         raise InputError("next_state needs as many columns as state, in the same order")
+
+    as_written = bool(settings.get("as_written"))
+    # States or features that the user has given belong to the labels as they were logged.
+    labelled = as_written or any(settings.get(name) is not None for name in ("states", "features"))
     layout = Layout(FrozenDict(columns), binned, ends_by_column(table, columns, ends))
-    cells, ended, layout = read_cells(table, layout, bool(settings.get("as_written")))
+    settled = columns["state"] if labelled else stated
+    layout = choose_states(table, layout, settled, available, as_written)
+    cells, ended, layout = read_cells(table, layout, as_written)
     seen = [*cells["state"].labels, *cells["next_state"].labels]
     for end in () if layout.ends is ends else layout.ends.get("", ()):
         if positions(seen, [end])[0] < 0:
@@ -91,17 +122,20 @@ def _names(role: str, given: Any) -> tuple[str, ...]:
     return names
 
 
-def _checked_bins(bins: Any, columns: Mapping[str, tuple[str, ...]]) -> Mapping[str, Bins]:
+def _checked_bins(bins: Any, columns: Mapping[str, tuple[str, ...]]) -> dict[str, Bins | None]:
     if not isinstance(bins, Mapping):
         raise InputError(f"bins must map a column to a width or to edges; got {bins!r}")
     names = {plain(name): name for name in (*columns["state"], *columns["action"])}
     for name in (name for name in bins if plain(name) not in names):
         raise unknown("column to bin", name, names.values())
-    return FrozenDict((names[plain(name)], Bins.of(name, each)) for name, each in bins.items())
+    return {
+        names[plain(name)]: None if each is None else Bins.of(name, each)
+        for name, each in bins.items()
+    }
 
 
 def _wanted(columns: Mapping[str, tuple[str, ...]], bins: Mapping[str, Bins]) -> Wanted:
-    """A column that the user has named must be there."""
+    """Say which columns to read. One that the user has named must be there."""
     required: dict[str, str] = {}
     optional: dict[str, str] = {}
     for role, names in columns.items():

@@ -23,6 +23,7 @@ from pycal.files import migration
 from pycal.files.estimates_file import read_estimates
 from pycal.files.problem_listing import TABLES, find_files, find_settings
 from pycal.files.spreadsheets import Wanted, read_table
+from pycal.logs.demonstrations import LABELLED
 from pycal.logs.episodes import ONLY_ENVIRONMENT, by_environment, naming_rows
 from pycal.logs.state_encoding import Layout
 from pycal.logs.table import Coded, Table
@@ -43,10 +44,10 @@ _KEYS = (
     "format_version",
 )
 _STALE = "The folder's estimates no longer fit its logs or settings, so they are made afresh."
-_NOT_STORED = "The folder holds no estimates, so the experts were estimated afresh from its logs."
+_NOT_STORED = "The folder holds no readable estimates, so the experts were estimated afresh."
 _MAY_BE_EMPTY = {
     "transitions": ("next_state",),
-    "demonstrations": ("state", "action", "next_state"),
+    "demonstrations": ("state", "action", "next_state", "episode_group"),
 }
 
 
@@ -259,7 +260,7 @@ def _add_transitions(table: Table, parts: dict[Any, dict[str, Any]]) -> tuple[La
 
 def _add_demonstrations(table: Table, parts: dict[Any, dict], date_format: str | None) -> None:
     """Add the logs of each environment that has any to `parts`."""
-    cells = {name: table.coded(name) for name in ("episode", "state", "action", "next_state")}
+    cells = {name: table.coded(name) for name in LABELLED}
     named = "environment" in table
     place = table.locate("environment", tuple(parts)) if named else np.zeros(len(table), int)
     cells["environment"] = Coded(place, np.array(list(parts), dtype=object))

@@ -27,8 +27,8 @@ def read_source(path: str | PathLike, **log: Any) -> Problem | PyomoModel:
     Args:
         path: A problem folder, a log file, or a Python file with a function `build()`. A Python
             file is run, so read only one that you trust. It can import the modules beside it.
-        **log: For a log file, the arguments of `from_logs`, which must include `discount`. Other
-            sources take none.
+        **log: For a log file, the arguments of `from_logs`, which must include `discount`. A
+            problem folder takes only `estimator`, and a Python file takes none.
 
     Returns:
         The `Problem` of a folder or a log. For a Python file it is whatever `build()` returns,
@@ -52,10 +52,11 @@ def read_source(path: str | PathLike, **log: Any) -> Problem | PyomoModel:
         if "discount" not in log:
             raise InputError(f"{path} is a log, which needs a discount, such as --discount 0.95")
         return from_logs(path, **log)
+    if path.is_dir() and set(log) <= {"estimator"}:
+        return read_problem(path, **log)
     if log:
-        raise InputError(f"{path} is not a log, so it takes no discount, columns or bins")
-    if path.is_dir():
-        return read_problem(path)
+        refused = "estimator" if set(log) == {"estimator"} else "discount, columns or bins"
+        raise InputError(f"{path} is not a log, so it takes no {refused}")
     if path.suffix != ".py":
         raise InputError(f"{path} is no problem folder, log file or Python file with a build()")
     sys.path.insert(0, str(path.parent))

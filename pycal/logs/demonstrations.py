@@ -15,8 +15,8 @@ from pycal.logs.table import FLAGS, MISSING, Coded, Table
 from pycal.logs.timeline import Timeline, timeline
 
 REQUIRED = ("episode", "step", "state", "action")
-OPTIONAL = ("next_state", "terminated")
-_LABELLED = ("episode", "state", "action", "next_state")
+OPTIONAL = ("next_state", "terminated", "episode_group")
+LABELLED = ("episode", "state", "action", "next_state", "episode_group")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +30,7 @@ class Demonstrations(Shared):
         state: The state in which the decision was taken.
         action: The action that was taken.
         next_state: The state that the step led to, where the log gives it.
+        episode_group: The group of episodes that folds and samples keep together, if there is one.
         step: The step's number. Where a number is skipped, the log has a gap.
         terminated: Whether the episode ended with this step.
         row: The step's position in the table that it came from.
@@ -42,6 +43,7 @@ class Demonstrations(Shared):
     state: Coded
     action: Coded
     next_state: Coded
+    episode_group: Coded
     step: np.ndarray
     terminated: np.ndarray
     row: np.ndarray
@@ -70,13 +72,18 @@ class Demonstrations(Shared):
         return ~self.last & (np.diff(self.step, append=0) == 1)
 
     @property
+    def grouped(self) -> bool:
+        """Whether the episodes belong to groups."""
+        return bool((self.episode_group.codes != MISSING).any())
+
+    @property
     def gaps(self) -> int:
         """The number of times that steps are missing inside an episode."""
         return int(np.count_nonzero(~self.last & ~self.followed))
 
     def take(self, rows: np.ndarray | slice) -> "Demonstrations":
         """Return the steps that `rows` selects."""
-        columns = {name: getattr(self, name).take(rows) for name in _LABELLED}
+        columns = {name: getattr(self, name).take(rows) for name in LABELLED}
         columns |= {name: getattr(self, name)[rows] for name in ("step", "terminated", "row")}
         return replace(self, **columns)
 
@@ -120,7 +127,8 @@ class Demonstrations(Shared):
     def table(self) -> pd.DataFrame:
         """Return the steps as a pandas table that `Environment` accepts."""
         columns = {name: getattr(self, name) for name in (*REQUIRED, *OPTIONAL)}
-        return pd.DataFrame(columns | {name: columns[name].cells() for name in _LABELLED})
+        table = pd.DataFrame(columns | {name: columns[name].cells() for name in LABELLED})
+        return table if self.grouped else table.drop(columns="episode_group")
 
     def refuse(self, bad: np.ndarray, cause: str, column: Coded | None = None) -> None:
         """Raise a `RowError` for the first step marked `bad`, if there is one.
@@ -147,17 +155,21 @@ def as_demonstrations(given: Any) -> Demonstrations:
         raise InputError("the table mixes environments; split it with groupby('environment')")
     table = Table("the demonstrations", frame.iloc[:, list(found.values())].set_axis(found, axis=1))
     table.refuse_empty("episode", "step")
-    columns = {name: table.coded(name) for name in _LABELLED}
+    columns = {name: table.coded(name) for name in LABELLED}
     return in_order(columns, table.flags("terminated"), timeline(table, columns["episode"].codes))
 
 
 def in_order(columns: Mapping[str, Coded], ended: np.ndarray, line: Timeline) -> Demonstrations:
     """Put a log's rows in the order of a timeline, check them, and return the decisions."""
     rows = line.order
-    episode, state, action, next_state = (columns[name].take(rows) for name in _LABELLED)
-    logs = Demonstrations(episode, state, action, next_state, line.step, ended[rows], rows)
+    labelled: dict[str, Any] = {name: columns[name].take(rows) for name in LABELLED}
+    logs = Demonstrations(**labelled, step=line.step, terminated=ended[rows], row=rows)
     logs.refuse(~logs.first & (np.diff(logs.step, prepend=0) == 0), "this step is repeated")
     logs = logs.decisions()
+    groups = logs.episode_group.codes
+    logs.refuse(logs.grouped & (groups == MISSING), "the group is empty")
+    cause = "the group changes within an episode; give each group's episodes names of their own"
+    logs.refuse(~logs.first & (groups != np.roll(groups, 1)), cause)
     logs.refuse(logs.terminated & ~logs.last, "the episode ends here, but its log goes on")
     return logs
 
@@ -184,7 +196,7 @@ def _episodes_as_table(episodes: Any) -> pd.DataFrame:
             )
         after, terminated = [*states[1:], None], [False] * (length - 1) + [ended]
         rows += [(number, t, states[t], actions[t], after[t], terminated[t]) for t in range(length)]
-    return pd.DataFrame(rows, columns=[*REQUIRED, *OPTIONAL], dtype=object)
+    return pd.DataFrame(rows, columns=[*REQUIRED, "next_state", "terminated"], dtype=object)
 
 
 def _as_list(labels: Any) -> list:

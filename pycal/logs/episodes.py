@@ -14,6 +14,7 @@ import pandas as pd
 from pycal._utils.frozen import FrozenDict
 from pycal._utils.labels import in_numeric_order, positions
 from pycal.errors import InputError, RowError
+from pycal.logs.binning import well_logged
 from pycal.logs.columns import plain
 from pycal.logs.demonstrations import Demonstrations, in_order
 from pycal.logs.state_encoding import Layout, cells_of, keys_of
@@ -87,13 +88,8 @@ def read_cells(
     cells = {"environment": labels_of(table, "environment") if "environment" in table else one}
     episodes = table if as_written else table.merged("episode")
     cells["episode"] = episodes.coded("episode") if "episode" in table else one
-    bins = layout.bins.get(layout.name("action"))
-    action = labels_of(table, "action") if bins is None else cells_of(table, "action", bins)
-    cells["action"] = (
-        action if bins is None else action.relabelled([*map(bins.label, action.labels)])
-    )
-    if bins is None:
-        _refuse_readings(table, "action", action.labels)
+    cells["episode_group"] = episodes.merged("group").coded("group")
+    cells["action"] = read_actions(table, layout, as_written)
 
     cells["next_state"], ended = Coded.empty(len(table)), table.flags("terminated")
     states: dict[str, tuple] = {}
@@ -110,9 +106,7 @@ def read_cells(
     names = layout.columns["state"]
     distinct = [list(dict.fromkeys(each[j] for each in states.values())) for j in range(len(names))]
     for key, name, values in zip(keys_of("state", names), names, distinct, strict=True):
-        if name not in layout.bins:
-            _refuse_readings(table, key, values)
-        elif len(values) == 1 and table.rows[key].nunique() > 2:
+        if name in layout.bins and len(values) == 1 and table.rows[key].nunique() > 2:
             band = layout.bins[name].label(values[0])
             raise InputError(
                 f"{table.name}: all of {name} is read as {band}; check its unit and bins"
@@ -122,12 +116,16 @@ def read_cells(
     return cells, ended, replace(layout, states=FrozenDict(ordered))
 
 
-def _refuse_readings(table: Table, key: str, labels: Any) -> None:
-    """Refuse numbers that hardly repeat. A few values need few repeats, and many need ten each."""
-    if len(labels) <= 12 or len(table) >= len(labels) * min(math.sqrt(len(labels)) / 3, 10):
-        return
-    if sum(bool(re.match(r"\W?\d", str(label))) for label in labels) > len(labels) / 2:
-        readings, name = table.readings(key), table.heading(key)
+def read_actions(table: Table, layout: Layout, as_written: bool) -> Coded:
+    """Return each row's action. Numbers that hardly repeat are refused unless they have bins."""
+    if (bins := layout.bins.get(layout.name("action"))) is not None:
+        numbers = cells_of(table, "action", bins)
+        return numbers.relabelled([*map(bins.label, numbers.labels)])
+    actions = table.coded("action") if as_written else cells_of(table, "action")
+    labels = actions.labels
+    numeric = sum(bool(re.match(r"\W?\d", str(label))) for label in labels) > len(labels) / 2
+    if numeric and not well_logged(len(labels), len(table)):
+        readings, name = table.readings("action"), table.heading("action")
         spread = np.subtract(*np.nanquantile(readings, [0.99, 0.01])) / 30 or 1
         power = 10.0 ** math.floor(math.log10(spread))
         width = f"{max(k for k in (1, 2, 5) if k * power <= spread * 1.001) * power:.12g}"
@@ -136,3 +134,4 @@ def _refuse_readings(table: Table, key: str, labels: Any) -> None:
             f'they hardly repeat. Group them, with bins={{"{name}": {width}}} or '
             f'--bin "{name}={width}"'
         )
+    return actions

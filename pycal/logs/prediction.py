@@ -1,6 +1,4 @@
-"""A policy's probabilities for raw rows."""
-
-from typing import Any
+"""Looking up the policies' probabilities for the rows of a table, as they were logged."""
 
 import numpy as np
 import pandas as pd
@@ -8,40 +6,52 @@ import pandas as pd
 from pycal._utils.labels import positions
 from pycal.errors import InputError
 from pycal.logs.columns import find_columns
+from pycal.logs.state_columns import nearest_states, state_columns
 from pycal.logs.state_encoding import Layout, keys_of
 from pycal.logs.table import Table
 
 
-def state_columns(layout: Layout) -> dict[str, str]:
-    """The heading of each column that a `Table` needs for `predict`."""
-    return dict(
-        zip(keys_of("state", layout.columns["state"]), layout.columns["state"], strict=True)
-    )
+def wanted_columns(layout: Layout | None) -> tuple[dict[str, str], dict[str, str]]:
+    """Return the headings of the state columns, and that of the optional environment column."""
+    columns = (layout or Layout()).columns
+    names = ("environment",) if layout is None else columns.get("environment", ())
+    states = dict(zip(keys_of("state", columns["state"]), columns["state"], strict=True))
+    return states, dict(zip(["environment"], names, strict=False))
 
 
-def predict(policy: pd.DataFrame, layout: Layout, rows: Any) -> pd.DataFrame:
-    """A row of probabilities for each row. It is NaN where the state is empty, or an end."""
-    if isinstance(rows, pd.DataFrame):
-        levels = [name for name in rows.index.names if isinstance(name, str) and name not in rows]
-        frame = rows.assign(**{name: rows.index.get_level_values(name) for name in levels})
-        rows = Table.of("the rows", frame, find_columns(frame.columns, state_columns(layout)))
-    elif not isinstance(rows, Table):
-        raise InputError(f"predict needs a pandas table with the column {layout.name('state')}")
-    state, _ = layout.read(rows)
-    acts = policy.to_numpy().any(axis=1)
-    labels = tuple(policy.index[acts])
-    place = state.each(positions(labels, map(layout.label, state.labels)), len(labels))
+def as_table(rows: pd.DataFrame | Table, layout: Layout | None) -> Table:
+    """Take the columns that prediction needs from a pandas table, or from its index."""
+    if isinstance(rows, Table):
+        return rows
+    if not isinstance(rows, pd.DataFrame):
+        state = (layout or Layout()).name("state")
+        raise InputError(f"predict needs a pandas table with the column {state}")
+    levels = [name for name in rows.index.names if isinstance(name, str) and name not in rows]
+    frame = rows.assign(**{name: rows.index.get_level_values(name) for name in levels})
+    return Table.of("the rows", frame, find_columns(frame.columns, *wanted_columns(layout)))
 
-    unknown = np.flatnonzero(place < 0)
-    binned = [key for key, name in state_columns(layout).items() if name in layout.bins]
-    if len(unknown) and binned:
-        known, strangers = np.append(positions(labels, layout.states), -1), rows.take(unknown)
-        readings = np.column_stack([strangers.readings(key) for key in binned])
-        for code, members in pd.Series(unknown).groupby(state.codes[unknown]).indices.items():
-            nearest = layout.nearest(state.labels[code], readings[members], known[:-1] >= 0)
-            place[unknown[members]] = known[nearest]
-    if (place < 0).any():
-        label = layout.label(state.labels[state.codes[place.argmin()]])
-        raise rows.error(int(place.argmin()), f"the policy has no state {label!r}")
-    chances = np.vstack([policy.to_numpy()[acts], np.full(policy.shape[1], np.nan)])[place]
-    return pd.DataFrame(chances, rows.rows.index, policy.columns)
+
+def locate_states(policy: pd.DataFrame, layout: Layout | None, rows: Table) -> np.ndarray:
+    """Return the row of the policy that serves each row, or -1 where the state is empty or an end.
+
+    A new number, or a new combination of known values, takes the nearest state.
+
+    Raises:
+        InputError: If a row has a label that the log never showed. Without a layout, any unknown
+            state is refused.
+    """
+    acting = np.flatnonzero(policy.to_numpy().any(axis=1))
+    labels = tuple(policy.index[acting])
+    reader = layout or Layout(states={str(state): (state,) for state in policy.index})
+    state, _ = reader.read(rows)
+    place = state.each(positions(labels, map(reader.label, state.labels)), len(labels))
+    if len(unknown := np.flatnonzero(place < 0)):
+        columns, strangers, ranks = state_columns(labels, layout), rows.take(unknown), []
+        for key, column in zip(keys_of("state", columns), columns, strict=True):
+            cells = strangers.readings(key) if column.numeric else strangers.coded(key).cells()
+            ranks.append(column.ranks(cells))
+            if (new := (ranks[-1] < 0) & (not column.numeric) | (layout is None)).any():
+                label = reader.label(state.labels[state.codes[unknown[new.argmax()]]])
+                raise strangers.error(int(new.argmax()), f"the policy has no state {label!r}")
+        place[unknown] = nearest_states(columns, policy.to_numpy()[acting], ranks)
+    return np.append(acting, -1)[place]

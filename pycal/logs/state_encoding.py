@@ -2,9 +2,8 @@
 
 import math
 import re
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Sized
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -16,15 +15,17 @@ from pycal._utils.labels import is_missing, positions
 from pycal.errors import InputError
 from pycal.logs.table import MISSING, Coded, Table
 
-_LISTS = ("columns", "ends", "states")
+_LISTS = ("columns", "ends", "states", "available")
 _NUMBER_LIKE = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
 class Bins:
-    """Intervals that hold their lower end and not their upper: of one `width`, or between `edges`.
+    """The intervals into which a numeric column is cut. Each holds its lower end, not its upper.
 
-    They are numbered. With a width, bin 0 starts at 0. With edges, bin −1 is all below the first.
+    Attributes:
+        width: The width of every bin, or `None` if there are edges. Bin number 0 starts at 0.
+        edges: The rising edges between the bins. Bin number −1 holds all below the first.
     """
 
     width: float | None = None
@@ -32,7 +33,7 @@ class Bins:
 
     @classmethod
     def of(cls, column: str, given: Any) -> "Bins":
-        """From a width, or from a list of edges."""
+        """Make the bins of the named column from a width or from a list of edges."""
         if isinstance(given, Real) and 0 < float(given) < math.inf:
             return cls(float(given))
         edges: list[Any] = list(given) if isinstance(given, Iterable) else [None]
@@ -45,7 +46,7 @@ class Bins:
         )
 
     def numbers(self, values: np.ndarray) -> np.ndarray:
-        """The bin of each value; NaN for NaN."""
+        """Return the number of each value's bin, or NaN where the value is NaN."""
         if self.width is None:
             return np.where(
                 np.isnan(values), np.nan, np.searchsorted(self.edges, values, "right") - 1
@@ -54,43 +55,51 @@ class Bins:
         return np.floor(ratio + 1e-12 * np.abs(ratio))  # 0.3 / 0.1 is just below 3
 
     def ends(self, number: int) -> tuple[float, float]:
-        """Where a bin starts and stops."""
+        """Return the lower and the upper end of a bin."""
         if self.width is not None:
             return number * self.width, (number + 1) * self.width
         edges = (-math.inf, *self.edges, math.inf)
         return edges[number + 1], edges[number + 2]
 
+    def finite_ends(self, number: int) -> tuple[float, float]:
+        """Return a bin's ends, with an open bin taken to be as wide as the one beside it."""
+        (low, high), widths = self.ends(number), np.diff(self.edges).tolist() or [1.0]
+        if low == -math.inf:
+            return high - widths[0], high
+        return low, low + widths[-1] if high == math.inf else high
+
     def label(self, number: int) -> str:
-        """Such as `5000 to 10000`."""
+        """Return a bin's label, such as `5000 to 10000`."""
         low, high = (f"{each + 0:.14g}" for each in self.ends(number))
-        return (
-            f"below {high}"
-            if low == "-inf"
-            else f"{low} or more"
-            if high == "inf"
-            else f"{low} to {high}"
-        )
+        if low == "-inf":
+            return f"below {high}"
+        return f"{low} or more" if high == "inf" else f"{low} to {high}"
 
 
 @dataclass(frozen=True)
 class Layout:
-    """What `from_logs` made of a table. A problem and its results carry it.
+    """How `from_logs` turned a table's columns into states. A problem and its results carry it.
 
     Attributes:
         columns: The user's columns for each role. Only a state may have several.
-        bins: Those of each binned column.
-        ends: The values that end an episode, for each state column; and under `""`, such labels.
+        bins: The bins of each binned column, whether they were given or chosen automatically.
+        ends: For each state column, the values that end an episode. The key `""` has the whole
+            labels that do.
         states: For each state's label as text, in order, its cell in each state column: the number
             of a bin, or the value itself.
+        available: The possible actions, for each state in which the user ruled any out.
+        notes: What was decided in reading the log, in plain words.
     """
 
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=lambda: {"state": ("state",)})
     bins: Mapping[str, Bins] = field(default_factory=FrozenDict)
     ends: Mapping[str, tuple[Hashable, ...]] = field(default_factory=FrozenDict)
     states: Mapping[str, tuple[Any, ...]] = field(default_factory=FrozenDict)
+    available: Mapping[str, tuple[Hashable, ...]] = field(default_factory=FrozenDict)
+    notes: tuple[str, ...] = ()
 
     def name(self, role: str) -> str:
-        """What the user calls a role."""
+        """Return the user's name for a role, such as `"Miles"` for `"state"`."""
         return " and ".join(self.columns.get(role, (role,)))
 
     def to_json(self) -> dict[str, Any]:
@@ -102,20 +111,20 @@ class Layout:
         stored: dict[str, Any] = {"bins": {name: asdict(each) for name, each in self.bins.items()}}
         for part in _LISTS:
             stored[part] = {key: list(map(cell, row)) for key, row in getattr(self, part).items()}
-        return stored
+        return stored | {"notes": list(self.notes)}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Layout":
         """Undo `to_json`. Damaged input raises `KeyError`, `TypeError` or `ValueError`."""
         bins = {n: Bins.of(n, b["width"] or b["edges"]) for n, b in dict(stored["bins"]).items()}
         parts: dict[str, Any] = {
-            part: FrozenDict((key, tuple(row)) for key, row in dict(stored[part]).items())
+            part: FrozenDict((key, tuple(row)) for key, row in dict(stored.get(part, ())).items())
             for part in _LISTS
         }
-        return cls(bins=FrozenDict(bins), **parts)
+        return cls(bins=FrozenDict(bins), notes=tuple(stored.get("notes", ())), **parts)
 
     def label(self, cells: Sequence[Any]) -> Hashable:
-        """A state's label, from its cell in each column."""
+        """Return a state's label, given its cell in each column."""
         names = self.columns["state"]
         pairs = zip(names, cells, strict=True)
         parts = [self.bins[name].label(cell) if name in self.bins else cell for name, cell in pairs]
@@ -123,11 +132,11 @@ class Layout:
             return parts[0]
         return ", ".join(f"{name} {part}" for name, part in zip(names, parts, strict=True))
 
-    def read(
+    def cells(
         self, table: Table, role: str = "state", as_written: bool = False
-    ) -> tuple[Coded, Coded]:
-        """Each row's state as a tuple of cells; and its ending, where it has one instead."""
-        parts, ending = [], Coded.empty(len(table))
+    ) -> tuple[dict[str, Coded], Coded]:
+        """Return the cells of each state column, and each row's ending where it has one instead."""
+        columns, ending = {}, Coded.empty(len(table))
         for key, name in zip(keys_of(role, self.columns[role]), self.columns["state"], strict=True):
             if ends := self.ends.get(name):
                 cells = table.coded(key)
@@ -136,8 +145,15 @@ class Layout:
                 ending = ending.where(own.codes != MISSING, own)
                 others = np.where(found < 0, cells.labels, np.array(None))
                 table = table.with_column(key, cells.relabelled(others.tolist()))
-            parts.append(self._cells(table, key, name, as_written))
-        state = _joined(parts)
+            columns[name] = self._cells(table, key, name, as_written)
+        return columns, ending
+
+    def read(
+        self, table: Table, role: str = "state", as_written: bool = False
+    ) -> tuple[Coded, Coded]:
+        """Return each row's state as a tuple of cells, and its ending where it has one instead."""
+        columns, ending = self.cells(table, role, as_written)
+        state = joined([*columns.values()])
         if ends := self.ends.get(""):
             labelled = state.relabelled(list(map(self.label, state.labels)))
             over = labelled.within(ends) >= 0
@@ -145,7 +161,7 @@ class Layout:
         return state, ending
 
     def _cells(self, table: Table, key: str, name: str, as_written: bool) -> Coded:
-        """Cells that the log had are taken as it had them."""
+        """Read one state column. Cells that the original log had are taken as it had them."""
         if name in self.bins or not (self.states or as_written):
             return cells_of(table, key, self.bins.get(name))
         place, cells = self.columns["state"].index(name), table.coded(key)
@@ -154,49 +170,14 @@ class Layout:
             return cells.relabelled([known[i] for i in found])
         return cells if as_written else cells_of(table, key)
 
-    def nearest(self, cells: Sequence[Any], readings: np.ndarray, among: np.ndarray) -> np.ndarray:
-        """For rows of one unknown state, the nearest of some `states` that differ in bins alone.
 
-        Args:
-            cells: The unknown state.
-            readings: `[row, binned column]`.
-            among: Which of `states` may be chosen.
-
-        Returns:
-            Positions in `states`, or -1 if none fits.
-        """
-        kinds, ends, spread = self._geometry
-        fits = np.flatnonzero(among & (kinds == self._kind(cells)))
-        if not len(fits) or not readings.size:
-            return np.full(len(readings), -1)
-        parts = np.array_split(readings, 1 + readings.size * len(fits) // 10**7)
-        outside = (np.abs(part[:, None].clip(*ends[:, fits]) - part[:, None]) for part in parts)
-        return fits[
-            np.concatenate([(each / spread).sum(axis=2).argmin(axis=1) for each in outside])
-        ]
-
-    def _kind(self, cells: Sequence[Any]) -> str:
-        pairs = zip(self.columns["state"], cells, strict=True)
-        return repr([str(cell) for name, cell in pairs if name not in self.bins])
-
-    @cached_property
-    def _geometry(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each state's kind and `[low or high, state, binned column]`, and a bin's usual width."""
-        binned = [(j, self.bins[n]) for j, n in enumerate(self.columns["state"]) if n in self.bins]
-        ends = [[bins.ends(cells[j]) for j, bins in binned] for cells in self.states.values()]
-        widths = [b.width or np.ptp(b.edges) / len(b.edges) or 1 for _, b in binned]
-        kinds = np.array(list(map(self._kind, self.states.values())), dtype=object)
-        shaped = np.reshape(ends, (len(kinds), len(binned), 2)).transpose(2, 0, 1)
-        return kinds, shaped, np.array(widths)
-
-
-def keys_of(role: str, names: Sequence[str]) -> list[str]:
-    """What a `Table` calls the columns of a role."""
+def keys_of(role: str, names: Sized) -> list[str]:
+    """Return the names under which a `Table` holds the columns of a role."""
     return [role if not place else f"{role} {place + 1}" for place in range(len(names))]
 
 
 def cells_of(table: Table, key: str, bins: Bins | None = None) -> Coded:
-    """A column as the numbers of its bins; or as labels, which are numbers if all of them are."""
+    """Read a column as the numbers of its bins, or as labels, which are numbers if all are."""
     if bins is not None:
         return Coded.of(pd.Series(bins.numbers(table.readings(key))))
     cells = table.coded(key)
@@ -213,7 +194,7 @@ def cells_of(table: Table, key: str, bins: Bins | None = None) -> Coded:
 
 
 def _as_number(label: Any, value: float) -> Any:
-    """A code such as 007 stays as it is written."""
+    """Turn a label into its number, except that a code such as 007 stays as it is written."""
     if math.isnan(value):
         return None
     if isinstance(label, str) and label.isdigit():
@@ -221,8 +202,8 @@ def _as_number(label: Any, value: float) -> Any:
     return int(value) if value.is_integer() else value
 
 
-def _joined(parts: list[Coded]) -> Coded:
-    """Several columns as one of tuples. A row is empty if any of its cells is."""
+def joined(parts: list[Coded]) -> Coded:
+    """Join several columns into one of tuples. A row is empty if any of its cells is."""
     codes, labels = parts[0].codes, [(label,) for label in parts[0].labels]
     for part in parts[1:]:
         whole, width = (codes != MISSING) & (part.codes != MISSING), len(part.labels)

@@ -78,7 +78,9 @@ def timeline(
         )
         table.refuse(cells.each(readings[best] != readings[tied[0]], False), cause, "step")
     order, counts = found[best]
-    return Timeline(order, _counted(counts, episode[order]))
+    return Timeline(
+        order, _on_one_clock(counts, episode[order], readings[best][cells.codes[order]])
+    )
 
 
 def in_strides(line: Timeline, episode: np.ndarray) -> Timeline:
@@ -86,7 +88,7 @@ def in_strides(line: Timeline, episode: np.ndarray) -> Timeline:
     episode = episode[line.order]
     lengths = np.diff(line.step) * (np.diff(episode) == 0)
     stride = np.gcd.reduce(lengths, initial=0)
-    return line if stride <= 1 else Timeline(line.order, _counted(lengths // stride, episode))
+    return line if stride <= 1 else line._replace(step=line.step // stride)
 
 
 def _by_dates(
@@ -157,3 +159,12 @@ def _counted(counts: np.ndarray, episode: np.ndarray) -> np.ndarray:
     """Add up the periods between rows into step numbers, which start at 0 in each episode."""
     total, starts = np.append(0, counts.cumsum()), np.flatnonzero(np.diff(episode, prepend=-1))
     return total - total[starts].repeat(np.diff(starts, append=len(total)))
+
+
+def _on_one_clock(counts: np.ndarray, episode: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """Number the steps from the log's first date, so that a later episode has later steps."""
+    within = (np.diff(episode) == 0) & (counts > 0)
+    period = np.diff(seconds)[within].sum() / counts[within].sum() if within.any() else _DAY
+    starts = np.flatnonzero(np.diff(episode, prepend=-1))
+    late = ((seconds[starts] - seconds.min()) / period).round().astype(np.int64)
+    return _counted(counts, episode) + late.repeat(np.diff(starts, append=len(episode)))

@@ -59,9 +59,11 @@ def test_bad_input_is_named(changes, message):
         problem(**changes)
 
 
-@pytest.mark.parametrize("setting", ["cost_class", "estimator"])
-def test_unknown_names_list_the_valid_ones(setting):
-    with pytest.raises(InputError, match=r"simplex|discounted-visits"):
+@pytest.mark.parametrize(
+    ("setting", "valid"), [("cost_class", "simplex"), ("estimator", "discounted-visits")]
+)
+def test_unknown_names_list_the_valid_ones(setting, valid):
+    with pytest.raises(InputError, match=valid):
         opposites(**{setting: "other"})
 
 

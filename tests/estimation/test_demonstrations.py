@@ -96,7 +96,8 @@ def test_an_unavailable_action_is_refused():
 
 
 def from_logs(**logs):
-    return Problem({name: Environment(demonstrations=each) for name, each in logs.items()}, 0.9)
+    environments = {name: Environment(demonstrations=each) for name, each in logs.items()}
+    return Problem(environments, 0.9, estimator="frequencies")
 
 
 def test_logs_alone_give_counts_and_borrow_missing_pairs():

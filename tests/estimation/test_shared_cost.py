@@ -9,8 +9,9 @@ from scipy.special import logsumexp, softmax
 import pycal
 from pycal import Environment, InputError, Problem
 from pycal.estimation.shared_cost import gauss_newton
-from pycal.estimation.shared_cost.design import Design, parts_for
-from pycal.estimation.shared_cost.soft_bellman import Decisions, Planner
+from pycal.estimation.shared_cost.design import Design, basis_groups
+from pycal.estimation.shared_cost.soft_bellman import Measurements, Planner
+from pycal.logs.state_columns import state_columns
 from tests import oracle
 from tests.problems import SEEDS, random_problem
 
@@ -159,27 +160,28 @@ def test_it_invents_little_on_any_problem(seed):
 @given(SEEDS)
 def test_the_linear_model_is_the_derivative_and_its_transpose(seed):
     mdps, rng = list(random_problem(seed, actions=3).mdps.values()), np.random.default_rng(seed)
-    planner, design = Planner(mdps), Design(parts_for(mdps[0], None, None), len(mdps))
-    counts, slips = rng.integers(4, size=planner.shape) * mdps[0].available, 0.1
-    weights, change = rng.normal(size=(2, len(design.part), 1)) / 3
+    groups = basis_groups(state_columns(mdps[0].states, None), 3, None)
+    planner, design = Planner(mdps), Design(groups, len(mdps))
+    counts, lapse_rate = rng.integers(4, size=planner.shape) * mdps[0].available, 0.1
+    weights, change = rng.normal(size=(2, len(design.group), 1)) / 3
 
     def at(weights):
-        costs, habit = design.apply(weights)
+        costs, bias = design.apply(weights)
         plan = planner.plan(costs)
-        return plan, planner.softmax(plan.action_values - habit.reshape(mdps[0].shape))[0]
+        return plan, planner.softmax(plan.action_values - bias.reshape(mdps[0].shape))[0]
 
     def chances(weights):
-        return np.where(mdps[0].available, 0.9 * at(weights)[1] + slips * planner.uniform, 1)
+        return np.where(mdps[0].available, 0.9 * at(weights)[1] + lapse_rate * planner.uniform, 1)
 
-    plan, aimed = at(weights)
-    decisions = Decisions(counts, aimed, slips, planner.uniform)
-    model = gauss_newton.Linear(design, planner, plan, decisions, np.ones(len(design.part)))
+    plan, intended = at(weights)
+    measured = Measurements(counts, intended, lapse_rate, planner.uniform)
+    model = gauss_newton.Linear(design, planner, plan, measured, np.ones(len(design.group)))
     slope = (chances(weights + 1e-3 * change) - chances(weights - 1e-3 * change)) / 2e-3
     score = (counts * slope / chances(weights)).sum()
     information = (counts.sum(axis=2, keepdims=True) * slope**2 / chances(weights)).sum()
     close = {"rel": 5e-3, "abs": 5e-3}
-    assert np.vdot(decisions.errors, model.times(change)) == pytest.approx(score, **close)
-    assert np.vdot(model.transposed(decisions.errors), change) == pytest.approx(score, **close)
+    assert np.vdot(measured.errors, model.times(change)) == pytest.approx(score, **close)
+    assert np.vdot(model.transposed(measured.errors), change) == pytest.approx(score, **close)
     assert np.square(model.times(change)).sum() == pytest.approx(information, **close)
 
 

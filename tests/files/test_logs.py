@@ -133,15 +133,16 @@ def clinic():
 
 
 def test_an_end_is_suggested_and_then_counts():
-    summary = " ".join(repr(pycal.solve(pycal.from_logs(clinic(), 0.9), epsilon=1)).split())
+    counted = pycal.from_logs(clinic(), 0.9, estimator="frequencies")
+    summary = " ".join(repr(pycal.solve(counted, epsilon=1)).split())
     assert "3 of 6 episodes stop in the state 'dead'" in summary
     assert "ends=['dead']" in summary
     assert (
         "'treat' is unavailable in 1 of 2 states, only because no log shows it there: mild"
         in summary
     )
-    problem = pycal.from_logs(clinic(), 0.9, ends=["dead"])
-    assert problem.first.terminated.tolist() == [[0, 0], [0, 0.5]]
+    problem = pycal.from_logs(clinic(), 0.9, ends=["dead"], estimator="frequencies")
+    assert problem.first.terminated[[0, 1], [0, 1]].tolist() == [0, 0.5]
     assert problem.first.endings.labels == ("dead",)
     chances = pycal.solve(problem, epsilon=1).predict(clinic()[:3])
     assert chances["treat"].tolist() == pytest.approx([0, 1, np.nan], nan_ok=True)
@@ -198,11 +199,11 @@ def test_thousands_as_text_in_a_workbook(tmp_path, mark, clear):
             read(tmp_path / "log.xlsx")
 
 
-def test_readings_that_hardly_repeat_need_bins():
+def test_actions_that_hardly_repeat_need_bins():
     miles = np.random.default_rng(0).integers(160_000, size=600)
     with pytest.raises(InputError, match=r'hardly repeat.*bins=\{"Miles": 5000\}'):
         pycal.from_logs(
-            pd.DataFrame({"Miles": miles, "action": 0}), 0.9, state="Miles", episode=None
+            pd.DataFrame({"Miles": miles, "state": 0}), 0.9, action="Miles", episode=None
         )
 
 
@@ -272,7 +273,7 @@ def test_a_death_may_come_on_any_day_and_one_after_a_gap_is_reported():
     log = clinic()
     log["step"] = MONTHS[log.groupby("episode").cumcount()]
     log.loc[[2, 9, 16], "step"] = pd.to_datetime(["2019-12-01", "2019-12-19", "2020-05-02"])
-    problem = pycal.from_logs(log, 0.9, ends="dead")
+    problem = pycal.from_logs(log, 0.9, ends="dead", estimator="frequencies")
     assert problem.first.terminated[1, 1] == pytest.approx(2 / 5)
     assert "1 episodes end just after a gap" in " ".join(problem.notes)
 
@@ -284,7 +285,7 @@ def test_an_ending_may_be_a_flag_on_a_last_row_or_a_whole_label():
         pycal.from_logs(flagged, 0.9, terminated="died"),
         pycal.from_logs(log, 0.9, state=["state", "ward"], ends="state dead, ward 1"),
     ):
-        assert problem.first.terminated.tolist() == [[0, 0], [0, 0.5]]
+        assert problem.first.terminated[[0, 1], [0, 1]].tolist() == [0, 0.5]
 
 
 def test_dates_that_a_spreadsheet_half_converted_are_refused():

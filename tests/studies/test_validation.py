@@ -128,11 +128,11 @@ def test_home_and_the_bootstrap_need_demonstrations():
             study(machines())
 
 
-def test_a_part_of_the_logs_that_makes_no_problem_is_left_out():
+def test_every_part_of_the_logs_makes_a_problem():
     """In `brief`, a sample of the shortest episode alone shows no way onward."""
     usual, brief = [([0, 1, 0, 1], [0, 1, 0, 1])] * 4, [([4] * n, [0] * n) for n in (3, 1, 1)]
     logs = {"usual": usual, "brief": brief}
     environments = {name: pycal.Environment(demonstrations=each) for name, each in logs.items()}
     problem = pycal.Problem(environments, 0.9, estimator="frequencies")
     assert pycal.bootstrap(problem, 1, samples=19).level == pytest.approx(0.9)
-    assert pycal.choose_epsilon(problem, [1]).scores["fold"].nunique() == 3
+    assert pycal.choose_epsilon(problem, [1]).scores["fold"].nunique() == 4

@@ -1,10 +1,11 @@
-"""The estimator `shared-cost`. `docs/experts.md` has the model.
+"""The default estimator, `shared-cost`. `docs/experts.md` describes its model.
 
-parts      what a cost may be made of, as columns of a design
-choices    from a cost to each environment's choices, and the derivative of that
-linear     the linear model near a fit, and its least-squares solutions
-fitting    the weights of the parts, and how large each kind of part is
-blending   how far held-out decisions say to believe the fit
-estimate   all of it, on arrays
-labelled   the same on a problem's labels
+`estimate` fits several models and blends them, and `shrinkage` weighs them on held-out decisions.
+One model is maximum-causal-entropy inverse reinforcement learning, which is a dynamic logit:
+
+    planning       that model as a whole, and what it found in words
+    design         the basis groups that its costs and its logit bias are made of
+    soft_bellman   the policies that follow from a cost, and their derivatives
+    gauss_newton   the linear model that holds near a fit
+    fitting        the weights, and their prior scales by empirical Bayes
 """

@@ -1,208 +1,138 @@
-"""Each expert's policy: the fit, as far as held-out decisions bear it out."""
+"""The default estimator: several models, each believed as far as held-out decisions bear it out."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 from threadpoolctl import threadpool_limits
 
 from pycal._utils.progress import progress_bar
-from pycal.estimation import base
-from pycal.estimation.base import ESTIMATORS
-from pycal.estimation.observations import Observations, Steps
-from pycal.estimation.shared_cost.design import Design, Part, parts_for
-from pycal.estimation.shared_cost.fitting import (
-    FIRST_ROUNDS,
-    LATER_ROUNDS,
-    REFIT_ROUNDS,
-    Fit,
-    Fitter,
-)
-from pycal.estimation.shared_cost.shrinkage import Blend, Fold, best_blend
-from pycal.estimation.shared_cost.soft_bellman import Planner
-from pycal.logs.state_encoding import Layout
-from pycal.mdp.dynamics import Dynamics, shares
+from pycal.estimation.base import ESTIMATORS, Fit
+from pycal.estimation.decisions import Decisions
+from pycal.estimation.observations import Observations
+from pycal.estimation.shared_cost.planning import PlanningModel
+from pycal.estimation.shared_cost.shrinkage import Blend, Cells, best_blend, stacking_weights
+from pycal.estimation.supervised import Logit, Trees
+from pycal.estimation.time_limit import out_of_time
 
+# Planning in estimated dynamics helps on small, well-logged problems. On larger ones it gained
+# nothing, and took most of the time. The limit is on environments × states × actions.
+_MOST_PAIRS_TO_PLAN = 2000
 _ENVIRONMENT_FOLDS = 4
-_NEGLIGIBLE = 1e-5  # a smaller probability becomes 0, unless the action was logged there
-_CLEAR = 5  # a difference in log-loss that is worth telling of
-_UNTESTED = Blend(trust=0.5)  # for a new environment, where there is none to hold out
+_UNTESTED = Blend(trust=0.5)  # This serves a new environment where none can be held out.
+_POOLED, _PLANNING = "one logistic regression for all", "planning for a shared cost"
 
 
-class Estimate(NamedTuple):
-    """What the estimator found. Policies are `[environment, state, action]`.
-
-    Attributes:
-        policies: Of the environments that have logs.
-        predicted: Of those that have none.
-        cost: The shared cost and the habit together, `[state, action]`.
-        notes: What was found, in plain words.
-    """
+class Member(NamedTuple):
+    """One model's policies `[environment, state, action]`, from all counts and fold by fold."""
 
     policies: np.ndarray
-    predicted: np.ndarray
-    cost: np.ndarray
-    notes: list[str]
-
-
-def estimate(
-    logged: Sequence[Dynamics], folds: np.ndarray, unlogged: Sequence[Dynamics], parts: list[Part]
-) -> Estimate:
-    """From the logs' counts, dealt into `folds` as `[fold, environment, state, action]`."""
-    counts, design = folds.sum(axis=0), Design(parts, len(logged))
-    places = np.arange(len(logged))[:, None, None] % _ENVIRONMENT_FOLDS
-    apart = [counts * (places == each) for each in np.unique(places) if unlogged and logged[1:]]
-    rounds = 2 * FIRST_ROUNDS + LATER_ROUNDS + REFIT_ROUNDS * (1 + len(folds) + len(apart))
-    with (
-        threadpool_limits(1, "blas"),  # threads are no faster here, and would change the rounding
-        progress_bar(True, "estimating the experts", total=rounds) as bar,
-    ):
-        fitter = Fitter(design, Planner(logged), bar.update)
-        fit = fitter.fit(counts)
-
-        def tested(held_out: Sequence[np.ndarray]) -> Blend:
-            fits = (fitter.chances(fitter.refit(fit, counts - held)) for held in held_out)
-            return best_blend([Fold(counts - h, f, h) for h, f in zip(held_out, fits, strict=True)])
-
-        home, new = tested(list(folds)), tested(apart) if apart else _UNTESTED
-
-    fitted, (cost, habit, _) = fitter.chances(fit), design.split(fit.weights)
-    cost, habit = design.cost @ cost, design.habit @ habit
-    predicted = fitted[:0]
-    if unlogged:
-        planner = Planner(unlogged)
-        plan = planner.plan(np.tile(cost, len(unlogged)))
-        aimed, _ = planner.softmax(plan.action_values - habit.reshape(counts.shape[1:]))
-        every = np.concatenate([fitted, fitter.chances(fit._replace(aimed=aimed))])
-        predicted = new.policies(np.concatenate([counts, 0 * aimed]), every)[len(logged) :]
-    return Estimate(
-        _restrained(home.policies(counts, fitted), counts),
-        _restrained(predicted, 0 * predicted),
-        (cost + habit).reshape(counts.shape[1:]),
-        [" ".join(_findings(fitter, fit, counts, home)), *(_on_trust(new) if unlogged else ())],
-    )
-
-
-def _restrained(policies: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Where a state was logged n times, the actions never taken there get at most 3/n together."""
-    taken, visits = counts > 0, counts.sum(axis=2, keepdims=True)
-    policies = shares(np.where(taken | (policies >= _NEGLIGIBLE), policies, 0), 0.0)
-    invented = (policies * ~taken).sum(axis=2, keepdims=True)
-    allowed = np.minimum(invented, 3 / np.maximum(visits, 1))
-    return shares(policies * ~taken, 0.0) * allowed + shares(policies * taken, 0.0) * (1 - allowed)
-
-
-def _findings(fitter: Fitter, fit: Fit, counts: np.ndarray, home: Blend) -> Iterator[str]:
-    def worth(*names: str) -> float:
-        """How much larger the logs' log-loss is without the parts of these roles or kinds."""
-        chosen = np.array([p.role in names or p.kind in names for p in fitter.design.parts])
-        without = fitter.at(fit, fit.weights * ~chosen[fitter.design.part])
-        return fitter.log_loss(without, counts) - fitter.log_loss(fit, counts)
-
-    own = worth("own")
-    if len(counts) == 1:
-        yield "One cost was fitted to the expert's decisions."
-    elif own > max(_CLEAR, worth("cost", "habit")):
-        yield "The experts differ more than their dynamics explain, and share little."
-    elif own > _CLEAR:
-        yield "The experts share part of a cost, and each also has ways of its own."
-    elif home.trust < 0.5 or worth("cost") <= _CLEAR:
-        yield "The experts act much alike everywhere, so their logs are mostly pooled."
-    else:
-        yield "One cost that the experts share explains their decisions, given each one's dynamics."
-    if worth("order") > _CLEAR:
-        yield "Neighbouring states are treated alike, which fills in between them."
-    if worth("feature") > _CLEAR:
-        yield "The features explain some of that cost."
-    if fit.slips >= 0.01:
-        yield f"About {fit.slips:.0%} of the decisions look random."
-    if home.own_after < 1:
-        yield "Where a state was logged, the logged frequencies are kept nearly as they are."
-    elif home.own_after < counts.sum(axis=2).max():
-        yield f"After {home.own_after:.0f} visits, a state's own frequencies outweigh the fit."
-
-
-def _on_trust(new: Blend) -> list[str]:
-    reason = "as held-out environments advise" if new is not _UNTESTED else "which nothing can test"
-    return [
-        f"A predicted expert is {new.trust:.0%} planning for that cost in its own dynamics, and "
-        f"{1 - new.trust:.0%} the pooled logs, {reason}."
-    ]
-
-
-_FOLDS = 3
+    by_fold: np.ndarray
 
 
 @ESTIMATORS.register
 @dataclass(frozen=True)
 class SharedCost:
-    """Maximum-causal-entropy inverse reinforcement learning, with empirical Bayes."""
+    """The default estimator, which fits all environments' logs together.
+
+    Where the dynamics are given, it is maximum-causal-entropy inverse reinforcement learning with
+    empirical Bayes: the experts plan for one cost, and their dynamics explain why they differ.
+    Where the dynamics are estimated from the logs, it is a stacked ensemble of two logistic
+    regressions and boosted trees, which that model joins if the problem is small or has features.
+    The outcome is then shrunk toward the plain counts.
+    """
 
     name = "shared-cost"
 
-    def fit(self, observations: Observations) -> base.Fit:
-        names = *observations.steps, *observations.predicted
-        dynamics = {name: observations.dynamics[name] for name in names}
-        own = list(observations.features.values())
-        features = None
-        if len({each.names for each in own}) == 1:
-            features = sum(
-                (each.on(dynamics[names[0]]) for each in own[1:]), own[0].on(dynamics[names[0]])
-            ) / len(own)
-        policies, cost, notes = _fit(dynamics, observations.steps, observations.layout, features)
-        return base.Fit(policies, notes, cost)
+    def fit(self, observations: Observations) -> Fit:
+        decisions = Decisions(observations)
+        counts, folds = decisions.counts, decisions.folds
+        members: dict[str, Member] = {}
+        planning = None
+        with threadpool_limits(1, "blas"):  # Threads are no faster here, and change the rounding.
+            if observations.estimated_dynamics:
+                members = _classifiers(decisions)
+            worthwhile = observations.features or counts.size <= _MOST_PAIRS_TO_PLAN
+            if not members or (worthwhile and not out_of_time()):
+                planning = PlanningModel(decisions)
+                by_fold = np.array([*map(planning.without, folds)])
+                members[_PLANNING] = Member(planning.policies, by_fold)
+        cut_short = out_of_time()
+
+        weights = stacking_weights([each.by_fold for each in members.values()], folds)
+        parts = zip(*members.values(), strict=True)
+        stacked = Member(*(np.tensordot(weights, np.array(part), 1) for part in parts))
+        blend = best_blend(counts, folds, stacked.by_fold)
+        policies = decisions.by_name(blend.policies(Cells.of(counts, stacked.policies)))
+
+        found = [*planning.findings(blend.trust)] if planning and weights[-1] >= 0.5 else []
+        if len(members) > 1:
+            found.append(_on_weights(dict(zip(members, weights, strict=True))))
+        notes = [" ".join([*found, *_on_counts(blend, counts)])]
+        if planning and observations.predicted:
+            predicted, note = _predicted(planning, counts)
+            policies |= decisions.by_name(predicted, observations.predicted)
+            notes.append(note)
+        if cut_short:
+            notes.append(
+                "The time limit cut the fit short, so the experts are the best fit so far."
+            )
+
+        pooled = members[_POOLED].policies[0] if _POOLED in members else None
+        # An expert who plans for the cost −log π has the policy π, whatever the dynamics.
+        cost = planning.cost if planning else -np.log(members[_POOLED].policies[0].clip(1e-300))
+        pooled_policy = None if pooled is None else decisions.restored(pooled)
+        return Fit(policies, [*filter(None, notes)], decisions.restored(cost), pooled_policy)
 
 
-def _fit(
-    dynamics: Mapping[Hashable, Dynamics],
-    logs: Mapping[Hashable, Steps],
-    layout: Layout | None,
-    features: sp.csr_array | None,
-) -> tuple[dict[Hashable, np.ndarray], np.ndarray, list[str]]:
-    """A policy for each environment, whether it has logs or not; the shared cost; and notes."""
-    first = next(iter(dynamics.values()))
-    states, actions = _by_text(first.states), _by_text(first.actions)
-    pairs = np.add.outer(states * len(actions), actions).ravel()
+def _classifiers(decisions: Decisions) -> dict[str, Member]:
+    """Fit the classifiers, the quickest first, for as long as the time limit allows."""
+    counts, folds = decisions.counts, decisions.folds
 
-    def in_order(given: Dynamics) -> Dynamics:
-        return replace(
-            given,
-            states=tuple(given.states[s] for s in states),
-            actions=tuple(given.actions[a] for a in actions),
-            transitions=given.transitions[pairs][:, states],
-            endings=given.endings._replace(probability=given.endings.probability[pairs]),
-            initial=given.initial[states],
-        )
+    def logit(own_scale: float) -> Member:
+        model = Logit(decisions, own_scale)
+        return Member(model.fit(counts), np.array([model.fit(counts - held) for held in folds]))
 
-    logged, unlogged = sorted(logs, key=str), [name for name in dynamics if name not in logs]
-    folds = np.stack([_dealt(logs[name], first.shape)[:, pairs] for name in logged], axis=1)
-    found = estimate(
-        [in_order(dynamics[name]) for name in logged],
-        folds.reshape(*folds.shape[:2], *first.shape),
-        [in_order(dynamics[name]) for name in unlogged],
-        parts_for(in_order(first), layout, None if features is None else features[pairs]),
+    def trees() -> Member:
+        by_fold = np.array(Trees(decisions).by_fold())
+        return Member(by_fold.mean(axis=0), by_fold)
+
+    fits: dict[str, Callable[[], Member]] = {
+        _POOLED: lambda: logit(0),
+        "one with each environment's own terms": lambda: logit(1),
+        "boosted trees": trees,
+    }
+    members: dict[str, Member] = {}
+    for name in progress_bar(True, "estimating the experts", iterable=fits):
+        if not (members and out_of_time()):
+            members[name] = fits[name]()
+    return members
+
+
+def _predicted(planning: PlanningModel, counts: np.ndarray) -> tuple[np.ndarray, str]:
+    """Predict the experts that have no logs, mixing planning with pooling, and say how."""
+    blend, reason = _UNTESTED, "which nothing can test"
+    if len(counts) > 1:
+        fold = np.arange(len(counts))[:, None, None] % _ENVIRONMENT_FOLDS
+        held_out = np.array([counts * (fold == each) for each in np.unique(fold)])
+        blend = best_blend(counts, held_out, np.array([*map(planning.without, held_out)]))
+        reason = "as held-out environments advise"
+    planned = planning.predicted()
+    cells = Cells.of(np.concatenate([counts, 0 * planned]), np.vstack([planning.policies, planned]))
+    return blend.policies(cells)[len(counts) :], (
+        f"A predicted expert is {blend.trust:.0%} planning for that cost in its own dynamics, and "
+        f"{1 - blend.trust:.0%} the pooled logs, {reason}."
     )
-    back = np.ix_(states.argsort(), actions.argsort())
-    policies = zip([*logged, *unlogged], [*found.policies, *found.predicted], strict=True)
-    return {name: policy[back] for name, policy in policies}, found.cost[back], found.notes
 
 
-def _by_text(labels: Sequence[Hashable]) -> np.ndarray:
-    return np.argsort([str(label) for label in labels])
+def _on_weights(weights: dict[str, float]) -> str:
+    shares = ", ".join(f"{weight:.0%} {name}" for name, weight in weights.items())
+    return f"The experts are a blend of models, weighted on held-out decisions: {shares}."
 
 
-def _dealt(steps: Steps, shape: tuple[int, int]) -> np.ndarray:
-    """Counts `[fold, pair]`, by whole episodes if there are enough, and else by single steps.
-
-    Episodes of one name stay together, so a bootstrap's copies never test each other.
-    """
-    episode, first = steps.logs.episode, steps.logs.first
-    names = [str(label) for label in episode.labels[episode.codes[first]]]
-    distinct, rank = np.unique(names, return_inverse=True)
-    fold = rank[first.cumsum() - 1]
-    if len(distinct) < _FOLDS:
-        time = np.arange(len(fold)) - np.flatnonzero(first)[first.cumsum() - 1]
-        fold = fold + np.random.default_rng(0).integers(_FOLDS, size=time.max() + 1)[time]
-    return np.array([steps.counts(shape, fold % _FOLDS == k).ravel() for k in range(_FOLDS)])
+def _on_counts(blend: Blend, counts: np.ndarray) -> Iterator[str]:
+    if blend.own_after < 1:
+        yield "Where a state was logged, the logged frequencies are kept nearly as they are."
+    elif blend.own_after < counts.sum(axis=2).max():
+        yield f"After {blend.own_after:.0f} visits, a state's own frequencies outweigh the fit."

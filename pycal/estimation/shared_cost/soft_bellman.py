@@ -1,6 +1,8 @@
-"""How experts who plan for a cost, lean by habit and sometimes slip, choose.
+"""The soft Bellman equation, which says how experts who plan for a cost choose.
 
-Q = −cost + γ P V      V(s) = log mean exp Q(s,·)      π = (1 − λ) softmax(Q − habit) + λ uniform
+    Q = −cost + γ P V      V(s) = log mean exp Q(s,·)      π = (1 − λ) softmax(Q − bias) + λ uniform
+
+The logit bias is a preference that does not look ahead, and λ is the lapse rate.
 """
 
 from collections.abc import Sequence
@@ -36,7 +38,7 @@ class Planner:
         self._backward = sp.csr_array(self.onward.T)
 
     def softmax(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The distribution over the available actions, and the logarithm of the mean of exp."""
+        """Return the softmax over the available actions, and the log of the mean exponential."""
         scores = np.where(self.uniform > 0, scores, -1e300)
         top = scores.max(axis=-1, keepdims=True)
         weights = self.uniform * np.exp(scores - top)
@@ -45,7 +47,7 @@ class Planner:
         return weights / np.maximum(total, 1e-300), level[..., 0]
 
     def plan(self, costs: np.ndarray, near: Plan | None = None) -> Plan:
-        """Soft policy iteration, which is Newton's method on V."""
+        """Solve the equation by soft policy iteration, which is Newton's method on V."""
         values = np.zeros(self.system.size) if near is None else near.values
         flow = None if near is None else near.flow
         for _ in range(_MOST_ROUNDS):
@@ -60,38 +62,41 @@ class Planner:
         return Plan(values, action_values, policy, flow)
 
     def change(self, plan: Plan, costs: np.ndarray) -> np.ndarray:
-        """How much Q falls for small changes of the costs, which have one more axis."""
+        """Return how much Q falls for small changes of the costs, which have one more axis."""
         costs = costs.reshape(*self.shape, -1)
         by_state = np.einsum("isa,isab->isb", plan.policy, costs).reshape(self.system.size, -1)
         return costs + (self.onward @ plan.flow.values(by_state)).reshape(costs.shape)
 
     def change_transposed(self, plan: Plan, weights: np.ndarray) -> np.ndarray:
-        """The transpose of `change`."""
+        """Apply the transpose of `change`."""
         arriving = self._backward @ weights.reshape(-1, weights.shape[-1])
         visits = plan.flow.spread(arriving).reshape(*self.shape[:2], 1, -1)
         return weights + plan.policy[..., None] * visits
 
 
-class Decisions:
-    """Logged counts as independent measurements with unit variance, of the logits near a fit.
+class Measurements:
+    """The logged counts as independent measurements of the logits, each with a variance of 1.
 
-    A state with n actions that was visited gives n − 1 of them. With p the probabilities, the
+    A visited state with n actions gives n − 1 measurements. With p the probabilities, the
     standardised errors of its counts are orthogonal to √p, and a reflection drops that direction.
 
     Attributes:
-        environment: That of each measurement.
+        environment: The environment of each measurement.
         errors: The measurements of the counts themselves.
     """
 
     def __init__(
-        self, counts: np.ndarray, aimed: np.ndarray, slips: float, uniform: np.ndarray
+        self, counts: np.ndarray, intended: np.ndarray, lapse_rate: float, uniform: np.ndarray
     ) -> None:
         self._shape, self._seen = counts.shape, counts.any(axis=2)
-        self._aimed, counts = aimed[self._seen], counts[self._seen]
+        self._intended, counts = intended[self._seen], counts[self._seen]
         uniform = np.broadcast_to(uniform, self._shape)[self._seen]
-        chances, visits = (1 - slips) * self._aimed + slips * uniform, counts.sum(axis=1)[:, None]
+        chances, visits = (
+            (1 - lapse_rate) * self._intended + lapse_rate * uniform,
+            counts.sum(axis=1)[:, None],
+        )
         root = np.sqrt(np.where(uniform > 0, chances, 1))
-        self._gain = np.sqrt(visits) * (1 - slips) * self._aimed / root
+        self._gain = np.sqrt(visits) * (1 - lapse_rate) * self._intended / root
         self._pivot = np.arange(len(counts)), uniform.argmax(axis=1)
         self._mirror = root / (1 + root[self._pivot][:, None])
         self._kept = uniform > 0
@@ -101,19 +106,19 @@ class Decisions:
         self.errors = self._reflected(errors[..., None])
 
     def measure(self, logits: np.ndarray) -> np.ndarray:
-        """The measurements `[measurement, vector]` of small changes of the logits."""
+        """Return the measurements `[measurement, vector]` of small changes of the logits."""
         logits = logits[self._seen]
-        centred = logits - np.einsum("va,vab->vb", self._aimed, logits)[:, None]
+        centred = logits - np.einsum("va,vab->vb", self._intended, logits)[:, None]
         return self._reflected(self._gain[..., None] * centred)
 
     def measure_transposed(self, measurements: np.ndarray) -> np.ndarray:
-        """The transpose of `measure`."""
+        """Apply the transpose of `measure`."""
         rows = np.zeros((*self._kept.shape, measurements.shape[1]))
         rows[self._kept] = measurements
         rows[self._pivot] = -np.einsum("va,vab->vb", self._mirror, rows)
         rows *= self._gain[..., None]
         logits = np.zeros((*self._shape, measurements.shape[1]))
-        logits[self._seen] = rows - self._aimed[..., None] * rows.sum(axis=1, keepdims=True)
+        logits[self._seen] = rows - self._intended[..., None] * rows.sum(axis=1, keepdims=True)
         return logits
 
     def _reflected(self, rows: np.ndarray) -> np.ndarray:

@@ -10,6 +10,8 @@ from pycal.engine.job import Job
 from pycal.engine.solve import solve
 from pycal.errors import InputError
 from pycal.files.result_folder import check_result_folder, write_result
+from pycal.methods import Method
+from pycal.methods.new_environment import MeanOfExperts
 from pycal.studies.policy_report.findings import NEW_FOLDER, Report
 from pycal.studies.policy_report.page import page
 from pycal.studies.validation.cross_validation import EPSILONS, POOLED, choose_epsilon
@@ -71,14 +73,15 @@ def report(
     home = choose_epsilon(problem, EPSILONS if given is None else [given], **settings)
     several = sum(not each.predicted for each in problem.environments.values()) > 1
     new = choose_epsilon(problem, [0], "new", **settings) if several else None
-    cloning = _PooledCloning() if new and POOLED in better_baselines(new.baselines) else None
+    cloning = new is not None and POOLED in better_baselines(new.baselines)
+    for_new_method: Method = _PooledCloning() if cloning else MeanOfExperts()
 
     result = solve(problem, epsilon=home.epsilon, **settings)
-    for_new = solve(problem, cloning or "first-order", epsilon=0, **settings)
+    for_new = solve(problem, for_new_method, epsilon=0, **settings)
     if "interrupted" in (result.stopped, for_new.stopped):
         raise KeyboardInterrupt
     quick = Learner(PoliciesOnly(), None, time_limit)
-    solves = [(quick, home.epsilon), (Learner(cloning, None, time_limit) if cloning else quick, 0)]
+    solves = [(quick, home.epsilon), (Learner(for_new_method, None, time_limit), 0)]
     spread, new_spread = bootstrap_intervals(problem, solves, samples, 0, progress)
 
     found = Report(problem, folder, result, home, spread, for_new, new, new_spread, given is None)

@@ -116,8 +116,10 @@ def _held_out(problem: Problem, logs: Mapping[Hashable, Demonstrations | None]) 
     environments |= {n: replace(environments[n], demonstrations=s.logs) for n, s in steps.items()}
     if not problem.observations.dynamics:
         held_out = replace(problem.observations, steps=steps)
-        for name, own in estimate_dynamics(held_out, problem.available)[0].items():
+        counted = estimate_dynamics(held_out, problem.available, plain_counts=True).observations
+        for name, own in counted.dynamics.items():
             stated = {"transitions": own.transitions, "terminated": own.endings}
+            stated["demonstrations"] = counted.steps[name].logs
             environments[name] = replace(environments[name], **stated)
     estimator = problem.estimator if problem.estimator == "discounted-visits" else "frequencies"
     return problem.replace(

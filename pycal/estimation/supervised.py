@@ -1,0 +1,175 @@
+"""Two classifiers of the logged decisions: a logistic regression on splines, and boosted trees.
+
+The default estimator blends them, and `choose_epsilon` uses each alone as a baseline. Both are
+fitted to the counts of the cells `[environment, state]`, so their time does not grow with the rows.
+scikit-learn is imported only when it is needed, as that takes about a second.
+"""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from threadpoolctl import threadpool_limits
+
+from pycal.estimation.base import ESTIMATORS, Fit
+from pycal.estimation.decisions import Decisions
+from pycal.estimation.observations import Observations
+from pycal.logs.state_columns import StateColumn
+
+_FEW_VALUES = 4  # A numeric column with at most so many values is treated as categories.
+_MOST_CATEGORIES = 255  # scikit-learn's trees take a column with more as numbers.
+_UNSEEN = 1e-6  # This is the probability of an action that the training counts never show.
+
+
+class Logit:
+    """A multinomial logistic regression with an L2 penalty.
+
+    Its terms are splines over the ranks of each numeric column, indicators of the other columns,
+    and the products of any two columns' terms. Each environment can have terms of its own.
+
+    Args:
+        decisions: The decisions, whose states give the terms.
+        own_scale: The size of each environment's own terms. At 0 there are none.
+    """
+
+    def __init__(self, decisions: Decisions, own_scale: float) -> None:
+        self._decisions, self._own_scale = decisions, own_scale
+        bases = [_basis(column) for column in decisions.columns]
+        products = [0.5 * _used(_products(*pair)) for pair in combinations(bases, 2)]
+        self._shared = sp.hstack([*bases, *products], "csr")
+        self._own = own_scale * sp.hstack([np.ones((bases[0].shape[0], 1)), *bases], "csr")
+
+    def fit(self, counts: np.ndarray) -> np.ndarray:
+        """Return the probabilities `[environment, state, action]` that the counts suggest."""
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.linear_model import LogisticRegression
+
+        cells = counts if self._own_scale else counts.sum(axis=0, keepdims=True)
+        environment, state, action = np.nonzero(cells)
+        logits = np.zeros(counts.shape) + np.where(cells.any(axis=(0, 1)), 0, -np.inf)
+        if len(np.unique(action)) > 1:
+            indicators = sp.eye_array(len(cells), format="csr")[environment]
+            terms = sp.hstack([self._shared[state], _products(indicators, self._own[state])], "csr")
+            model = LogisticRegression(C=3, max_iter=300)
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                model.fit(_narrow(terms), action, cells[environment, state, action])
+            # The logits are added up by parts, as the terms of every cell would be far larger.
+            shared, own = np.split(model.coef_.T, [self._shared.shape[1]])
+            own = np.array([self._own @ each for each in np.split(own, len(cells))])
+            scored = model.classes_[-len(model.coef_) :]  # With two classes, the first scores 0.
+            logits[..., scored] = self._shared @ shared + own + model.intercept_
+        logits = np.nan_to_num(logits, neginf=-1e300)
+        weights = np.exp(logits - logits.max(axis=2, keepdims=True))
+        return self._decisions.restricted(weights / weights.sum(axis=2, keepdims=True) + _UNSEEN)
+
+
+class Trees:
+    """Gradient-boosted trees over the state columns, and over the environment unless `pooled`."""
+
+    def __init__(self, decisions: Decisions, pooled: bool = False) -> None:
+        self._decisions, self._pooled = decisions, pooled
+        columns = decisions.columns if pooled else decisions.cell_columns()
+        self._inputs = np.column_stack([column.codes for column in columns])
+        self._categorical = [not c.numeric and len(c.values) <= _MOST_CATEGORIES for c in columns]
+
+    def fit(self, counts: np.ndarray, held_out: np.ndarray) -> np.ndarray:
+        """Return the probabilities for the counts, adding trees while the held-out counts gain."""
+        from sklearn.ensemble import HistGradientBoostingClassifier
+
+        shape = 1 if self._pooled else len(counts), *counts.shape[1:]
+        counts, held_out = (
+            each.sum(axis=0) if self._pooled else each.reshape(-1, shape[2])
+            for each in (counts, held_out)
+        )
+        shown = counts.any(axis=0)
+        chances = np.zeros(counts.shape) + counts.sum(axis=0) / max(counts.sum(), 1)
+        training, testing = np.nonzero(counts), np.nonzero(held_out * shown)
+        if shown.sum() > 1 and len(testing[0]):
+            model: Any = HistGradientBoostingClassifier(
+                learning_rate=0.15,
+                max_iter=200,
+                max_depth=4,
+                min_samples_leaf=5,
+                l2_regularization=5,
+                early_stopping=True,
+                n_iter_no_change=5,
+                categorical_features=self._categorical,
+                random_state=0,
+            )
+            with threadpool_limits(1):  # On tables this small, threads only get in the way.
+                model.fit(
+                    self._inputs[training[0]],
+                    training[1],
+                    counts[training],
+                    X_val=self._inputs[testing[0]],
+                    y_val=testing[1],
+                    sample_weight_val=held_out[testing],
+                )
+                chances[:, shown] = model.predict_proba(self._inputs)
+        chances = self._decisions.restricted(chances.reshape(shape) + _UNSEEN)
+        return np.broadcast_to(chances, self._decisions.counts.shape)
+
+    def by_fold(self) -> Sequence[np.ndarray]:
+        """Return the probabilities that are fitted without each fold in turn."""
+        return [self.fit(self._decisions.counts - held, held) for held in self._decisions.folds]
+
+
+@ESTIMATORS.register
+@dataclass(frozen=True)
+class LogisticRegression:
+    """A logistic regression on splines, their products, and each environment's own terms."""
+
+    name = "logistic-regression"
+
+    def fit(self, observations: Observations) -> Fit:
+        decisions = Decisions(observations)
+        own, pooled = (Logit(decisions, scale).fit(decisions.counts) for scale in (0.3, 0))
+        return Fit(decisions.by_name(own), pooled_policy=decisions.restored(pooled[0]))
+
+
+@ESTIMATORS.register
+@dataclass(frozen=True)
+class GradientBoosting:
+    """The mean of three sets of boosted trees, each stopped early on a third of the episodes."""
+
+    name = "gradient-boosting"
+
+    def fit(self, observations: Observations) -> Fit:
+        decisions = Decisions(observations)
+        own, pooled = (np.mean(Trees(decisions, each).by_fold(), axis=0) for each in (False, True))
+        return Fit(decisions.by_name(own), pooled_policy=decisions.restored(pooled[0]))
+
+
+def _basis(column: StateColumn) -> sp.csr_array:
+    """Return cubic splines over a numeric column's ranks, or else indicators of its values."""
+    from sklearn.preprocessing import SplineTransformer
+
+    if column.numeric and len(column.values) > _FEW_VALUES:
+        return sp.csr_array(SplineTransformer(n_knots=5).fit_transform(column.codes[:, None]))
+    return sp.eye_array(len(column.values), format="csr")[column.codes]
+
+
+def _products(left: sp.csr_array, right: sp.csr_array) -> sp.csr_array:
+    """Multiply each column of one matrix by each column of another, row by row."""
+    first = left.tocoo()
+    second = right[first.row].tocoo()
+    columns = first.col[second.row].astype(np.int64) * right.shape[1] + second.col
+    entries = first.data[second.row] * second.data, (first.row[second.row], columns)
+    return sp.csr_array(entries, (left.shape[0], left.shape[1] * right.shape[1]))
+
+
+def _used(matrix: sp.csr_array) -> sp.csr_array:
+    """Drop the columns that are 0 throughout."""
+    return sp.csr_array(
+        (matrix.data, np.unique(matrix.indices, return_inverse=True)[1], matrix.indptr)
+    )
+
+
+def _narrow(matrix: sp.csr_array) -> sp.csr_array:
+    """Give a matrix the 32-bit indices that scikit-learn asks for."""
+    indices = sp.safely_cast_index_arrays(matrix, np.int32)
+    return sp.csr_array((matrix.data, *indices), matrix.shape)
