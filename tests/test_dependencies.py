@@ -1,7 +1,13 @@
 """What pycal assumes about the libraries that it depends on."""
 
+import io
 import subprocess
 import sys
+import warnings
+
+import pytest
+from pyomo.common.deprecation import deprecation_warning
+from pyomo.common.log import LoggingIntercept
 
 from tests.problems import ROOT
 
@@ -34,3 +40,15 @@ def test_pycal_ipopt_is_in_pyomos_newer_factory_too():
 
     answer = SolverFactory("pycal.ipopt").solve(small_lp())
     assert (answer.solver_name, round(answer.incumbent_objective, 4)) == ("pycal.ipopt", 8)
+
+
+@pytest.mark.parametrize("kind", [DeprecationWarning, PendingDeprecationWarning, FutureWarning])
+def test_a_deprecation_warning_fails_a_test(kind):
+    with pytest.raises(kind):
+        warnings.warn("This will go.", kind, stacklevel=2)
+
+
+def test_a_deprecation_that_pyomo_logs_is_seen_even_if_its_log_is_hidden(pyomo_deprecations):
+    with LoggingIntercept(io.StringIO(), "pyomo"):
+        deprecation_warning("This will go.", version="1.0")
+    assert "This will go." in pyomo_deprecations.pop()
