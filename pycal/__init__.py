@@ -1,5 +1,13 @@
 """Cross apprenticeship learning as an algebraic modelling library on Pyomo."""
 
+# This comes first, so that Ctrl-C during the slow imports below ends the command quietly.
+try:
+    from pycal._utils import startup as _startup
+except KeyboardInterrupt:  # It came even sooner, and the same module must report it.
+    from pycal._utils import startup as _startup  # noqa: F401
+
+    raise
+
 from importlib.metadata import version as _version
 
 from pycal import instances, plots, simulation

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import pycal
+from pycal._utils.startup import INTERRUPTED, interruptible
+from pycal._utils.streams import spell_out_missing_characters
 from pycal.blocks.model import problem_of
 from pycal.engine.export import export
 from pycal.engine.method import find_method
@@ -33,9 +35,13 @@ _SOURCE = "a log file, a problem folder, or a Python file whose build() gives a 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. The exit status is 0 with feasible policies, 1 without, 2 for bad input."""
+    spell_out_missing_characters()
     options = _parser().parse_args(arguments)
     try:
-        return options.command(options)
+        with interruptible():
+            status = options.command(options)
+            print(end="", flush=True)  # a closed pipe fails here, and not while Python exits
+        return status
     except BrokenPipeError:  # the program that reads the output, such as head, has closed it
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
@@ -43,7 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"pycal: error: {error}", file=sys.stderr)
         return 2 if isinstance(error, pycal.InputError) else 1
     except KeyboardInterrupt:
-        print("pycal: interrupted", file=sys.stderr)
+        print(INTERRUPTED, file=sys.stderr)
         return 1
 
 
