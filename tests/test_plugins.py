@@ -9,6 +9,7 @@ import scipy.optimize
 
 import pycal
 from pycal.data import CostClass, Shortfall
+from pycal.estimation import ESTIMATORS, Fit
 from pycal.methods import Relaxation
 from pycal.solvers import Outcome, Solver
 from pycal.transformations import Reformulation, replace_products
@@ -114,3 +115,23 @@ def test_a_method_that_works_on_a_pyomo_model():
             job.offer(job.recover(program, job.solve(program).point))
 
     assert pycal.solve(opposites(0.2), Fixed()).objective == pytest.approx(12)
+
+
+def test_a_study_takes_a_registered_estimator_to_its_processes(tmp_path, monkeypatch):
+    class Even:
+        name = "even"
+
+        def fit(self, observations):
+            return Fit({name: np.full((1, 2), 0.5) for name in observations.steps})
+
+    monkeypatch.setitem(ESTIMATORS.classes, "even", Even)
+    source = tmp_path / "logged.py"
+    source.write_text(
+        "import pandas as pd, pycal\n"
+        "def build():\n"
+        "    rows = {'environment': list('aaabbb'), 'state': 0, 'action': [0, 0, 0, 1, 1, 1]}\n"
+        "    logs = pd.DataFrame(rows).assign(episode=1)\n"
+        "    return pycal.from_logs(logs, discount=0.9, estimator='even')\n"
+    )
+    row = pycal.compare([source], [0], ["mccormick"], out=tmp_path / "study").table.iloc[0]
+    assert row["objective"] == pytest.approx(0, abs=1e-6), row["message"]

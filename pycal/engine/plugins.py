@@ -6,9 +6,12 @@ import pyomo.environ as pyo
 
 from pycal.data import COST_CLASSES
 from pycal.engine.method import METHODS
+from pycal.estimation import ESTIMATORS
 from pycal.solvers import SOLVERS
 
-_REGISTRIES: dict[str, Any] = {each.kind: each for each in (COST_CLASSES, METHODS, SOLVERS)}
+_REGISTRIES: dict[str, Any] = {
+    each.kind: each for each in (COST_CLASSES, ESTIMATORS, METHODS, SOLVERS)
+}
 
 
 def outside_plugins() -> list[tuple[str, str, type]]:
