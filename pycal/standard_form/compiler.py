@@ -16,6 +16,7 @@ from pyomo.repn import generate_standard_repn
 from pycal._utils.deadline import check_deadline
 from pycal.blocks.algebra import present_values, without_gc
 from pycal.errors import InputError
+from pycal.standard_form.folding import folded
 from pycal.standard_form.program import FEASIBLE, Products, Program
 
 _NO_OBJECTIVE = SimpleNamespace(name="the objective", expr=0, sense=pyo.minimize)
@@ -144,7 +145,7 @@ class _Builder:
                 self.bounds[first] = [min(lower, upper), upper]
                 return
         if terms.nonlinear_expr is not None:
-            self.general[row] = terms.nonlinear_expr
+            self.general[row] = folded(terms.nonlinear_expr)
             for variable in identify_variables(terms.nonlinear_expr, include_fixed=False):
                 self.column_of(variable)
         self.rows.append(component)

@@ -1,14 +1,16 @@
 """The substitution of values for some of the variables of a program."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyomo.environ as pyo
 import scipy.sparse as sp
-from pyomo.core.expr import identify_variables, replace_expressions
 
 from pycal.standard_form.compiler import limits
+from pycal.standard_form.folding import folded
 from pycal.standard_form.program import FEASIBLE, Products, Program
 
 _BY_COLUMN = ("lower", "upper", "integer", "start", "units")
@@ -18,7 +20,8 @@ def substitute(program: Program, variables: Sequence[Any], values: np.ndarray) -
     """Return the program that remains in the other variables, once these have these values.
 
     Constraints that have no variable left are checked and dropped, and the others keep their
-    tolerances. A value that its variable may not take makes the program a contradiction.
+    tolerances. A value that its variable may not take, or at which a row is undefined, makes the
+    program a contradiction.
     """
     columns = program.columns(variables)
     known = np.isin(np.arange(len(program.variables)), columns)
@@ -34,12 +37,9 @@ def substitute(program: Program, variables: Sequence[Any], values: np.ndarray) -
     matrix = program.matrix + sp.csr_array(cells, program.matrix.shape)
     new_column = np.cumsum(~known) - 1
     products = Products(*(a[~linear] for a in (row, new_column[left], new_column[right], weight)))
-    general = {
-        row: replace_expressions(expression, numbers)
-        for row, expression in program.general.items()
-        if any(id(each) not in numbers for each in identify_variables(expression, False))
-    }
-    settled = {row: each for row, each in program.general.items() if row not in general}
+    terms = {row: _folded_or_nan(each, numbers) for row, each in program.general.items()}
+    general = {row: each for row, each in terms.items() if not pyo.is_fixed(each)}
+    settled = {row: each for row, each in terms.items() if row not in general}
     no_products = Products(*(part[:0] for part in products))
     constants = replace(program, matrix=matrix, products=no_products, general=settled)
     shift = constants.activity(known * point)
@@ -61,6 +61,13 @@ def substitute(program: Program, variables: Sequence[Any], values: np.ndarray) -
     fails = program.contradiction or broken or not _allowed(variables, values)
     keep[0] = True
     return replace(rest.with_rows(keep), contradiction=bool(fails))
+
+
+def _folded_or_nan(expression: Any, numbers: dict[int, float]) -> Any:
+    try:
+        return folded(expression, numbers)
+    except ValueError:
+        return math.nan
 
 
 def _allowed(variables: Sequence[Any], values: np.ndarray) -> bool:
