@@ -43,7 +43,8 @@ def tradeoff(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     if np.isfinite(bound).any():
         ax.plot(epsilon, bound, ".--", color="C0", label="lower bound")
         ax.fill_between(epsilon, bound, objective, color="C0", alpha=0.15, linewidth=0)
-    ax.plot(epsilon, table["cross_objective"], "s-", color="C1", label="cross policy everywhere")
+    if (cross := table["cross_objective"]).notna().any():
+        ax.plot(epsilon, cross, "s-", color="C1", label="cross policy everywhere")
     ax.set(xlabel="ε", ylabel="total mismatch")
     ax.legend()
     return ax
@@ -78,8 +79,11 @@ def policy(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
     Returns:
         The axes.
+
+    Raises:
+        InputError: If `table` is `None`, as the cross policy of some results is.
     """
-    return _heat_map(table.T, ax, "probability", vmin=0, vmax=1)
+    return _heat_map(_given(table).T, ax, "probability", vmin=0, vmax=1)
 
 
 def chances(
@@ -149,10 +153,11 @@ def arrows(
         The axes.
 
     Raises:
-        InputError: If the policy does not have one state for each cell, or no action is in `moves`.
+        InputError: If the policy is `None` or does not have one state for each cell, or if no
+            action is in `moves`.
     """
     steps: Mapping = MOVES if moves is None else moves
-    if len(table) != shape[0] * shape[1] or not any(action in steps for action in table):
+    if len(_given(table)) != shape[0] * shape[1] or not any(action in steps for action in table):
         raise InputError(f"the policy needs {shape[0] * shape[1]} states, and actions from moves")
     ax, (row, column) = _axes(ax), np.indices(shape).reshape(2, -1)
     for action in (each for each in table if each in steps):
@@ -254,6 +259,12 @@ def _shares_within(ax: Axes, runs: pd.DataFrame, values: pd.Series, *ends: float
     curves = {arm: (levels, each.mean(axis=0)) for arm, each in within.items()}
     _steps(ax, curves, names.unique())
     ax.set_ylim(-0.03, 1.03)
+
+
+def _given(policy: pd.DataFrame | None) -> pd.DataFrame:
+    if policy is None:
+        raise InputError("the result has no cross policy to draw; draw one of result.policies")
+    return policy
 
 
 def _axes(ax: Axes | None) -> Axes:

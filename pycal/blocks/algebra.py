@@ -1,6 +1,6 @@
 """Helpers that make Pyomo components from rules over the user's labels, or from sparse arrays."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
@@ -25,16 +25,25 @@ without_gc = _collector_paused()
 """A decorator that pauses Python's cycle collector, which takes half the time of making a model."""
 
 
-def family(block: Any, keys: Iterable[Any], kind: Any = pyo.Constraint, name: str = "") -> Callable:
+def family(
+    block: Any,
+    keys: Iterable[Any],
+    kind: Any = pyo.Constraint,
+    name: str = "",
+    index: Any = pyo.Any,
+) -> Callable:
     """Return a decorator that adds an indexed component to a block, with one entry for each key.
 
     The component is named after the decorated rule, unless `name` is given. A key is the rule's
     argument, or a tuple if the rule takes several. Unlike with `@block.Constraint`, the model does
-    not keep the rule, so the model can be pickled, and a label that is a tuple is not flattened.
+    not keep the rule, so the model can be pickled, and the rule gets a tuple label as one argument.
+
+    By default the keys index the component as they are. If `index` is the Pyomo set of these keys,
+    the component is indexed and sliced exactly as the variables over that set are.
     """
 
     def add(rule: Callable[..., Any]) -> Any:
-        component, single = kind(pyo.Any), rule.__code__.co_argcount == 1
+        component, single = kind(index), rule.__code__.co_argcount == 1
         block.add_component(name or rule.__name__, component)
         for key in keys:
             check_deadline()
@@ -42,11 +51,6 @@ def family(block: Any, keys: Iterable[Any], kind: Any = pyo.Constraint, name: st
         return component
 
     return add
-
-
-def label_set(labels: Iterable[Hashable]) -> Any:
-    """Return an ordered Pyomo set whose members may be tuples of any length."""
-    return pyo.Set(initialize=list(labels), dimen=None)
 
 
 def linear_rows(matrix: sp.sparray, variables: Sequence[Any]) -> Iterator[Any]:

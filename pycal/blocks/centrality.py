@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyomo.environ as pyo
 from pyomo.core.base.block import BlockData
+from pyomo.core.base.var import VarData
 
 from pycal.blocks.algebra import family, pair_states
 from pycal.blocks.metadata import Metadata
@@ -93,20 +94,32 @@ def add_deviation(block: BlockData, environment: BlockData, cross_policy: pyo.Va
     Args:
         block: An empty Pyomo block.
         environment: A block filled by `add_occupation`.
-        cross_policy: A variable indexed by state and action, such as `add_policy` makes.
+        cross_policy: A variable indexed by state and action, such as `add_policy` makes. The
+            relaxations take its entries for probabilities, so wider bounds are narrowed to [0, 1].
+
+    Raises:
+        InputError: If `cross_policy` is not a variable.
     """
     pairs, occupation, visits = environment.mdp.pairs, environment.occupation, environment.visits
+    centre = [cross_policy[pair] for pair in pairs]
+    for share in centre:
+        if not isinstance(share, VarData):
+            raise InputError("the cross policy must be a Pyomo variable; fix it to give it values")
+        if share.lower is None or (pyo.is_constant(share.lower) and share.lb < 0):
+            share.setlb(0)
+        if share.upper is None or (pyo.is_constant(share.upper) and share.ub > 1):
+            share.setub(1)
 
-    @family(block, pairs, pyo.Expression)
+    @family(block, pairs, pyo.Expression, index=environment.pairs)
     def product(s: Hashable, a: Hashable) -> Any:
         return cross_policy[s, a] * visits[s]
 
-    @family(block, pairs, pyo.Expression)
+    @family(block, pairs, pyo.Expression, index=environment.pairs)
     def deviation(s: Hashable, a: Hashable) -> Any:
         return occupation[s, a] - product[s, a]
 
-    factors = [cross_policy[pair] for pair in pairs], [visits[s] for s, _ in pairs]
-    Coupling(block, environment, cross_policy, *factors).declare(product, deviation)
+    coupling = Coupling(block, environment, cross_policy, centre, [visits[s] for s, _ in pairs])
+    coupling.declare(product, deviation)
 
 
 def add_centrality(
@@ -125,7 +138,7 @@ def add_centrality(
             indexed parameter with the states as keys.
 
     Raises:
-        InputError: If `epsilon` is a variable that is not fixed.
+        InputError: If `cross_policy` is not a variable, or `epsilon` is one that is not fixed.
     """
     add_deviation(block, environment, cross_policy)
     mdp, deviation, visits = environment.mdp, block.deviation, environment.visits
@@ -135,11 +148,11 @@ def add_centrality(
     if not all(pyo.is_fixed(radius[s]) for s in mdp.choices):
         raise InputError("epsilon cannot be a variable; write the constraints with add_deviation")
 
-    @family(block, mdp.pairs)
+    @family(block, mdp.pairs, index=environment.pairs)
     def upper(s: Hashable, a: Hashable) -> Any:
         return deviation[s, a] - radius[s] * visits[s] <= 0
 
-    @family(block, mdp.pairs)
+    @family(block, mdp.pairs, index=environment.pairs)
     def lower(s: Hashable, a: Hashable) -> Any:
         return deviation[s, a] + radius[s] * visits[s] >= 0
 

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
-from pycal.blocks.algebra import family, label_set
+from pycal.blocks.algebra import family
+from pycal.blocks.indices import label_set
 from pycal.data import COST_CLASSES, CostClass, Mdp, Shortfall
 from pycal.mdp.projection import project
 
@@ -48,12 +49,23 @@ class Box(CostClass):
         return zip(block.shortfall.values(), amounts, strict=True)
 
     def shortfalls(self, block: Any, mdp: Mdp) -> Iterable[Shortfall]:
+        if block.component("short_features") is None:  # A subclass states the mismatch its own way.
+            return ()
         variables, rows = block.shortfall.values(), block.covered.values()
         return map(Shortfall, block.short_features, variables, rows)
 
     def constrain(self, block: Any) -> None:
         block.weight.setlb(-1)
         block.weight.setub(1)
+
+
+def is_unit_box(cost: CostClass) -> bool:
+    """Return whether a cost class is known to hold exactly the weights with ‖w‖∞ ≤ 1.
+
+    A convex set is determined by the projection onto it. The name says nothing, because a subclass
+    may keep the name and change the set, or the other way round.
+    """
+    return getattr(cost.project, "__func__", None) is Box.project
 
 
 @COST_CLASSES.register
@@ -120,9 +132,10 @@ class Ball(CostClass):
         return block.norm
 
     def assign(self, block: Any, residual: np.ndarray) -> Iterable[tuple[Any, float]]:
+        norm = float(np.linalg.norm(residual))  # A subclass's worst case may be another number.
         yield from zip(block.excess.values(), residual, strict=True)
-        yield from zip(block.share.values(), residual * self.worst_weights(residual), strict=True)
-        yield block.norm, self.worst_case(residual)
+        yield from zip(block.share.values(), residual * (residual / (norm or 1)), strict=True)
+        yield block.norm, norm
 
     def constrain(self, block: Any) -> None:
         _add_norm(block, block.weight)

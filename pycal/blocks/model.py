@@ -7,8 +7,9 @@ from typing import Any
 import pyomo.environ as pyo
 from pyomo.core.base.block import BlockData
 
-from pycal.blocks.algebra import label_set, without_gc
+from pycal.blocks.algebra import without_gc
 from pycal.blocks.centrality import add_centrality
+from pycal.blocks.indices import indexable, label_set
 from pycal.blocks.metadata import Metadata
 from pycal.blocks.mismatch import add_mismatch
 from pycal.blocks.occupation import add_occupation, add_policy
@@ -108,7 +109,7 @@ def build_model(
     if problem.epsilon is not None:
         model.epsilon.set_value(problem.epsilon)
     add_policy(model, problem.first)
-    model.actions = label_set(problem.actions)
+    model.actions = label_set(indexable(problem.first).actions)
     model.environments = label_set(problem.mdps)
     model.environment = pyo.Block(model.environments)
     for name, mdp in problem.mdps.items():

@@ -7,13 +7,17 @@ from typing import Any
 import pyomo.environ as pyo
 from pyomo.core.base.block import BlockData
 
-from pycal.blocks.algebra import family, label_set
+from pycal.blocks.algebra import family
+from pycal.blocks.indices import indexable, label_set
 from pycal.blocks.metadata import Metadata
 from pycal.data import Dynamics
 
 
+@dataclass(eq=False)
 class Occupation(Metadata):
-    """The metadata of a block that `add_occupation` filled."""
+    """The metadata of a block that `add_occupation` filled, with the data that it was given."""
+
+    source: Dynamics
 
 
 @dataclass(eq=False)
@@ -58,21 +62,23 @@ def add_occupation(block: BlockData, mdp: Dynamics) -> None:
         >>> round(model.cost(), 3)
         20.0
     """
-    block.mdp, start = mdp, mdp.by_state(mdp.initial)
+    metadata = Occupation(block, mdp)
+    block.mdp = mdp = indexable(mdp)
+    start = mdp.by_state(mdp.initial)
     block.states, block.pairs = label_set(mdp.choices), label_set(mdp.pairs)
     block.occupation = occupation = pyo.Var(block.pairs, within=pyo.NonNegativeReals)
     block.visits = visits = pyo.Var(block.states, bounds=(0, mdp.horizon))
 
-    @family(block, mdp.choices)
+    @family(block, mdp.choices, index=block.states)
     def total(s: Hashable) -> Any:
         return visits[s] - sum(occupation[s, a] for a in mdp.choices[s]) == 0
 
-    @family(block, mdp.choices)
+    @family(block, mdp.choices, index=block.states)
     def flow(s: Hashable) -> Any:
         arriving = sum(weight * occupation[k] for k, weight in mdp.inflow[s].items())
         return visits[s] - arriving == start[s]
 
-    Occupation(block).declare(occupation, visits, total, flow)
+    metadata.declare(occupation, visits, total, flow)
 
 
 def add_policy(block: BlockData, mdp: Dynamics, name: str = "cross_policy") -> None:
@@ -84,6 +90,7 @@ def add_policy(block: BlockData, mdp: Dynamics, name: str = "cross_policy") -> N
         mdp: One of the values of `problem.mdps`, which gives the states and the available actions.
         name: The name of the new variable.
     """
+    mdp = indexable(mdp)
     if block.component("pairs") is None:
         block.states, block.pairs = label_set(mdp.choices), label_set(mdp.pairs)
     policy = pyo.Var(block.pairs, bounds=(0, 1))

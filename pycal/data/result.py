@@ -51,10 +51,12 @@ class Result:
     Attributes:
         policies: Each environment's policy, as a table of states × actions. The mapping is empty if
             no policies were found.
-        cross_policy: The policy that all others are within `epsilon` of, or `None`.
+        cross_policy: The policy that all others are within `epsilon` of. It is `None` if no
+            policies were found, or if nothing in the model ties them to `model.cross_policy`.
         objective: What `policies` score, recomputed from the dynamics.
         lower_bound: A value that no feasible policies can beat, or `None` if none was proved.
-        cross_objective: The weighted sum of the cross policy's mismatch in all environments.
+        cross_objective: The weighted sum of the cross policy's mismatch in all environments, or
+            `None` if there is no cross policy.
         status: `"optimal"` if the gap is proved to be within the tolerance, `"feasible"`,
             `"infeasible"` if that is proved, or `"unknown"` if no policies were found.
         stopped: Why the method stopped, such as `"finished"`, `"time limit"` or `"interrupted"`.
@@ -236,8 +238,10 @@ class Result:
         if self.gap and abs(self.lower_bound or 0) <= self.resolution:
             lines = {name: each for name, each in lines.items() if name not in ("proved by", "gap")}
             lines["lower bound"] = "no useful bound"
-        if self.cross_policy is not None:
-            sizes = len(self.policies), *self.cross_policy.shape
+        if self.policies and self.cross_policy is None:
+            lines["cross objective"] = "none, as nothing ties the policies to a cross policy"
+        if self.policies:
+            sizes = len(self.policies), *next(iter(self.policies.values())).shape
             lines["problem"] = "{} environments, {} states, {} actions".format(*sizes)
         if any(each.estimated_dynamics for each in self.evidence.values()):
             lines["dynamics"] = "estimated from the logs"

@@ -171,18 +171,23 @@ def _built_in_metadata(model: Any) -> tuple[list[Metadata], list[Any]]:
     found: list[Metadata] = [
         each for each in Policy.all_in(model) if each.variable is model.cross_policy
     ]
-    blocks, changed = dict(model.environment.items()), []
+    blocks, changed = iter(model.environment.values()), []
     for name, mdp in problem_of(model).mdps.items():
-        block = blocks.get(name)
+        block = next(blocks, None)
         own = [] if block is None else Occupation.all_in(block)
-        if not own or own[0].block is not block or blocks[name].mdp is not mdp:
+        if not own or own[0].block is not block or own[0].source is not mdp:
             raise InputError(f"{name} is deactivated or replaced; build the model without it")
         mismatch = [each for each in Mismatch.all_in(block) if each.environment is block]
-        coupling = [c for c in Coupling.all_in(block) if _is_default(c, model, block)]
-        found += [own[0], *mismatch[:1], *coupling[:1]]
-        if not mismatch or not coupling or not np.all(coupling[0].active_rows()):
+        found += [own[0], *mismatch[:1], *_default_couplings(model, block)[:1]]
+        if not mismatch or not has_default_centrality(model, block):
             changed.append(block)
     return found, changed
+
+
+def has_default_centrality(model: Any, environment: Any) -> bool:
+    """Return whether an environment has the centrality of `build_model`, with all of it active."""
+    found = _default_couplings(model, environment)
+    return bool(found and np.all(found[0].active_rows()))
 
 
 def _deployed_metadata(block: Any) -> list[Metadata]:
@@ -205,9 +210,14 @@ def _unused(deployed: list[Any], additions: Additions, objective: Any) -> list[A
     return [each for block in deployed for each in (block, block.mismatch) if id(each) not in used]
 
 
-def _is_default(coupling: Coupling, model: Any, environment: Any) -> bool:
-    ours = coupling.environment is environment and coupling.cross_policy is model.cross_policy
-    return ours and all(each is model.epsilon for each in coupling.radius or [None])
+def _default_couplings(model: Any, environment: Any) -> list[Coupling]:
+    """Return the couplings that hold an environment within the model's ε of its cross policy."""
+    return [
+        each
+        for each in Coupling.all_in(environment)
+        if each.environment is environment and each.cross_policy is model.cross_policy
+        if all(radius is model.epsilon for radius in each.radius or [None])
+    ]
 
 
 def _refuse_missing_values(model: Any, variables: list[Any], expressions: Iterable[Any]) -> None:

@@ -15,6 +15,7 @@ from pycal.blocks.mismatch import Mismatch
 from pycal.blocks.model import Deployment, assembly_of, problem_of
 from pycal.data import Candidate, Problem
 from pycal.engine.extensions import Additions, idle_value, read_extensions
+from pycal.engine.ties import ties_policies
 from pycal.engine.values import Values, held_measures, held_start
 from pycal.errors import InputError
 from pycal.mdp.stacked import StackedMdp
@@ -109,13 +110,21 @@ class Instance:
         """The metadata of the centrality blocks in the private copy."""
         return Coupling.all_in(self._model)
 
+    @cached_property
+    def has_cross_policy(self) -> bool:
+        """Whether anything ties the policies to the model's cross policy, at any ε."""
+        return not self.additions.changed or ties_policies(self._model)
+
     def determined(
-        self, centre: np.ndarray, measures: np.ndarray | None = None
+        self, centre: np.ndarray | None, measures: np.ndarray | None = None
     ) -> tuple[list, np.ndarray]:
-        """Return the variables that a cross policy and any measures determine, and their values."""
+        """Return the variables that any cross policy and measures determine, and their values."""
         model, available = self._model, self.problem.available
-        known = list(zip(model.cross_policy.values(), centre[available], strict=True))
-        blocks = [(each, each[0].mdp.occupation(centre)) for each in self._deployed]
+        known: list[tuple[Any, float]] = []
+        blocks: list[tuple[Any, np.ndarray]] = []
+        if centre is not None:
+            known += zip(model.cross_policy.values(), centre[available], strict=True)
+            blocks += ((each, each[0].mdp.occupation(centre)) for each in self._deployed)
         if measures is not None:
             blocks += zip(map(_with_mismatches, model.environment.values()), measures, strict=True)
         for (block, mismatches), measure in blocks:

@@ -86,7 +86,7 @@ class Job:
         self.budget, self.extended = self.watch.budget, bool(instance.additions)
         self.epsilon = required_epsilon(instance.stated_epsilon if epsilon is None else epsilon)
         self.solver = None if solver is None else find_solver(solver)
-        self.verifier = Verifier(instance, self.epsilon, self._solve_remaining)
+        self.verifier = Verifier(instance, self.epsilon, self.solve_remaining)
         self.incumbent = Incumbent(self.budget.gap, self.verifier.scale.resolution)
 
     @property
@@ -110,14 +110,19 @@ class Job:
         return self.verifier.program
 
     @cached_property
+    def linear_form(self) -> LinearConstraints | str:
+        """The same as `linear_rows`, or else words that name the addition that prevents it."""
+        if self.additions:
+            return linear_form(self.instance, self.program)
+        return LinearConstraints.weighted_sum(self.instance.stack)
+
+    @property
     def linear_rows(self) -> LinearConstraints | None:
         """The objective and the user's constraints in the form that the policy gradient takes.
 
         It is `None` if they do not have that linear form.
         """
-        if self.additions:
-            return linear_form(self.instance, self.program)
-        return LinearConstraints.weighted_sum(self.instance.stack)
+        return None if isinstance(self.linear_form, str) else self.linear_form
 
     @without_gc
     def transformed(self, name: str, **options: Any) -> pyo.ConcreteModel:
@@ -298,8 +303,15 @@ class Job:
         """
         return replace(self.budget, on_bound=lambda bound: self.prove(bound, source))
 
-    def _solve_remaining(self, program: Program) -> Outcome:
-        """Solve for the user's own variables, once the verifier has fixed the policies."""
+    def solve_remaining(self, program: Program) -> Outcome:
+        """Solve briefly and precisely for the variables that are left once the policies are fixed.
+
+        Args:
+            program: The exact `program`, with values substituted for the occupation measures.
+
+        Returns:
+            The outcome, whose bound is not proved.
+        """
         seconds = float(np.clip(self.budget.seconds, *_SECONDS_TO_VERIFY))
         budget = Budget(gap=self.budget.gap / 10, needs_proof=False).at_most(seconds)
         smooth = program.nonconvex.any() and not program.integer.any()

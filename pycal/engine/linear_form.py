@@ -9,22 +9,22 @@ from pyomo.repn import generate_standard_repn
 from pycal.algorithms.policy_gradient.augmented_lagrangian import LinearConstraints
 from pycal.blocks.mismatch import Mismatch
 from pycal.blocks.model import assembly_of
+from pycal.engine.extensions import Additions, has_default_centrality
 from pycal.engine.instance import Instance
 from pycal.solvers import Program
 from pycal.standard_form.compiler import limits
 
 
-def linear_form(instance: Instance, program: Program) -> LinearConstraints | None:
+def linear_form(instance: Instance, program: Program) -> LinearConstraints | str:
     """The objective and the user's constraints of an extended model, from its exact program.
 
     They may involve the measures, the mismatches, the cross policy and the user's own continuous
-    variables. It returns `None` if the model has anything else: integer variables, nonlinear
-    constraints, changed blocks, the deployed measure, the inner variables of a mismatch, or a gain
-    from a larger mismatch.
+    variables, and mismatch blocks may be deactivated. If the model has anything else, the words
+    that name it are returned, such as `the integer variable open`.
     """
     additions, measures = instance.additions, instance.stack.expert.size
-    if additions.integers or not additions.need_no_products:
-        return None
+    if obstacle := _obstacle(additions, program.model):
+        return obstacle
     added = program.rows_among(assembly_of(program.model).added_rows)
     added[0] = True
     variables, expansion = _built_in_variables(instance, program.model)
@@ -39,8 +39,13 @@ def linear_form(instance: Instance, program: Program) -> LinearConstraints | Non
     gains = ((weights > 0) & from_below) | ((weights < 0) & from_above)
     position = {id(variable): number for number, variable in enumerate(variables)}
     limited = [position.get(id(variable), -1) for variable in additions.bounds]
-    if gains.any() or matrix[:, ~known & built_in].nnz or -1 in limited:
-        return None
+    if gains.any():
+        row = np.flatnonzero(added)[gains.any(axis=1)][0]
+        return f"{program.rows[row].name}, which gains from a larger mismatch"
+    if len(inner := np.intersect1d(matrix.indices, np.flatnonzero(~known & built_in))):
+        return f"the use of {program.variables[inner[0]].name}"
+    if -1 in limited:
+        return f"the bounds of {additions.bounds[limited.index(-1)].name}"
 
     units, extra = program.spans[1][added], len(limited)
     auxiliary = np.flatnonzero(~known & ~built_in)
@@ -60,6 +65,20 @@ def linear_form(instance: Instance, program: Program) -> LinearConstraints | Non
     )
 
 
+def _obstacle(additions: Additions, model: Any) -> str | None:
+    """Name an addition that is not linear and continuous, or a block that was replaced."""
+    if additions.integers:
+        return f"the integer variable {additions.integers[0].name}"
+    for block in additions.changed:
+        if not has_default_centrality(model, block):
+            return f"the changes to {block.name}.centrality"
+        if (mismatch := block.component("mismatch")) is not None and mismatch.active:
+            return f"the changes to {mismatch.name}"
+    if additions.nonlinear_rows:
+        return f"the nonlinear constraint {additions.nonlinear_rows[0].name}"
+    return "the nonlinear objective" if additions.objective == "nonlinear" else None
+
+
 def _without_mismatches(
     program: Program, matrix: sp.csr_array, known: np.ndarray
 ) -> tuple[sp.csr_array, np.ndarray, np.ndarray]:
@@ -71,7 +90,9 @@ def _without_mismatches(
     blocks, sizes = list(program.model.environment.values()), abs(matrix)
     weights, constants = np.zeros((matrix.shape[0], len(blocks))), np.zeros(matrix.shape[0])
     for position, block in enumerate(blocks):
-        built = next(part for part in Mismatch.all_in(block) if part.environment is block)
+        built = next((part for part in Mismatch.all_in(block) if part.environment is block), None)
+        if built is None:
+            continue
         cost = generate_standard_repn(built.cost, quadratic=False)
         columns, values = program.columns(cost.linear_vars), np.array(cost.linear_coefs, float)
         if len(inner := np.flatnonzero(~known[columns])) and (columns >= 0).all():

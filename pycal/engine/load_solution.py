@@ -35,6 +35,8 @@ def load_into(result: Result, model: Any) -> None:
     wants_duals = isinstance(suffix, pyo.Suffix) and suffix.import_enabled()
     if wants_duals or np.isnan(values).any():
         job, candidate = Job(Instance(model), result.epsilon), replace(policies, values=values)
+        if result.cross_policy is None:
+            candidate = _with_cross_policy(job, candidate)
         solution = job.verifier.verify(candidate)
         if solution is None:
             message = "the result breaks this model: it is only a start, with no duals"
@@ -50,14 +52,33 @@ def load_into(result: Result, model: Any) -> None:
 
 
 def _policies_for(problem: Problem, result: Result) -> Candidate:
-    """Return the result's policies, in the order of a problem's labels."""
-    if result.cross_policy is None:
+    """Return the result's policies, in the order of a problem's labels.
+
+    Their mean stands in for the cross policy of a result that has none.
+    """
+    if not result.policies:
         raise InputError(f"the result has no policies: its status is {result.status}")
     order, tables = positions(tuple(result.policies), problem.mdps), [*result.policies.values()]
-    if (order < 0).any() or result.cross_policy.shape != problem.available.shape:
+    if (order < 0).any() or tables[0].shape != problem.available.shape:
         raise InputError("the model has other environments, states or actions than the result")
     policies = np.array([problem.first.read_table(tables[i], "the result") for i in order])
+    if result.cross_policy is None:
+        return Candidate(policies, policies.mean(axis=0))
     return Candidate(policies, problem.first.read_table(result.cross_policy, "the result"))
+
+
+def _with_cross_policy(job: Job, candidate: Candidate) -> Candidate:
+    """Give policies the best cross policy that the model allows, for a result that has none.
+
+    The model may still have constraints on its cross policy, or a cost of it in the objective.
+    """
+    instance = job.instance
+    measures = instance.stack.occupations(candidate.policies)
+    program = job.program.starting_at(instance.variables, instance.values(candidate))
+    program = substitute(program, *instance.determined(None, measures))
+    if (point := job.solve_remaining(program).point) is None:
+        return candidate
+    return replace(job.recover(program, point), policies=candidate.policies)
 
 
 def _duals(job: Job, solution: Solution, model: Any) -> dict[Any, float]:

@@ -123,7 +123,10 @@ def _result(job: Job) -> Result:
     problem, best = job.problem, job.best
     fields: dict = {"method": job.method, "epsilon": job.epsilon, "evidence": problem.evidence}
     fields |= {"layout": problem.layout, "notes": problem.notes}
-    fields["cross_objective"] = best and job.instance.cross_objective(best.centre)
+    if best is not None and job.instance.has_cross_policy:
+        fields["cross_objective"] = job.instance.cross_objective(best.centre)
+    else:
+        fields |= {"cross_policy": None, "cross_objective": None}
     fields["_values"] = best and job.instance.solved(best, job.epsilon)
     labels = problem.mdps, problem.states, problem.actions
     return conclude(job.incumbent, job.watch, labels, fields)
@@ -141,9 +144,9 @@ def conclude(incumbent: Incumbent, watch: Monitor, labels: tuple, fields: dict[s
     if incumbent.settled and stopped != StopReason.INTERRUPTED:
         stopped = "gap closed" if best else "finished"
     tables = [] if best is None else [labelled(policy, *axes) for policy in best.policies]
+    fields = {"cross_policy": best and labelled(best.centre, *axes)} | fields
     return Result(
         policies=FrozenDict(zip(names, tables, strict=False)),
-        cross_policy=None if best is None else labelled(best.centre, *axes),
         objective=incumbent.objective,
         lower_bound=incumbent.lower_bound,
         bounds=tuple(incumbent.bounds()),

@@ -120,11 +120,13 @@ class Verifier:
             return None
         if candidate.values is not None:
             rest = rest.starting_at(instance.variables, candidate.values)
-        points = [rest.values()]
+        points, size = [rest.values()], self.scale.objective
         if rest.variables:
             outcome = self._solve(rest)
             if outcome.stopped is StopReason.UNBOUNDED:
                 raise InputError("the model's objective is unbounded below")
+            if outcome.stopped is StopReason.OPTIMAL:  # The objective's terms may nearly cancel.
+                size = max(size, np.abs(rest.cost) @ rest.units)
             points = points if outcome.point is None else [outcome.point, *points]
         tables, solutions = (candidate.policies, candidate.centre), []
         for point in map(rest.snapped, points):
@@ -136,6 +138,6 @@ class Verifier:
         # solver's point only if it gains more than that tolerance explains.
         if len(solutions) == 2:
             solved, guessed = (each.objective for each in solutions)
-            margin = 10 * FEASIBLE * max(abs(solved), self.scale.objective)
+            margin = 10 * FEASIBLE * max(abs(solved), size)
             return solutions[1] if guessed < solved - margin else solutions[0]
         return next(iter(solutions), None)

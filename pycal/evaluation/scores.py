@@ -97,7 +97,7 @@ def evaluate(
         cap: The most steps to the goal that are counted, up to 100,000.
 
     Returns:
-        The score of each policy in each environment. A result's cross policy is included.
+        The score of each policy in each environment. A result's cross policy, if any, is included.
 
     Raises:
         InputError: If a result has no policies, `cap` is out of range, or a policy, the weights,
@@ -151,8 +151,10 @@ def read_policy(dynamics: Dynamics, given: Any) -> np.ndarray:
 
 def _named(policies: Any) -> Mapping[Hashable, Any]:
     if isinstance(policies, Result):
-        if policies.cross_policy is None:
+        if not policies.policies:
             raise InputError(f"the result has no policies: its status is {policies.status}")
+        if policies.cross_policy is None:
+            return policies.policies
         label = CROSS_POLICY
         while label in policies.policies:
             label += "*"

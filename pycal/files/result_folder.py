@@ -58,18 +58,19 @@ def holds_policies(folder: str | PathLike) -> bool:
 
 
 def write_result(result: Result, folder: str | PathLike, report: str | None = None) -> None:
-    """Write `policies.csv`, `cross_policy.csv`, `summary.json`, and any `report.html`."""
+    """Write `policies.csv`, `summary.json`, and any `cross_policy.csv` and `report.html`."""
     check_result_folder(folder, report is not None)
-    cross = result.cross_policy
-    if cross is None and holds_policies(folder):
+    first, cross = next(iter(result.policies.values()), None), result.cross_policy
+    if first is None and holds_policies(folder):
         raise InputError(f"this result has no policies, so it does not replace those in {folder}")
     labels: dict[str, Any] = {"environment": [*result.policies, *result.evidence]}
-    if cross is not None:
-        labels |= {"state": cross.index.tolist(), "action": cross.columns.tolist()}
+    if first is not None:
+        labels |= {"state": first.index.tolist(), "action": first.columns.tolist()}
     summary = {
         "format_version": migration.FORMAT_VERSION,
         **{name: getattr(result, name) for name in _SCALARS},
         "gap": result.gap,
+        "has_cross_policy": cross is not None,
         "bounds": [  # JSON has no infinity
             {name: None if value == math.inf else value for name, value in asdict(each).items()}
             for each in result.bounds
@@ -83,15 +84,18 @@ def write_result(result: Result, folder: str | PathLike, report: str | None = No
         "history": [each._asdict() for each in result.milestones],
     }
     with replacing(Path(folder), _FILES) as scratch:
-        if cross is not None:
+        if first is not None:
             own = {str(name): _long(policy) for name, policy in result.policies.items()}
             policies = pd.concat(own, names=["environment"]).reset_index(0)
             write_csv(policies, scratch / "policies.csv")
+        if cross is not None:
             write_csv(_long(cross), scratch / "cross_policy.csv")
         text = json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False)
         (scratch / "summary.json").write_text(text + "\n", encoding="utf-8")
         if report is not None:
             (scratch / "report.html").write_text(report, encoding="utf-8")
+    if cross is None:  # The summary already tells readers to ignore an earlier result's file.
+        Path(folder, "cross_policy.csv").unlink(missing_ok=True)
     if report is None:
         with suppress(InputError):  # An earlier result's report would now be out of date.
             check_own(Path(folder), _REPORT, "a result")
@@ -126,11 +130,12 @@ def read_result(folder: str | PathLike) -> Result:
                 number(name, summary[name], least=-sys.float_info.max)
         policies, cross = {}, None
         if summary["objective"] is not None:
-            rows = _read(folder, "cross_policy.csv", _COLUMNS)
+            has_cross = summary.get("has_cross_policy", True)
+            own = _read(folder, "policies.csv", ("environment", *_COLUMNS))
+            rows = _read(folder, "cross_policy.csv", _COLUMNS) if has_cross else own
             states, actions = rows.labels("state"), rows.labels("action")
             axes = typed("state", states), typed("action", actions)
-            cross = labelled(_wide(rows, states, actions), *axes)
-            own = _read(folder, "policies.csv", ("environment", *_COLUMNS))
+            cross = labelled(_wide(rows, states, actions), *axes) if has_cross else None
             for name, rows in own.by("environment"):
                 policies[name] = labelled(_wide(rows, states, actions), *axes)
         evidence = {

@@ -49,6 +49,7 @@ class Auto:
         if job.best is None and not job.done:
             any_point, seconds = Scip({"limits/solutions": 1}), tuning.CURRENT.feasibility_seconds
             reason = nlp.solve_exact(job, any_point, None, seconds).reason
+        nlp.start_again(job, job.solver)
         tie_breaking.choose_cross_policy(job, unless=tie_broken)
         return reason if job.best is None or reason == gradient_run.reason else None
 

@@ -47,10 +47,10 @@ class FirstOrder:
             raise InputError(f"{self.name} takes no solver; leave the solver out")
 
     def run(self, job: Job) -> str | None:
-        if job.linear_rows is None:
+        if isinstance(obstacle := job.linear_form, str):
             raise InputError(
-                f"{self.name} takes continuous variables and linear constraints on the measures, "
-                "mismatches and cross policy. This model has more; use auto, local or global"
+                f"{self.name} cannot honour {obstacle}. It takes continuous variables and linear "
+                "constraints on the measures, mismatches and cross policy; use auto or global"
             )
         self.check_solver(job.solver)
         gradient_run = run_policy_gradient(job, self.tolerance)

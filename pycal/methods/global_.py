@@ -10,7 +10,7 @@ from pycal.engine.method import METHODS
 from pycal.errors import InputError, one_of
 from pycal.methods import auto, tuning
 from pycal.methods.bounds import branch_and_cut, lagrangian, relaxations
-from pycal.methods.heuristics import rounding, tie_breaking
+from pycal.methods.heuristics import nlp, rounding, tie_breaking
 from pycal.methods.subproblems import solve_and_offer, solve_for_cross_policy, starting_at
 from pycal.solvers import Highs, Program, Scip, Solver
 from pycal.solvers.certify.checking import is_well_scaled
@@ -60,6 +60,7 @@ class Global:
             reason = _search_milp(job) if _is_milp(job) else _search_lifted(job)
         else:
             reason = _run_solver(job, job.program, solver or Scip())
+        nlp.start_again(job)
         tie_breaking.choose_cross_policy(job, unless=tie_broken)
         return reason
 

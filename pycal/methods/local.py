@@ -21,6 +21,7 @@ class Local:
 
     def run(self, job: Job) -> str | None:
         outcome = nlp.solve_locally(job, job.solver, nlp.offer_starts(job))
+        nlp.start_again(job, job.solver)
         if job.best is None and not job.done:
             relaxations.bound_by_mccormick(job)
         tie_breaking.choose_cross_policy(job)

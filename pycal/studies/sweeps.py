@@ -77,7 +77,11 @@ class Sweep:
             (scratch / "report.html").write_text(self._report(), encoding="utf-8")
 
     def _report(self) -> str:
-        cross = {e: result.cross_policy for e, result in self.results.items() if e in self.scores}
+        cross = {
+            e: result.cross_policy
+            for e, result in self.results.items()
+            if result.cross_policy is not None
+        }
         sections = [
             Section(
                 "The trade-off",
@@ -99,7 +103,7 @@ class Sweep:
                 pictures={f"ε = {e:g}": partial(plots.policy, t) for e, t in cross.items()},
             ),
         ]
-        return render(_TITLE, sections)
+        return render(_TITLE, sections if cross else sections[:-1])
 
     def __repr__(self) -> str:
         return table_text(self.table)

@@ -8,8 +8,9 @@ from typing import Any
 import pyomo.environ as pyo
 from pyomo.core.expr import identify_variables
 
-from pycal.blocks.algebra import family, label_set, without_gc
+from pycal.blocks.algebra import family, without_gc
 from pycal.blocks.centrality import Coupling, share_bounds
+from pycal.blocks.indices import label_set
 from pycal.blocks.model import Deployment, problem_of
 from pycal.data import Candidate
 from pycal.errors import InputError

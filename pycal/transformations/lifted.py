@@ -16,8 +16,9 @@ import numpy as np
 import pyomo.environ as pyo
 
 from pycal.blocks import add_policy
-from pycal.blocks.algebra import family, label_set, without_gc
+from pycal.blocks.algebra import family, without_gc
 from pycal.blocks.centrality import Coupling
+from pycal.blocks.indices import label_set
 from pycal.blocks.metadata import Metadata
 from pycal.blocks.mismatch import Mismatch
 from pycal.data import Candidate, Mdp
@@ -126,13 +127,19 @@ def restore_products(lifting: Lifting) -> None:
 
 
 def _add_policy(lifting: Lifting) -> None:
-    """Add the policy variables π, and the built-in centrality, which is linear in them."""
-    block, coupling = lifting.block, lifting.coupling
-    add_policy(block, lifting.mdp, "policy")
-    columns = lifting.mdp.pairs, coupling.radius or (), *coupling.active_rows()
+    """Add the policy variables π, and the built-in centrality, which is linear in them.
+
+    Centrality says nothing about a state that is not visited. There π can copy the cross policy if
+    that is a distribution. If it need not be one, only states that all policies visit are limited.
+    """
+    block, coupling, mdp = lifting.block, lifting.coupling, lifting.mdp
+    add_policy(block, mdp, "policy")
+    fewest, is_distribution = mdp.by_state(lifting.visit_bounds[0]), coupling.policy is not None
+    columns = mdp.pairs, coupling.radius or (), *coupling.active_rows()
     limits = {
         pair: (-epsilon if below else None, epsilon if above else None)
         for pair, epsilon, below, above in zip(*columns, strict=False)
+        if (below or above) and (is_distribution or fewest[pair[0]] > 0)
     }
 
     @family(block, limits)
@@ -149,7 +156,9 @@ def _add_products(lifting: Lifting) -> None:
     pooled = [s for s in mdp.choices if factors.pooled[s]]
     block.matched_times = _products([(*k, s, b) for k, s in matched for b in actions[s]])
     keys = [(k, s, b) for k, s in excess for b in actions[s]]
-    block.excess_times = _products([key for key in keys if not factors.follows_by_symmetry(*key)])
+    block.excess_times = _products(
+        [(*k, s, b) for k, s, b in keys if not factors.follows_by_symmetry(k, s, b)]
+    )
     block.pooled_times = _products([(s, b) for s in pooled for b in actions[s]])
 
     @family(block, matched)

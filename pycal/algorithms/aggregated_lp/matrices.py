@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from pycal._utils.deadline import check_deadline
 from pycal.algorithms.aggregated_lp.pdhg import SaddleProblem
 from pycal.algorithms.aggregated_lp.relaxation import AggregatedLp
+from pycal.blocks.cost_classes import is_unit_box
 from pycal.mdp.dynamics import shares
 
 # The expected size of a variable relative to its state's visits, the expected size of a value
@@ -28,7 +29,7 @@ def saddle_problem(lp: AggregatedLp, policies: np.ndarray, cross: np.ndarray) ->
         np.concatenate([lp.cost, lp.value, 0 * measure, 0 * measure, lp.cross_cost]),
         matrix,
         partial(_proximal, lp),
-        [] if lp.stack.cost.name == "box" else lp.stack.parts,
+        [] if is_unit_box(lp.stack.cost) else lp.stack.parts,
         np.concatenate(point),
         _first_duals(lp, measures, matrix.shape[0]),
         _sizes(lp, measures, matrix.shape[0]),

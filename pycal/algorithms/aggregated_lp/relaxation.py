@@ -18,6 +18,7 @@ from itertools import pairwise
 import numpy as np
 import scipy.sparse as sp
 
+from pycal.blocks.cost_classes import is_unit_box
 from pycal.mdp.stacked import StackedMdp
 
 _SWEEPS = 30  # Sweeps of value iteration toward dual feasibility. The bound pays for what is left.
@@ -80,7 +81,7 @@ class AggregatedLp:
         columns = sp.csc_array(self.features)
         columns.eliminate_zeros()
         alone = np.flatnonzero((np.diff(columns.indptr) == 1) & (self.target > 0))
-        alone = alone[(columns.data[columns.indptr[alone]] > 0) & (self.stack.cost.name == "box")]
+        alone = alone[(columns.data[columns.indptr[alone]] > 0) & is_unit_box(self.stack.cost)]
         pairs, first = np.unique(columns.indices[columns.indptr[alone]], return_index=True)
         return pairs, alone[first], columns.data[columns.indptr[alone[first]]]
 

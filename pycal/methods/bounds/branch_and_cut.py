@@ -37,7 +37,7 @@ def search_is_exact(job: Job) -> bool:
     couplings, program = job.instance.couplings, job.program
     built_in = {id(row) for coupling in couplings for row, _ in coupling.optional_rows}
     nonconvex = {id(program.rows[row]) for row in np.flatnonzero(program.nonconvex)}
-    all_built_in = bool(couplings) and all(coupling.radius for coupling in couplings)
+    all_built_in = bool(couplings) and all(each.radius and each.policy for each in couplings)
     return all_built_in and nonconvex <= built_in
 
 

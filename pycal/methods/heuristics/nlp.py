@@ -2,6 +2,8 @@
 
 from math import inf
 
+import numpy as np
+
 from pycal.data import Candidate
 from pycal.engine.job import Job
 from pycal.mdp.dynamics import UNVISITED, shares
@@ -40,6 +42,18 @@ def solve_locally(job: Job, solver: Solver | None, start: Candidate) -> Outcome:
         if outcome.objective is not None and outcome.stopped.converged:
             return outcome
     return solve_exact(job, solver or Ipopt(), start)
+
+
+def start_again(job: Job, solver: Solver | None = None) -> None:
+    """If a changed centrality left no policies, offer one policy for all, and solve from there.
+
+    Such policies obey any centrality. They take every action, so their logarithms are defined.
+    """
+    if job.best is None and job.additions.changed and not job.incumbent.settled:
+        shared = 0.9 * offer_experts(job).centre + 0.1 * job.problem.first.uniform
+        found = job.offer(np.broadcast_to(shared, job.instance.stack.shape), shared)
+        if found and not job.done and not job.program.integer.any():
+            solve_exact(job, solver or Ipopt(), found)
 
 
 def polish(job: Job) -> None:

@@ -42,6 +42,9 @@ def choose_cross_policy(job: Job, unless: Solution | None = None) -> Solution | 
         return best
     if job.additions.integers and not job.budget.spent and Rules(job).fix_cross_policy:
         return best
+    if not job.instance.has_cross_policy:
+        follow_experts(job)
+        return job.best
     job.watch.activity = "choosing the cross policy"
     budget = job.budget.at_most(job.budget.seconds / 2)  # A bound may follow, and needs time too.
     if budget.seconds < tuning.CURRENT.grace_seconds or budget.spent:
