@@ -12,7 +12,14 @@ from tests.problems import machines, opposites
 @pytest.mark.parametrize("seed", [*range(16), 1620, 1742])  # on the last two Gurobi breaks down
 def test_a_slice_of_the_campaign(seed, monkeypatch):
     monkeypatch.setattr(campaign, "LATE", np.inf)  # time is for the benchmark
-    assert [faults for *_, faults, _ in campaign.judge(seed) if faults] == []
+    assert [faults for *_, faults, _ in campaign.judge(seed, varied=False) if faults] == []
+
+
+@pytest.mark.parametrize("seed", [*range(8), 61, 146])
+def test_a_slice_of_the_varied_campaign(seed, monkeypatch):
+    """Seed 61 names environments by tuples of one, and in seed 146 large terms nearly cancel."""
+    monkeypatch.setattr(campaign, "LATE", np.inf)
+    assert [faults for *_, faults, _ in campaign.judge(seed, varied=True) if faults] == []
 
 
 def test_the_campaign_catches_a_false_bound(monkeypatch):
