@@ -1,5 +1,6 @@
 """What the benchmarks share. Only the bus records and the trials need the folder ../shared."""
 
+import importlib
 import json
 import multiprocessing
 import re
@@ -25,6 +26,13 @@ def shared(path):
         print(f"Skipped: the benchmark data ({path}) is not beside this checkout.")
         sys.exit(0)
     return SHARED / path
+
+
+def shared_tool(name):
+    """Import a module of the benchmark data's `tools`."""
+    sys.dont_write_bytecode = True
+    sys.path.append(str(shared("tools")))
+    return importlib.import_module(name)
 
 
 WINDS = runpy.run_path(str(ROOT / "models/windy_gridworld.py"))["WINDS"]

@@ -21,9 +21,7 @@ LEAST = 1e-4  # a held-out decision counts as having at least this probability
 
 @cache
 def truth():
-    sys.dont_write_bytecode = True
-    sys.path.append(str(common.shared("tools")))
-    return __import__("truth")
+    return common.shared_tool("truth")
 
 
 def stacked(result, names):
@@ -43,7 +41,7 @@ def score_trial(key):
     (trial, environments), home, new = trial_of(*key), truth().HOME, truth().NEW
     known = Problem({i: environments[i] for i in home}, truth().DISCOUNT)
     every = pycal.solve(Problem(environments, truth().DISCOUNT), epsilon=1)
-    blind = pycal.solve(known, "first-order", epsilon=0).cross_policy.to_numpy()
+    blind = pycal.new_environment_policy(known).cross_policy.to_numpy()
     scores = {"home": trial.score(stacked(every, home), home), "blind": trial.score(blind, new)}
     return trial.cloning() | scores | {"planned": trial.score(stacked(every, new), new)}
 

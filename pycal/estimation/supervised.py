@@ -5,14 +5,15 @@ fitted to the counts of the cells `[environment, state]`, so their time does not
 scikit-learn is imported only when it is needed, as that takes about a second.
 """
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.optimize import minimize
 from threadpoolctl import threadpool_limits
 
 from pycal.estimation.base import ESTIMATORS, Fit
@@ -22,6 +23,9 @@ from pycal.logs.state_columns import StateColumn
 
 _FEW_VALUES = 4  # A numeric column with at most so many values is treated as categories.
 _MOST_CATEGORIES = 255  # scikit-learn's trees take a column with more as numbers.
+_PRIOR_VARIANCE = 3  # This is that of each weight of the regression, or scikit-learn's `C`.
+_INTERCEPT_SCALE = 10  # It leaves the intercepts nearly unpenalised.
+_CURVATURE = 0.003  # This share of a term's sum of squares preconditions it best.
 _UNSEEN = 1e-6  # This is the probability of an action that the training counts never show.
 
 
@@ -31,40 +35,50 @@ class Logit:
     Its terms are splines over the ranks of each numeric column, indicators of the other columns,
     and the products of any two columns' terms. Each environment can have terms of its own.
 
+    The shared terms are computed once for each state, and not for each environment. That makes it
+    several times faster than scikit-learn's regression on the same terms.
+
     Args:
         decisions: The decisions, whose states give the terms.
         own_scale: The size of each environment's own terms. At 0 there are none.
     """
 
     def __init__(self, decisions: Decisions, own_scale: float) -> None:
-        self._decisions, self._own_scale = decisions, own_scale
+        self._decisions, self._pooled = decisions, not own_scale
         bases = [_basis(column) for column in decisions.columns]
         products = [0.5 * _used(_products(*pair)) for pair in combinations(bases, 2)]
-        self._shared = sp.hstack([*bases, *products], "csr")
-        self._own = own_scale * sp.hstack([np.ones((bases[0].shape[0], 1)), *bases], "csr")
+        ones = np.ones((bases[0].shape[0], 1))
+        self._shared = sp.hstack([_INTERCEPT_SCALE * ones, *bases, *products], "csr")
+        self._own = own_scale * sp.hstack([ones, *bases], "csr")
 
     def fit(self, counts: np.ndarray) -> np.ndarray:
         """Return the probabilities `[environment, state, action]` that the counts suggest."""
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.linear_model import LogisticRegression
+        cells = counts.sum(axis=0, keepdims=True) if self._pooled else counts
+        environment, state = np.nonzero(cells.any(axis=2))
+        seen, actions = cells[environment, state], cells.shape[2]
+        of_state = sp.eye_array(cells.shape[1], format="csr")[state]
+        own = _products(sp.eye_array(len(cells), format="csr")[environment], self._own[state])
+        barred = np.where(self._decisions.uniform > 0, 0, -1e9)
+        visits, shared_terms = seen.sum(axis=1, keepdims=True), self._shared.shape[1]
+        # Scaling each term by a guess of its curvature saves most of the iterations.
+        curvature = [self._shared.power(2).T @ (of_state.T @ visits), own.power(2).T @ visits]
+        scale = 1 / np.sqrt(1 / _PRIOR_VARIANCE + np.vstack(curvature) * _CURVATURE)
 
-        cells = counts if self._own_scale else counts.sum(axis=0, keepdims=True)
-        environment, state, action = np.nonzero(cells)
-        logits = np.zeros(counts.shape) + np.where(cells.any(axis=(0, 1)), 0, -np.inf)
-        if len(np.unique(action)) > 1:
-            indicators = sp.eye_array(len(cells), format="csr")[environment]
-            terms = sp.hstack([self._shared[state], _products(indicators, self._own[state])], "csr")
-            model = LogisticRegression(C=3, max_iter=300)
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                model.fit(_narrow(terms), action, cells[environment, state, action])
-            # The logits are added up by parts, as the terms of every cell would be far larger.
-            shared, own = np.split(model.coef_.T, [self._shared.shape[1]])
-            own = np.array([self._own @ each for each in np.split(own, len(cells))])
-            scored = model.classes_[-len(model.coef_) :]  # With two classes, the first scores 0.
-            logits[..., scored] = self._shared @ shared + own + model.intercept_
-        logits = np.nan_to_num(logits, neginf=-1e300)
-        weights = np.exp(logits - logits.max(axis=2, keepdims=True))
-        return self._decisions.restricted(weights / weights.sum(axis=2, keepdims=True) + _UNSEEN)
+        def loss_and_gradient(scaled: np.ndarray) -> tuple[float, np.ndarray]:
+            weights = scale * scaled.reshape(-1, actions)
+            by_state = self._shared @ weights[:shared_terms] + barred
+            logs = _log_softmax(by_state[state] + own @ weights[shared_terms:])
+            errors = visits * np.exp(logs) - seen
+            gradient = np.vstack([self._shared.T @ (of_state.T @ errors), own.T @ errors])
+            loss = np.vdot(weights, weights) / (2 * _PRIOR_VARIANCE) - np.vdot(seen, logs)
+            return float(loss), (scale * (gradient + weights / _PRIOR_VARIANCE)).ravel()
+
+        start, options = np.zeros(scale.size * actions), {"maxiter": 300, "ftol": 1e-6}
+        found = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options)
+        shared, each = np.split(scale * found.x.reshape(-1, actions), [shared_terms])
+        logits = np.array([self._own @ weights for weights in np.split(each, len(cells))])
+        chances = np.exp(_log_softmax(logits + self._shared @ shared + barred))
+        return np.broadcast_to(self._decisions.restricted(chances + _UNSEEN), counts.shape)
 
 
 class Trees:
@@ -169,7 +183,7 @@ def _used(matrix: sp.csr_array) -> sp.csr_array:
     )
 
 
-def _narrow(matrix: sp.csr_array) -> sp.csr_array:
-    """Give a matrix the 32-bit indices that scikit-learn asks for."""
-    indices = sp.safely_cast_index_arrays(matrix, np.int32)
-    return sp.csr_array((matrix.data, *indices), matrix.shape)
+def _log_softmax(logits: np.ndarray) -> np.ndarray:
+    """Do as SciPy's `log_softmax`, which is several times slower on a short last axis."""
+    shifted = logits - reduce(np.maximum, np.moveaxis(logits, -1, 0))[..., None]
+    return shifted - np.log(np.exp(shifted) @ np.ones((logits.shape[-1], 1)))

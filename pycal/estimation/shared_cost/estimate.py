@@ -15,6 +15,7 @@ from pycal.estimation.shared_cost.planning import PlanningModel
 from pycal.estimation.shared_cost.shrinkage import Blend, Cells, best_blend, stacking_weights
 from pycal.estimation.supervised import Logit, Trees
 from pycal.estimation.time_limit import out_of_time
+from pycal.mdp.dynamics import shares
 
 # Planning in estimated dynamics helps on small, well-logged problems. On larger ones it gained
 # nothing, and took most of the time. The limit is on environments × states × actions.
@@ -60,9 +61,7 @@ class SharedCost:
                 members[_PLANNING] = Member(planning.policies, by_fold)
         cut_short = out_of_time()
 
-        weights = stacking_weights([each.by_fold for each in members.values()], folds)
-        parts = zip(*members.values(), strict=True)
-        stacked = Member(*(np.tensordot(weights, np.array(part), 1) for part in parts))
+        stacked, weights = _stacked([*members.values()], folds)
         blend = best_blend(counts, folds, stacked.by_fold)
         policies = decisions.by_name(blend.policies(Cells.of(counts, stacked.policies)))
 
@@ -79,7 +78,7 @@ class SharedCost:
                 "The time limit cut the fit short, so the experts are the best fit so far."
             )
 
-        pooled = members[_POOLED].policies[0] if _POOLED in members else None
+        pooled = _pooled_policy(members, folds) if _POOLED in members else None
         # An expert who plans for the cost −log π has the policy π, whatever the dynamics.
         cost = planning.cost if planning else -np.log(members[_POOLED].policies[0].clip(1e-300))
         pooled_policy = None if pooled is None else decisions.restored(pooled)
@@ -110,6 +109,23 @@ def _classifiers(decisions: Decisions) -> dict[str, Member]:
     return members
 
 
+def _stacked(members: list[Member], folds: np.ndarray) -> tuple[Member, np.ndarray]:
+    """Return the mixture of the members that best predicts the folds, and its weights."""
+    weights = stacking_weights([each.by_fold for each in members], folds)
+    parts = zip(*members, strict=True)
+    return Member(*(np.tensordot(weights, np.array(part), 1) for part in parts)), weights
+
+
+def _pooled_policy(members: dict[str, Member], folds: np.ndarray) -> np.ndarray:
+    """Stack the members again, each averaged over the environments, into one policy for all."""
+    sizes = shares(np.sqrt(folds.sum(axis=(0, 2, 3))), 0.0)
+    averaged = [
+        Member(*(np.einsum("e,...esa->...sa", sizes, part) for part in member))
+        for member in members.values()
+    ]
+    return _stacked(averaged, folds.sum(axis=1))[0].policies
+
+
 def _predicted(planning: PlanningModel, counts: np.ndarray) -> tuple[np.ndarray, str]:
     """Predict the experts that have no logs, mixing planning with pooling, and say how."""
     blend, reason = _UNTESTED, "which nothing can test"
@@ -127,8 +143,8 @@ def _predicted(planning: PlanningModel, counts: np.ndarray) -> tuple[np.ndarray,
 
 
 def _on_weights(weights: dict[str, float]) -> str:
-    shares = ", ".join(f"{weight:.0%} {name}" for name, weight in weights.items())
-    return f"The experts are a blend of models, weighted on held-out decisions: {shares}."
+    listed = ", ".join(f"{weight:.0%} {name}" for name, weight in weights.items())
+    return f"The experts are a blend of models, weighted on held-out decisions: {listed}."
 
 
 def _on_counts(blend: Blend, counts: np.ndarray) -> Iterator[str]:
