@@ -14,7 +14,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse import csgraph
-from scipy.sparse.linalg import LinearOperator, SuperLU, bicgstab, gcrotmk, splu
+from scipy.sparse.linalg import LinearOperator, SuperLU, bicgstab, gcrotmk, spilu, splu
 
 from pycal._utils.deadline import check_deadline
 from pycal.errors import InputError
@@ -54,6 +54,17 @@ def factorise(matrix: sp.csc_array, ordering: str = "NATURAL") -> SuperLU:
     return splu(matrix, ordering, diag_pivot_thresh=0, relax=1, panel_size=1, options=options)
 
 
+def _triangular(matrix: sp.csc_array) -> SuperLU:
+    """Prepare a triangular matrix for solving.
+
+    `splu` would reserve some thirty times the matrix for fill that never comes. This `spilu` drops
+    nothing, so it is exact, and it reserves only what it is told to.
+    """
+    exact: dict = {"drop_tol": 0, "drop_rule": "basic", "diag_pivot_thresh": 0, "fill_factor": 2}
+    options = {"SymmetricMode": True, "Equil": False, "RowPerm": "NOROWPERM"}
+    return spilu(matrix, permc_spec="NATURAL", relax=1, panel_size=1, options=options, **exact)
+
+
 def sweep_order(matrix: sp.csc_array) -> np.ndarray:
     """Order the states so that the likely transitions lead one way, unless they close a cycle.
 
@@ -84,7 +95,7 @@ class Krylov:
 
     def __init__(self, matrix: sp.csc_array) -> None:
         self._matrix, self._diagonal = matrix, matrix.diagonal()
-        self._triangles = [factorise(half(matrix, format="csc")) for half in (sp.tril, sp.triu)]
+        self._triangles = [_triangular(half(matrix, format="csc")) for half in (sp.tril, sp.triu)]
 
     @cached_property
     def _tree(self) -> tuple[SuperLU, np.ndarray]:
