@@ -10,6 +10,8 @@ import pyomo.environ as pyo
 import scipy.sparse as sp
 from pyomo.core.expr import replace_expressions
 
+from pycal.blocks.algebra import set_values
+
 FEASIBLE = 1e-6
 """The largest violation of a constraint that counts as none, as a share of its own size."""
 
@@ -205,6 +207,14 @@ class Program:
         given = (columns >= 0) & ~np.isnan(values)
         start[columns[given]] = values[given]
         return replace(self, start=start)
+
+    def load(self, point: np.ndarray) -> None:
+        """Give the model's variables their values at a point, to be read as usual in Pyomo.
+
+        Args:
+            point: A value for each column, such as `Outcome.point`. Integers are rounded.
+        """
+        set_values(self.variables, self.read(point, self.variables))
 
     def read(self, point: np.ndarray, variables: Iterable[Any]) -> np.ndarray:
         """Read the values of Pyomo variables at a point.

@@ -283,3 +283,11 @@ def test_a_reason_given_as_text_keeps_its_words():
     assert (f"{own.stopped}", repr(own.stopped)) == ("out of memory", "'out of memory'")
     assert not any([own.stopped.converged, own.stopped.conclusive, own.stopped.cut_short])
     assert Outcome("memory limit").stopped.cut_short
+
+
+def test_a_point_can_be_loaded_into_the_model():
+    model = pyo.ConcreteModel()
+    model.x = pyo.Var(domain=pyo.Integers, bounds=(0, 5))
+    model.objective = pyo.Objective(expr=model.x)
+    compile_model(model).load(np.array([2.9999999]))
+    assert model.x.value == 3
