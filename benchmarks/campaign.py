@@ -10,6 +10,7 @@ and a random combination of the edits that the manual allows.
 """
 
 import multiprocessing
+import re
 import sys
 import tempfile
 import time
@@ -542,7 +543,7 @@ def subclassed(method):
 
 
 def attempt(trial, method, solver, may_refuse):
-    """Solve a trial, and return the result and the faults that show without scoring it."""
+    """Solve a trial, and return the result, its plain faults, and the bounds that it discarded."""
     started, result, faults = time.monotonic(), None, []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -561,8 +562,8 @@ def attempt(trial, method, solver, may_refuse):
         except Exception as error:
             if not (may_refuse and isinstance(error, pycal.InputError)):
                 faults.append("traceback: " + traceback.format_exc(-3))
-    faults += [f"false bound: {w.message}" for w in caught if "is false" in str(w.message)]
-    return result, faults
+    found = (re.match(r"the bound (\S+) from .* is false", str(each.message)) for each in caught)
+    return result, faults, [float(each[1]) for each in found if each]
 
 
 def use(trial, result):
@@ -599,26 +600,28 @@ def judge(seed, varied=None):
     assert best < np.inf, f"the planted policies of seed {seed} break the model"
     doubtful = [(name, None) for name in ("first-order", "inner", "relaxation") if trial.varied]
     for method, solver in dict.fromkeys([*able, *doubtful]):
-        result, faults = attempt(trial, method, solver, may_refuse=(method, solver) not in able)
+        result, faults, discarded = attempt(trial, method, solver, (method, solver) not in able)
         if result is not None and result.policies:
             policies, *centres = policies_of(trial, result)
             least, most = (trial.score(policies, *centres, slack) for slack in (1e-6, 0.0))
             margin = 1e-6 * abs(result.objective) + trial.noise()
             if not least - margin <= result.objective <= most + margin:
                 faults.append(f"wrong score: {result.objective} for {least} to {most}")
+            if discarded and most <= result.objective + margin:  # They need no tolerance.
+                faults.append(f"false bound: {discarded} above {most}")
             # A step toward the centre makes policies that are barely feasible strictly so.
             nearer = (policies + step * (centres[1] - policies) for step in (1e-7, 1e-5, 1e-3))
             best = min(best, most, *(trial.score(each, *centres) for each in nearer))
             tied, by_extension = "tied" in trial.kinds, trial.extension.startswith("idle")
             if tied == (result.cross_policy is None) and (tied or not by_extension):
                 faults.append("wrong cross policy")
-        answers[f"{method}/{solver}" if solver else method] = result, faults
+        answers[f"{method}/{solver}" if solver else method] = result, faults, discarded
 
     rows, noise = [], trial.noise()
-    for method, (result, faults) in answers.items():
+    for method, (result, faults, discarded) in answers.items():
         facts = ["refused"] if result is None and not faults else ["solves"]
         if result is not None:
-            bounds = [each.value for each in getattr(result, "bounds", ())]
+            bounds = [*discarded, *(each.value for each in result.bounds)]
             bound = max([*bounds, -np.inf if result.lower_bound is None else result.lower_bound])
             if result.status == "infeasible":
                 faults.append("false infeasible")
@@ -626,6 +629,7 @@ def judge(seed, varied=None):
                 faults.append(f"false bound: {bound} above {best}")
             if result.status == "optimal" and result.objective > best + 1.1e-4 * abs(best) + noise:
                 faults.append(f"false optimal: {result.objective} above {best}")
+            facts += ["discarded"] * bool(discarded)
             facts += ["optimal"] * (result.status == "optimal")
             facts += ["no policies"] * (result.status == "unknown")
             seeks_bound = method not in ("local", "first-order", "inner")
@@ -654,7 +658,7 @@ def main(solves=10_000, first=0, processes=2):
                 tally[group].update([*{fault.partition(":")[0] for fault in faults}, *facts])
                 for fault in faults:
                     print(f"seed {seed}, {method}, {titles[group].lower()}: {fault}", flush=True)
-    names = ("solves", *FAULTS, "no bound", "no policies", "optimal", "refused")
+    names = ("solves", *FAULTS, "discarded", "no bound", "no policies", "optimal", "refused")
     print(f"\nSeeds {seeds[0]} to {seeds[-1]}")
     print("\n| |", " | ".join(names), "|\n|" + " --- |" * (len(names) + 1))
     for group, title in titles.items():

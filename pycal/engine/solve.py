@@ -140,6 +140,8 @@ def conclude(incumbent: Incumbent, watch: Monitor, labels: tuple, fields: dict[s
             f"the bound {bound.value:.9g} from {bound.source} is false, as feasible policies score "
             f"{incumbent.objective:.9g}, and is discarded. That is a defect in its source"
         )
+        if best is not None and best.values is not None:  # They were checked against a model.
+            message += ", unless the policies gain that much from the tolerance on your constraints"
         warnings.warn(message, RuntimeWarning, stacklevel=4)
     if incumbent.settled and stopped != StopReason.INTERRUPTED:
         stopped = "gap closed" if best else "finished"
