@@ -4,11 +4,12 @@ A label is the user's name for one such thing: a number, a text or a tuple. Arra
 position, and a tuple of labels says what each position stands for.
 
 Files hold labels as text, so two labels count as the same if they are equal or if their text is
-equal: `3` matches `"3"`. Where all labels are numbers, two spellings of one number also match, such
-as `"3"` and `"3.0"`.
+equal: `3` matches `"3"`. A label that has no such match can still be found under another spelling,
+as `positions` describes.
 """
 
 import re
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from decimal import Decimal
 from typing import Any
@@ -17,15 +18,12 @@ import numpy as np
 import pandas as pd
 
 from pycal._utils.frozen import frozen_array
+from pycal._utils.spellings import as_number, spelling
 from pycal.errors import InputError
 
 Labels = tuple[Hashable, ...]
 
 _UNWRITABLE = re.compile("[\0\ud800-\udfff]")
-
-NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?")
-MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "<na>", "nat", "null", "-", "?", ".")
-"""In a column of numbers, these words stand for an empty cell, in any letter case."""
 
 
 def checked_labels(kind: str, given: Iterable[Hashable]) -> Labels:
@@ -55,46 +53,37 @@ def as_index(labels: Iterable[Hashable], name: str | None = None) -> pd.Index:
 
 
 def positions(labels: Sequence[Hashable], wanted: Iterable[Hashable]) -> np.ndarray:
-    """Return the position in `labels` of each wanted label, or -1 where it is absent."""
+    """Return the position in `labels` of each wanted label, or -1 where it is absent.
+
+    A label that is not there as it is written is looked up by its `spelling`. Failing that, it is
+    looked up by its value, so that `"0.50"` finds 0.5 and `"TRUE"` finds `True`, unless that would
+    confuse two different labels.
+    """
     index: dict[Hashable, int] = {str(label): i for i, label in enumerate(labels)}
     index.update(zip(labels, range(len(labels)), strict=True))
     wanted = list(wanted)
     matches = [index[each] if each in index else index.get(str(each), -1) for each in wanted]
     found = np.array(matches, dtype=np.int64)
-    if len(absent := np.flatnonzero(found < 0)) and all(
-        as_number(label) is not None for label in labels
-    ):
-        by_value = {as_number(label): i for i, label in enumerate(labels)}
-        found[absent] = [by_value.get(as_number(wanted[i]), -1) for i in absent]
+    if not len(labels) or (found >= 0).all():
+        return found
+
+    by_spelling = {spelling(label): i for i, label in enumerate(labels)}
+    spelt = [spelling(each) for each in wanted]
+    found = np.where(found < 0, [by_spelling.get(text, -1) for text in spelt], found)
+    by_value = {_value(label): i for i, label in enumerate(labels)}
+    if None not in by_value and len(by_value) == len(labels):
+        values = {text: _value(text) for text in spelt}
+        claims = Counter(values.values())
+        for i in np.flatnonzero(found < 0):
+            if claims[value := values[spelt[i]]] == 1:
+                found[i] = by_value.get(value, -1)
     return found
 
 
-def as_number(label: Any) -> Decimal | None:
-    """Return the exact number that a label is or spells, or `None` if it is not a number."""
-    return Decimal(text) if NUMBER.fullmatch(text := str(label)) else None
-
-
-def is_missing(label: Any) -> bool:
-    """Return whether a label is one of the words for an empty cell, such as NA."""
-    return isinstance(label, str) and label.lower() in MISSING_WORDS
-
-
-def merged_spellings(labels: Iterable[Hashable]) -> dict[Hashable, Hashable | None]:
-    """Return the replacements that leave each number with a single spelling.
-
-    A number that is spelt in several ways is mapped to its shortest spelling, and a word for an
-    empty cell is mapped to `None`. If any other label is not a number, nothing is replaced.
-    """
-    spellings: dict[Decimal | None, list[Hashable]] = {}
-    for label in labels:
-        if (value := as_number(label)) is None and not is_missing(label):
-            return {}
-        spellings.setdefault(value, []).append(label)
-    changes: dict[Hashable, Hashable | None] = dict.fromkeys(spellings.pop(None, []))
-    for same in spellings.values():
-        shortest = min(same, key=lambda label: len(str(label)))
-        changes |= {label: shortest for label in same if label != shortest}
-    return changes if spellings else {}
+def _value(label: Any) -> Decimal | str | None:
+    """Return the number or the truth value that a label spells, or else `None`."""
+    word = str(label).lower()
+    return word if word in ("true", "false") else as_number(label)
 
 
 def in_numeric_order(labels: Sequence[Hashable]) -> list[Hashable]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from pycal.errors import InputError
 from pycal.estimation.observations import Steps
+from pycal.logs.dates import serial_date_hint
 from pycal.logs.demonstrations import Demonstrations
 from pycal.logs.table import MISSING, UNKNOWN
 from pycal.mdp.dynamics import Dynamics
@@ -73,6 +74,15 @@ def refuse_case_variants(
             raise InputError(cause, "demonstrations")
 
 
+def refuse_unclear_episodes(logs: Demonstrations) -> None:
+    """Refuse an episode or a group whose label is a missing value, or is spelt in two ways."""
+    for kind, column in {"episode": logs.episode, "group": logs.episode_group}.items():
+        for label, other in logs.spelling_rule(column.used()).items():
+            fault = "a missing value" if other is None else f"another spelling of {other!r}"
+            cause = f"the {kind} {label!r} is {fault}. Correct it, or set as_written to true"
+            logs.refuse(column.cells() == label, cause)
+
+
 def refuse_broken_chains(steps: Steps) -> None:
     """Refuse a logged next state that is not the state of the following step."""
     differs = (steps.next_state != MISSING) & (steps.next_state != np.roll(steps.state, -1))
@@ -91,7 +101,7 @@ def refuse_irregular_steps(all_logs: Sequence[Demonstrations]) -> None:
             "each row as one step, sort the rows and give no step column"
         )
         for logs, bad in zip(all_logs, lost, strict=True):
-            logs.refuse(bad, cause)
+            logs.refuse(bad, cause + serial_date_hint(logs.step))
 
 
 def refuse_padding(logs: Demonstrations, as_written: bool) -> None:

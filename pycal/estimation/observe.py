@@ -8,14 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pycal._utils.labels import (
-    Labels,
-    aligned,
-    checked_labels,
-    in_numeric_order,
-    merged_spellings,
-    positions,
-)
+from pycal._utils.labels import Labels, aligned, checked_labels, in_numeric_order, positions
 from pycal.errors import InputError, RowError
 from pycal.estimation import checks
 from pycal.estimation.observations import Observations, Steps
@@ -154,22 +147,20 @@ def _labels_in_logs(given: Specification, logs: list[Demonstrations]) -> tuple[L
 
 
 def _with_merged_spellings(given: Specification) -> dict[Hashable, Demonstrations]:
-    """Return the logs. Where all labels are numbers, each gets one spelling, and NA is a gap."""
+    """Return the logs with one spelling of each label, and with a gap for each missing value."""
     found = {name: e.demonstrations for name, e in given.environments.items() if e.demonstrations}
-    if given.as_written:
+    if given.as_written or not found:
         return found
+    rule = next(iter(found.values())).spelling_rule
 
     def changes(stated: Labels | None, columns: list[Coded]) -> dict:
-        labels = dict.fromkeys([*(stated or ()), *(x for each in columns for x in each.used())])
-        merged = merged_spellings(labels)
-        if stated is None:
-            return merged
-        return {label: None for label, to in merged.items() if to is None and label not in stated}
+        return rule([label for each in columns for label in each.used()], stated or ())
 
     onward = [logs.next_state.take(~logs.terminated) for logs in found.values()]
     states = changes(given.states, [logs.state for logs in found.values()] + onward)
     actions = changes(given.actions, [logs.action for logs in found.values()])
     for name, logs in found.items():
         with blaming(name):
+            checks.refuse_unclear_episodes(logs)
             found[name] = logs.respelt(states, actions)
     return found

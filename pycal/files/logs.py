@@ -1,6 +1,9 @@
 """`pycal.from_logs`: a problem from one table, as it was logged."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+import difflib
+import inspect
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -8,15 +11,25 @@ from typing import Any
 import pandas as pd
 
 from pycal._utils.frozen import FrozenDict
-from pycal._utils.labels import positions
+from pycal._utils.labels import Labels, positions
 from pycal.data import Environment, Problem
 from pycal.errors import InputError, unknown
 from pycal.files.spreadsheets import Wanted, read_table
 from pycal.logs.availability import AvailabilityRule
 from pycal.logs.columns import plain
-from pycal.logs.episodes import by_environment, ends_by_column, naming_rows, read_cells
+from pycal.logs.episodes import (
+    by_environment,
+    cut_at_endings,
+    ends_by_column,
+    episode_codes,
+    naming_rows,
+    read_cells,
+)
+from pycal.logs.notes import on_empty_flags, on_labels, on_stray_text, on_unused_columns
+from pycal.logs.row_order import check_row_order
 from pycal.logs.state_choice import choose_states
 from pycal.logs.state_encoding import Bins, Layout, keys_of
+from pycal.logs.table import Table, refuse_foreign_table
 
 ROLES = ("environment", "episode", "step", "state", "action", "next_state", "terminated", "group")
 _REQUIRED = ("episode", "state", "action", "group")
@@ -46,11 +59,13 @@ def from_logs(
     Each role's argument names its column, and `None` says that there is no such column.
 
     Args:
-        source: A pandas table, or a CSV file (compressed or not), a workbook or a Parquet file.
+        source: A pandas table, or a CSV file (compressed or not), a workbook, a Parquet file or
+            a Stata file.
         discount: The discount factor γ for one step of the log.
         epsilon: How far each policy may be from the cross policy. It can be given later.
         environment: Where the decision was taken. Without it there is one, called `all`.
-        episode: What is followed through time, such as a machine or a patient.
+        episode: What is followed through time, such as a machine or a patient. With `None`, a new
+            episode starts after each ending.
         step: Whole numbers or dates. Without it, each episode's rows are taken in order.
         state: What was seen before deciding, in one column or several.
         action: What was decided.
@@ -63,11 +78,13 @@ def from_logs(
             a mapping from a column to its values that do.
         available: A function that gets a state's columns as a mapping, and returns the possible
             actions, or `None` for all.
-        date_format: A format as for `strptime`, where the dates could be read in two ways.
+        date_format: A format as for `strptime`, where the dates could be read in two ways. `"none"`
+            says that the steps are plain numbers, and `"excel"` that they are Excel's serial dates.
         **settings: Other arguments of `Problem`, such as `estimator` and `weights`.
 
     Returns:
-        The problem. Its `notes` say which bins were chosen and what was assumed.
+        The problem. Its `notes` say which bins were chosen, which columns were not used, and what
+        was assumed.
 
     Raises:
         InputError: If the log is inconsistent or could be read in two ways, or if `available` rules
@@ -80,6 +97,7 @@ def from_logs(
         >>> pycal.from_logs(log, 0.9, episode="Van", state="Wear", action="Done")
         <Problem: 1 environments, 2 states, 2 actions, discount 0.9, epsilon None>
     """
+    _refuse_unknown_arguments(settings)
     given = environment, episode, step, state, action, next_state, terminated, group
     columns = {role: _names(role, each) for role, each in zip(ROLES, given, strict=True)}
     stated = _checked_bins(bins or {}, columns)
@@ -87,9 +105,12 @@ def from_logs(
         (name, each) for name, each in stated.items() if each is not None
     )
     if not isinstance(source, pd.DataFrame | str | PathLike):
+        refuse_foreign_table(source)
         raise InputError(f"a log is a pandas table or a file; got {type(source).__name__}")
     source = source if isinstance(source, pd.DataFrame) else Path(source)
     table = read_table(source, _wanted(columns, binned))
+    unused = table.others
+    table = replace(table, others=None, real=_named_labels(settings))
     columns = {role: names for role, names in columns.items() if role in table}
     for name in ("state", "action"):
         if table.rows[name].isna().all():
@@ -108,13 +129,56 @@ def from_logs(
     for end in () if layout.ends is ends else layout.ends.get("", ()):
         if positions(seen, [end])[0] < 0:
             raise InputError(f"no row of {layout.name('state')} has the end {end!r}")
+    notes = [] if as_written else _checked_labels(table, layout)
+    if "episode" not in table:
+        cells["episode"] = cut_at_endings(table, cells, ended, date_format)
+    if "step" not in table and unused is not None:
+        vouched = not _names("step", step)
+        notes += check_row_order(table, unused, episode_codes(cells), vouched)
+    notes += [*on_empty_flags(table), *on_unused_columns(unused)]
+    layout = replace(layout, notes=(*layout.notes, *notes))
     with naming_rows(table):
         logs = by_environment(table, cells, ended, date_format, strides="next_state" not in table)
         environments = {name: Environment(demonstrations=each) for name, each in logs.items()}
         return Problem(environments, discount, epsilon, layout=layout, **settings)
 
 
+def _refuse_unknown_arguments(settings: Collection[str]) -> None:
+    """Refuse an argument that neither `from_logs` nor `Problem` has."""
+    names = {**inspect.signature(from_logs).parameters, **inspect.signature(Problem).parameters}
+    valid = [name for name in names if name not in ("settings", "environments", "layout")]
+    for name in settings:
+        if name not in valid:
+            close = difflib.get_close_matches(name, valid, 1)
+            advice = f"did you mean {close[0]}?" if close else f"it takes: {', '.join(valid)}"
+            raise InputError(f"from_logs has no argument {name!r}; {advice}")
+
+
+def _named_labels(settings: Mapping[str, Any]) -> Labels:
+    """Return the texts that the user has given as states, actions or weighted environments."""
+    given = (settings.get(name) for name in ("states", "actions", "weights"))
+    labels = (label for each in given if isinstance(each, Collection) for label in each)
+    return tuple(label for label in labels if isinstance(label, str))
+
+
+def _checked_labels(table: Table, layout: Layout) -> list[str]:
+    """Refuse labels that have lost digits, and return the notes on how the labels were read."""
+    notes: list[str] = []
+    for role, names in layout.columns.items():
+        binned_as = layout.columns["state"] if role == "next_state" else names
+        for key, name in zip(keys_of(role, names), binned_as, strict=True):
+            if role not in ("step", "terminated") and name not in layout.bins:
+                table.refuse_rounded(key)
+                notes += on_labels(table, key)
+    for place, name in enumerate(layout.columns["state"]):
+        notes += on_stray_text(
+            name, dict.fromkeys(cells[place] for cells in layout.states.values())
+        )
+    return notes
+
+
 def _names(role: str, given: Any) -> tuple[str, ...]:
+    """Return the headings that the user gave for a role."""
     several = isinstance(given, Iterable) and not isinstance(given, str)
     names = tuple(map(str, given if several else [] if given is None else [given]))
     if (len(names) > 1 and "state" not in role) or (not names and role in ("state", "action")):

@@ -1,22 +1,30 @@
 """Converting folders of earlier format versions to the form that the readers expect.
 
 In version 1, labels were taken literally, and a folder had no layout and no compressed tables. A
-result did not list its bounds by source, and a study had no arms. Version 2 stored no estimates.
+result did not list its bounds by source, and a study had no arms. Version 2 stored no estimates,
+compared numeric labels by their value, and knew fewer spellings of missing values and dates.
 Only this module knows how the versions differ.
 """
 
 import hashlib
+import re
+from collections.abc import Collection, Hashable, Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from pycal._utils.spellings import Changes, SpellingRule, as_number, merged_spellings
 from pycal.data import Problem
 from pycal.data.result import RESOLUTION
 from pycal.errors import InputError
+from pycal.logs.dates import NO_DATES
 
 FORMAT_VERSION = 3
 """The version in which problem, result and study folders are written."""
+
+_MISSING_IN_VERSION_2 = ("na", "n/a", "#n/a", "nan", "<na>", "nat", "null", "-", "?", ".")
+_DATE_IN_VERSION_2 = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])([0-3]\d)?|[0-3]?\d[0-3]\d(19|20)\d\d")
 
 
 def version_of(stored: dict[str, Any], where: str | Path) -> int:
@@ -40,6 +48,35 @@ def problem_files(present: list[Path], known: tuple[str, ...], version: int) -> 
     if version > 1:
         return present
     return [path for path in present if path.name.lower() in known and path.suffix != ".json"]
+
+
+def spelling_rule(version: int) -> SpellingRule:
+    """Return the function that says which of a folder's labels are the same, or are missing."""
+    return merged_spellings if version > 2 else _merged_by_value
+
+
+def _merged_by_value(
+    labels: Iterable[Hashable], kept: Collection[Hashable] = (), declared: bool = False
+) -> Changes:
+    """Do the work of `merged_spellings` as version 2 did, which changed only columns of numbers."""
+    by_value: dict[Any, list[Hashable]] = {}
+    for label in dict.fromkeys([*kept, *labels]):
+        if as_number(label) is None and str(label).lower() not in _MISSING_IN_VERSION_2:
+            return {}
+        by_value.setdefault(as_number(label), []).append(label)
+    changes: Changes = dict.fromkeys(by_value.pop(None, []))
+    real = set(kept)
+    for same in by_value.values():
+        best = min(same, key=lambda label: (label not in real, len(str(label))))
+        changes |= {label: best for label in same if label != best}
+    return {label: new for label, new in changes.items() if label not in real and by_value}
+
+
+def date_format(steps: Collection[Hashable], version: int) -> str | None:
+    """Return `NO_DATES` for steps that a folder's version took as plain numbers, or else `None`."""
+    if version > 2 or any(as_number(step) is None for step in steps):
+        return None
+    return None if all(_DATE_IN_VERSION_2.fullmatch(str(step)) for step in steps) else NO_DATES
 
 
 def result_summary(stored: dict[str, Any], version: int) -> dict[str, Any]:

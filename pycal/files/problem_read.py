@@ -15,6 +15,7 @@ import scipy.sparse as sp
 
 from pycal._utils.frozen import assign
 from pycal._utils.labels import Labels, positions
+from pycal._utils.spellings import SpellingRule, merged_spellings
 from pycal.data import Endings, Environment, Problem
 from pycal.errors import InputError, unknown
 from pycal.estimation import ESTIMATORS
@@ -23,11 +24,12 @@ from pycal.files import migration
 from pycal.files.estimates_file import read_estimates
 from pycal.files.problem_listing import TABLES, find_files, find_settings
 from pycal.files.spreadsheets import Wanted, read_table
+from pycal.logs.dates import NO_DATES
 from pycal.logs.demonstrations import LABELLED
 from pycal.logs.episodes import ONLY_ENVIRONMENT, by_environment, naming_rows
+from pycal.logs.notes import on_empty_flags, on_unused_columns
 from pycal.logs.state_encoding import Layout
 from pycal.logs.table import Coded, Table
-from pycal.logs.timeline import NO_DATES
 from pycal.mdp.cost_class import COST_CLASSES
 from pycal.mdp.dynamics import END
 from pycal.mdp.features import Features
@@ -71,20 +73,24 @@ def read_problem(folder: str | PathLike, epsilon: float | None = None, **setting
     """
     folder = Path(folder)
     settings |= {} if epsilon is None else {"epsilon": epsilon}
-    settings, version = _read_settings(find_settings(folder), settings)
-    paths = find_files(folder, version or migration.FORMAT_VERSION)
+    settings, stated_version = _read_settings(find_settings(folder), settings)
+    version = stated_version or migration.FORMAT_VERSION
+    paths = find_files(folder, version)
     if "layout" in paths:
         try:
             settings["layout"] = Layout.from_json(json.loads(paths["layout"].read_bytes()))
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{paths['layout'].name} is damaged: {error}") from error
     stored = read_estimates(paths["estimates"]) if "estimates" in paths else None
-    tables = {
-        role: _table(paths[role], role, settings["as_written"]) for role in TABLES if role in paths
-    }
+    rule = migration.spelling_rule(version)
+    as_written = settings["as_written"]
+    tables = {role: _table(paths[role], role, as_written, rule) for role in TABLES if role in paths}
+    if logs := tables.get("demonstrations"):
+        steps = logs.labels("step")
+        settings.setdefault("date_format", migration.date_format(steps, version))
     try:
         with naming_rows(tables["demonstrations"]) if "demonstrations" in tables else nullcontext():
-            problem = _read(tables, settings | {"estimates": stored})
+            problem = _read(tables, settings | {"estimates": stored}, rule)
     except InputError as error:
         role = "transitions" if error.part == "terminated" else error.part
         if role == "estimator" and stored is not None:
@@ -93,8 +99,11 @@ def read_problem(folder: str | PathLike, epsilon: float | None = None, **setting
         if role not in paths:
             raise
         raise InputError(f"{paths[role].name}: {error}") from None
+    if logs:
+        notes = (*on_empty_flags(logs), *on_unused_columns(logs.others))
+        assign(problem, notes=(*problem.notes, *notes))
     reused = stored is not None and stored.fingerprint == problem.estimates.fingerprint
-    if problem.evidence and not reused and (version or "estimates" in paths):
+    if problem.evidence and not reused and (stated_version or "estimates" in paths):
         assign(problem, notes=(*problem.notes, _STALE if stored else _NOT_STORED))
     return problem
 
@@ -106,15 +115,20 @@ def read_cost(path: Path, problem: Problem) -> dict[Any, np.ndarray]:
     return _by_pair(table, "cost", _split(table, problem.mdps), problem.states, problem.actions)
 
 
-def _table(path: Path, role: str, as_written: bool) -> Table:
-    """Read one table, and give each number in its columns of labels a single spelling.
+def _table(path: Path, role: str, as_written: bool, rule: SpellingRule) -> Table:
+    """Read one table, and give each of its labels a single spelling by the given `rule`.
 
     A log's states and actions are left as they are, because `Problem` merges their spellings.
     """
     table = read_table(path, replace(TABLES[role], as_written=as_written))
-    labelled = ("episode",) if role == "demonstrations" else ("state", "action")
-    for name in () if as_written else filter(table.__contains__, ("environment", *labelled)):
-        table = table.merged(name)
+    logged = ("episode", "episode_group") if role == "demonstrations" else ()
+    labelled = ("environment", *(logged or ("state", "action")))
+    for name in () if as_written else filter(table.__contains__, labelled):
+        changes = rule(table.labels(name), declared=name not in logged)
+        table.refuse_missing(name, changes)
+        if name in logged and rule is merged_spellings:
+            table.refuse_rounded(name)
+        table = table.respelt(name, changes)
     table.refuse_empty(*table.rows.columns.difference(["terminated", *_MAY_BE_EMPTY.get(role, ())]))
     return table
 
@@ -155,7 +169,7 @@ def _read_settings(path: Path, overrides: dict[str, Any]) -> tuple[dict[str, Any
     return settings, settings.pop("format_version", None)
 
 
-def _read(tables: dict[str, Table], settings: dict[str, Any]) -> Problem:
+def _read(tables: dict[str, Table], settings: dict[str, Any], rule: SpellingRule) -> Problem:
     """Build the problem. `parts` collects the arguments of each `Environment`, table by table."""
     parts: dict[Any, dict[str, Any]] = {name: {} for name in _environments(tables)}
     date_format, predicted = settings.pop("date_format", None), settings.pop("predicted", [])
@@ -167,14 +181,14 @@ def _read(tables: dict[str, Table], settings: dict[str, Any]) -> Problem:
             raise InputError(f"problem.toml: the predicted {name!r} has no rows in transitions.csv")
     predicted = [tuple(parts)[place] for place in places]
     if "transitions" in tables:
-        states, actions = _add_transitions(tables["transitions"], parts)
+        states, actions = _add_transitions(tables["transitions"], parts, rule)
         settings |= {"states": states, "actions": actions}
     if "expert" in tables:
         groups = _split(tables["expert"], parts, everyone=False)
         for name, each in _by_pair(tables["expert"], "occupation", groups, states, actions).items():
             parts[name]["expert"] = each
     if "demonstrations" in tables:
-        _add_demonstrations(tables["demonstrations"], parts, date_format)
+        _add_demonstrations(tables["demonstrations"], parts, date_format, rule)
     if "initial" in tables:
         table = tables["initial"]
         table.refuse_repeats("environment", "state")
@@ -236,13 +250,16 @@ def _environments(tables: dict[str, Table]) -> Labels:
     return names
 
 
-def _add_transitions(table: Table, parts: dict[Any, dict[str, Any]]) -> tuple[Labels, Labels]:
+def _add_transitions(
+    table: Table, parts: dict[Any, dict[str, Any]], rule: SpellingRule
+) -> tuple[Labels, Labels]:
     """Add each environment's transitions and endings to `parts`. Return the states and actions."""
     names, states, actions = tuple(parts), table.labels("state"), table.labels("action")
     check_size(len(states), len(actions), len(names))
     pair = table.locate("state", states) * len(actions) + table.locate("action", actions)
     probability, ended = table.numbers("probability"), table.flags("terminated")
-    after = table.coded("next_state").within(states)
+    onward = table.coded("next_state")
+    after = onward.respelt(rule(onward.take(~ended).used(), states, declared=True)).within(states)
     cause = "the next state {cell} has no action; give it one, or mark this row terminated"
     table.refuse((after < 0) & ~ended & (probability > 0), cause, "next_state")
     finals = table.take(ended).rows["next_state"].astype(object).fillna(END)
@@ -258,7 +275,9 @@ def _add_transitions(table: Table, parts: dict[Any, dict[str, Any]]) -> tuple[La
     return states, actions
 
 
-def _add_demonstrations(table: Table, parts: dict[Any, dict], date_format: str | None) -> None:
+def _add_demonstrations(
+    table: Table, parts: dict[Any, dict], date_format: str | None, rule: SpellingRule
+) -> None:
     """Add the logs of each environment that has any to `parts`."""
     cells = {name: table.coded(name) for name in LABELLED}
     named = "environment" in table
@@ -266,7 +285,7 @@ def _add_demonstrations(table: Table, parts: dict[Any, dict], date_format: str |
     cells["environment"] = Coded(place, np.array(list(parts), dtype=object))
     logs = by_environment(table, cells, table.flags("terminated"), date_format, strides=False)
     for name, each in logs.items():
-        parts[name]["demonstrations"] = each
+        parts[name]["demonstrations"] = replace(each, spelling_rule=rule)
 
 
 def _read_features(

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from pycal._utils.labels import merged_spellings, positions
+from pycal._utils.labels import positions
+from pycal._utils.spellings import merged_spellings
 from pycal.data import Environment, Mdp, Problem
 from pycal.errors import InputError
 from pycal.estimation import ESTIMATORS
@@ -19,6 +20,8 @@ from pycal.files.estimates_file import write_estimates
 from pycal.files.migration import FORMAT_VERSION
 from pycal.files.problem_listing import FILES
 from pycal.files.spreadsheets import write_csv
+from pycal.logs.dates import NO_DATES, date_readings, short_packed_readings
+from pycal.logs.demonstrations import Demonstrations
 from pycal.logs.table import Coded
 from pycal.mdp.features import Features
 
@@ -54,7 +57,9 @@ def write_problem(problem: Problem, folder: str | PathLike) -> None:
     tables = defaultdict(list)
     for name, mdp in problem.mdps.items():
         features = problem.observations.features.get(name)
-        for role, rows in _tables(environments[name], mdp, features, with_initial).items():
+        steps = problem.observations.steps.get(name)
+        logs = None if steps is None else steps.logs
+        for role, rows in _tables(environments[name], mdp, logs, features, with_initial).items():
             rows.insert(0, "environment", str(name))
             tables[role].append(rows)
     keys = ("discount", "epsilon", "cost_class", "estimator")
@@ -62,10 +67,12 @@ def write_problem(problem: Problem, folder: str | PathLike) -> None:
     if not problem.evidence and problem.estimator not in ESTIMATORS.classes:
         del settings["estimator"]  # It was never used, and a reader could not find it by name.
     settings["predicted"] = [str(n) for n, each in environments.items() if each.predicted] or None
-    roles = [problem.mdps, problem.states, problem.actions]
-    roles += [e.demonstrations.episode.used() for e in environments.values() if e.demonstrations]
-    if problem.as_written or any(merged_spellings(map(str, labels)) for labels in roles):
+    if problem.as_written or _would_be_respelt(problem):
         settings["as_written"] = True
+    elif "demonstrations" in tables:
+        steps = pd.unique(np.concatenate([rows["step"] for rows in tables["demonstrations"]]))
+        if date_readings(steps) or short_packed_readings(steps):
+            settings["date_format"] = NO_DATES
     lines = [f"{key} = {_toml(each)}\n" for key, each in settings.items() if each is not None]
     if set(problem.weights.values()) != {1}:
         weights = (f"{_toml(str(name))} = {each!r}" for name, each in problem.weights.items())
@@ -81,15 +88,34 @@ def write_problem(problem: Problem, folder: str | PathLike) -> None:
         (scratch / "problem.toml").write_text("".join(lines), encoding="utf-8")
 
 
+def _would_be_respelt(problem: Problem) -> bool:
+    """Return whether a reader would merge any of the labels, or take one for a missing value."""
+    given = bool(problem.observations.dynamics)
+    kinds: list[tuple[Any, bool]] = [(problem.mdps, True), (problem.actions, given)]
+    states = list(problem.states)
+    for logs, *_ in problem.observations.steps.values():
+        kinds += [(logs.episode.used(), False), (logs.episode_group.used(), False)]
+        states += [] if given else list(logs.next_state.take(~logs.terminated).used())
+    kinds.append((states, given))
+    return any(merged_spellings(map(str, labels), declared=flag) for labels, flag in kinds)
+
+
 def _toml(value: Any) -> str:
     """Spell a number, text or list for TOML. That is as in JSON, with DEL escaped as well."""
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def _tables(
-    environment: Environment, mdp: Mdp, features: Features | None, with_initial: bool
+    environment: Environment,
+    mdp: Mdp,
+    logs: Demonstrations | None,
+    features: Features | None,
+    with_initial: bool,
 ) -> dict[str, pd.DataFrame]:
-    """Return one environment's rows for each of the folder's tables, by role."""
+    """Return one environment's rows for each of the folder's tables, by role.
+
+    The `logs` are those that the problem has read, with one spelling of each label.
+    """
     states, actions = _text(mdp.states), _text(mdp.actions)
 
     def by_pair(pairs: np.ndarray, **columns: np.ndarray) -> pd.DataFrame:
@@ -118,7 +144,7 @@ def _tables(
     if environment.expert is not None or environment.policy is not None:
         seen = np.flatnonzero(mdp.expert)
         tables["expert"] = by_pair(seen, occupation=mdp.expert.ravel()[seen])
-    elif logs := environment.demonstrations:
+    elif logs:
         tables["demonstrations"] = logs.table().assign(
             state=_spelt(logs.state, mdp.states),
             action=_spelt(logs.action, mdp.actions),

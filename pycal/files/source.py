@@ -11,14 +11,15 @@ from pycal.data import Problem
 from pycal.errors import InputError
 from pycal.files.logs import from_logs
 from pycal.files.problem_read import read_problem
-from pycal.files.spreadsheets import SUFFIXES
+from pycal.files.spreadsheets import OTHER_PROGRAMS, STATA, SUFFIXES
 
 PyomoModel: TypeAlias = Any  # This layer may not import Pyomo.
 
 
 def is_log(path: str | PathLike) -> bool:
     """Return whether a path names a log, which is a single table in a file."""
-    return Path(path).suffix.lower() in SUFFIXES and not Path(path).is_dir()
+    suffixes = (*SUFFIXES, STATA, *OTHER_PROGRAMS)
+    return Path(path).suffix.lower() in suffixes and not Path(path).is_dir()
 
 
 def read_source(path: str | PathLike, **log: Any) -> Problem | PyomoModel:

@@ -1,11 +1,13 @@
-"""Reading CSV files, workbooks and Parquet files as people save them, and writing safe CSV."""
+"""Reading tables from files as people save them, and writing safe CSV."""
 
 import csv
 import io
 import re
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -14,8 +16,9 @@ import numpy as np
 import pandas as pd
 from pandas.io.common import get_handle
 
-from pycal._utils.labels import MISSING_WORDS, NUMBER
+from pycal._utils.spellings import NUMBER, spelling
 from pycal.errors import InputError, import_extra
+from pycal.files.workbooks import read_sheets
 from pycal.logs.columns import find_columns, plain
 from pycal.logs.table import FORMULA, Table
 
@@ -23,6 +26,14 @@ MAX_BYTES, MAX_ROWS = 2 * 10**9, 50_000_000
 COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 SUFFIXES = (".csv", ".tsv", ".txt", *COMPRESSED, *WORKBOOKS, ".parquet")
+STATA = ".dta"
+OTHER_PROGRAMS = {
+    **{".sav": "SPSS", ".sas7bdat": "SAS", ".xpt": "SAS", ".mat": "MATLAB", ".numbers": "Numbers"},
+    **{".rds": "R", ".rda": "R", ".rdata": "R", ".feather": "Arrow", ".arrow": "Arrow"},
+    **{".json": "JSON", ".jsonl": "JSON", ".pkl": "pickle", ".h5": "HDF5", ".xlsb": "binary Excel"},
+}
+"""The formats of tables that are not read, by suffix, so that an error can name them."""
+
 _SEPARATORS = ",;\t|"
 _DECIMAL_MARKS = {",": ".", ";": ","}  # The separator of the cells implies the decimal mark.
 _TITLE_LINES = 100  # The header must be among this many lines at the top.
@@ -75,7 +86,10 @@ def read_table(source: Path | pd.DataFrame, wanted: Wanted) -> Table:
             if source.stat().st_size > MAX_BYTES:
                 limit = f"{MAX_BYTES // 10**9} GB"
                 raise InputError(f"it is past the limit of {limit}; keep fewer rows")
-            readers = dict.fromkeys(WORKBOOKS, _read_workbook) | {".parquet": _read_parquet}
+            if kind := OTHER_PROGRAMS.get(source.suffix.lower()):
+                raise InputError(f"pycal does not read {kind} files; save it as CSV UTF-8")
+            readers = dict.fromkeys(WORKBOOKS, _read_workbook)
+            readers |= {".parquet": _read_parquet, STATA: _read_stata}
             table = readers.get(source.suffix.lower(), _read_csv)(source, wanted)
         except UnicodeError as error:
             raise InputError(f"{source.name} is not UTF-8 text; save it as CSV UTF-8") from error
@@ -94,8 +108,8 @@ def _header_of(path: Path, wanted: Wanted) -> tuple[int, int, str, list[str]]:
         The number of the header's last line, the number of bytes before the header, the separator,
         and the headings.
     """
-    with get_handle(path, "rb", compression="infer", is_text=False) as opened:
-        lines = list(islice(io.TextIOWrapper(opened.handle, "utf-8", newline=""), _TITLE_LINES))
+    with get_handle(path, "r", encoding="utf-8", compression="infer") as opened:
+        lines = list(islice(opened.handle, _TITLE_LINES))
     if any("\0" in line for line in lines):
         raise UnicodeError
     candidates = []
@@ -120,7 +134,8 @@ def _read_csv(path: Path, wanted: Wanted) -> Table:
     numeric = {columns[name] for name in wanted.numeric if name in columns and separator == ","}
     unnamed = range(named, width + 1)
     labelled = {*columns.values(), *unnamed} - numeric
-    blanks = ["", *MISSING_WORDS, *map(str.upper, MISSING_WORDS), "NaN"]
+    blanks = ["", "NA", "NaN", "nan"]  # With any rarer word, a column is read as text at first.
+    line_of = partial(_line_of, path, offset, separator, line)
     try:
         with (
             get_handle(path, "rb", compression="infer", is_text=False) as opened,
@@ -142,26 +157,44 @@ def _read_csv(path: Path, wanted: Wanted) -> Table:
     except pd.errors.ParserError as error:
         cause = str(error).rpartition("C error: ")[2].strip()
         if found := re.match(r"Expected \d+ fields in line (\d+)", cause):
-            cause = f"line {int(found[1]) + line - 1} has too many cells"
+            cause = f"line {line_of(int(found[1]) + line - 1)} has too many cells"
+        elif found := re.match(r"EOF inside string starting at row (\d+)", cause):
+            cause = f"line {line_of(int(found[1]) + line)} opens a quote that is never closed"
         raise InputError(cause) from error
     if len(cells) > MAX_ROWS:
         raise InputError(f"it is past the limit of {MAX_ROWS:,} rows; keep fewer")
     cells.index += line
     table = Table.of(path.name, cells, columns, headings)
-    table = replace(table, place="line", decimal_marks=_DECIMAL_MARKS.get(separator, ""))
+    marks, others = _DECIMAL_MARKS.get(separator, ""), _others(cells, headings[:named], columns)
+    table = replace(table, place="line", decimal_marks=marks, others=others, line_of=line_of)
     for position in unnamed:
         overflows = Table.of(path.name, cells, {"more": position}).rows["more"].notna().to_numpy()
         table.refuse(overflows, "this row has more cells than the header; is a comma unquoted?")
     return _without_empty_rows(table, cells)
 
 
+def _line_of(path: Path, offset: int, separator: str, header: int, index: int) -> int:
+    """Return the line on which a row starts. pandas counts rows, which may have several lines.
+
+    The rows are indexed onward from `header`, the number of the header's last line. The header
+    starts `offset` bytes into the file.
+    """
+    with (
+        suppress(csv.Error, OSError, UnicodeError),
+        get_handle(path, "rb", compression="infer", is_text=False) as opened,
+    ):
+        opened.handle.read(offset)
+        with io.TextIOWrapper(opened.handle, "utf-8-sig", newline="") as text:
+            reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
+            ends = [reader.line_num for _ in islice(reader, index - header)]
+        return header + ends[-1] - ends[0] + 1
+    return index
+
+
 def _read_workbook(path: Path, wanted: Wanted) -> Table:
     """Read the sheet whose header fits best. Refuse a workbook with two sheets that fit."""
-    sheets = pd.read_excel(
-        path, None, header=None, dtype=object, engine="calamine", na_filter=False
-    )
-    headers = {}
-    for name, sheet in sheets.items():
+    sheets, headers = read_sheets(path), {}
+    for name, (sheet, _) in sheets.items():
         top = [[cell for cell in row if cell != ""] for row in sheet[:_TITLE_LINES].to_numpy()]
         merits = [(wanted.matches(row), len(row), -number) for number, row in enumerate(top)]
         headers[name] = max(merits, default=(0, 0, 0))
@@ -171,23 +204,47 @@ def _read_workbook(path: Path, wanted: Wanted) -> Table:
             f"the sheets {best!r} and {others[0]!r} both hold a log; keep one, or join them"
         )
     header = -headers[best][2]
-    headings, cells = sheets[best].iloc[header : header + 1], sheets[best].iloc[header + 1 :]
-    cells.index += 1
-    return _from_frame(path.name, cells.set_axis(headings.to_numpy().ravel(), axis=1), wanted)
+    headings = sheets[best].cells.iloc[header : header + 1].to_numpy().ravel()
+    cells = sheets[best].below(header, set(wanted.find(list(headings)).values()))
+    return _from_frame(path.name, cells.set_axis(headings, axis=1), wanted)
 
 
 def _read_parquet(path: Path, wanted: Wanted) -> Table:
     import_extra("pyarrow", "parquet")
-    return _from_frame(path.name, pd.read_parquet(path), wanted)
+    # Without nullable types, long integers are rounded to floats in a column with an empty cell.
+    return _from_frame(path.name, pd.read_parquet(path, dtype_backend="numpy_nullable"), wanted)
+
+
+def _read_stata(path: Path, wanted: Wanted) -> Table:
+    return _from_frame(path.name, pd.read_stata(path), wanted)
 
 
 def _from_frame(name: str, frame: pd.DataFrame, wanted: Wanted) -> Table:
-    """Take the wanted columns from a pandas table. A named index counts as a column."""
+    """Take the wanted columns from a pandas table. An index with a name or dates is a column."""
+    if frame.index.name is None and isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex):
+        frame = frame.rename_axis("index")
     if levels := [level for level in frame.index.names if level is not None and level not in frame]:
         frame = frame.reset_index(levels)
-    table = Table.of(name, frame, wanted.find(frame.columns))
+    columns = wanted.find(frame.columns)
+    table, others = Table.of(name, frame, columns), _others(frame, list(frame.columns), columns)
     # Nothing here says which decimal mark a number that is stored as text uses.
-    return _without_empty_rows(replace(table, decimal_marks=""), frame)
+    return _without_empty_rows(replace(table, decimal_marks="", others=others), frame)
+
+
+def _others(frame: pd.DataFrame, headings: list[Any], used: Mapping[str, int]) -> pd.DataFrame:
+    """Return the columns that were not asked for, except those with no heading and no content."""
+    names = {}
+    for place, heading in enumerate(headings):
+        if place not in used.values():
+            name = " ".join(spelling(heading).split())
+            if name or not _blank(frame.iloc[:, [place]]).all():
+                names[place] = name or f"number {place + 1} (no heading)"
+    return frame.iloc[:, list(names)].set_axis(list(names.values()), axis=1)
+
+
+def _blank(frame: pd.DataFrame) -> np.ndarray:
+    """Return whether each row has only empty cells."""
+    return (frame.isna() | frame.isin([""])).all(axis=1).to_numpy()
 
 
 def _without_empty_rows(table: Table, frame: pd.DataFrame) -> Table:
@@ -203,8 +260,7 @@ def _without_empty_rows(table: Table, frame: pd.DataFrame) -> Table:
     if all(name.startswith("state") for name in table.rows):
         # These are states to predict for. A row with a cell in any other column needs a prediction
         # too, even if its state is empty.
-        others = frame[empty]
-        empty[empty] = (others.isna() | (others.astype(object) == "")).all(axis=1).to_numpy()
+        empty[empty] = _blank(frame[empty])
         if frame.shape[1] <= 1 + (table.place == "line"):
             # In a table of one column a blank line is an empty cell, unless it is at the end.
             empty = np.logical_and.accumulate(empty[::-1])[::-1]

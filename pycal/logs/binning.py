@@ -40,7 +40,7 @@ def automatic_bins(
         name: cells.each(cells.labels, np.nan).astype(float)
         for name, cells in columns.items()
         if name not in settled and len(cells.labels) > 2
-        if all(isinstance(label, Real) for label in cells.labels)
+        if all(isinstance(label, Real) and float(label) == label for label in cells.labels)
     }
     whole = {name for name, values in numbers.items() if (values % 1 == 0).all()}
     rows, states = len(action), _combinations([*codes.values()])

@@ -9,6 +9,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pycal._utils.spellings import spelling
 from pycal.errors import InputError
 
 # These patterns match the headings that people often use in place of an optional column's name.
@@ -28,7 +29,7 @@ _RARER_SYNONYMS = {  # These are allowed in a table that is read as written.
 
 def plain(heading: Any) -> str:
     """Return a heading in lower case, without spaces or punctuation."""
-    return re.sub(r"[\W_]", "", str(heading)).lower()
+    return re.sub(r"[\W_]", "", spelling(heading)).lower()
 
 
 def find_columns(

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from pycal._utils.frozen import Shared
+from pycal._utils.spellings import SpellingRule, merged_spellings
 from pycal.errors import InputError, RowError
 from pycal.logs.columns import find_columns, plain
-from pycal.logs.table import FLAGS, MISSING, Coded, Table
+from pycal.logs.table import MISSING, Coded, Table, as_flag, refuse_foreign_table
 from pycal.logs.timeline import Timeline, timeline
 
 REQUIRED = ("episode", "step", "state", "action")
@@ -37,6 +38,8 @@ class Demonstrations(Shared):
         skipped: How many rows were dropped because they lack a state or an action. A last row that
             only says where the previous decision led is not counted.
         lost_endings: How many of the skipped rows ended an episode.
+        spelling_rule: The function that says which labels are the same, and which are missing.
+            The logs of a stored folder keep the rule of its format version.
     """
 
     episode: Coded
@@ -49,6 +52,7 @@ class Demonstrations(Shared):
     row: np.ndarray
     skipped: int = 0
     lost_endings: int = 0
+    spelling_rule: SpellingRule = merged_spellings
 
     def __len__(self) -> int:
         return len(self.step)
@@ -147,6 +151,7 @@ def as_demonstrations(given: Any) -> Demonstrations:
     """Read a pandas table, or episodes `(states, actions[, terminated])`, as demonstrations."""
     if isinstance(given, Demonstrations):
         return given
+    refuse_foreign_table(given)
     frame = given if isinstance(given, pd.DataFrame) else _episodes_as_table(given)
     if frame.empty:
         raise InputError("the demonstrations have no steps", "demonstrations")
@@ -155,6 +160,8 @@ def as_demonstrations(given: Any) -> Demonstrations:
         raise InputError("the table mixes environments; split it with groupby('environment')")
     table = Table("the demonstrations", frame.iloc[:, list(found.values())].set_axis(found, axis=1))
     table.refuse_empty("episode", "step")
+    for name in ("episode", "episode_group"):
+        table.refuse_rounded(name)
     columns = {name: table.coded(name) for name in LABELLED}
     return in_order(columns, table.flags("terminated"), timeline(table, columns["episode"].codes))
 
@@ -184,10 +191,11 @@ def _episodes_as_table(episodes: Any) -> pd.DataFrame:
         try:
             states, actions, *rest = episode
             states, actions = _as_list(states), _as_list(actions)
-            (ended,) = rest or [False]
-            ended = FLAGS[str(ended).lower()]
-        except (TypeError, ValueError, KeyError) as error:
+            (flag,) = rest or [False]
+        except (TypeError, ValueError) as error:
             raise InputError(f"episode {number} must be {form}") from error
+        if (ended := as_flag(flag)) is None:
+            raise InputError(f"episode {number} must be {form}; terminated is true or false")
         length = len(actions)
         if not length or len(states) - length not in (0, 1):
             raise InputError(

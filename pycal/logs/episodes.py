@@ -4,7 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -31,19 +31,51 @@ def by_environment(
     date_format: str | None,
     strides: bool,
 ) -> dict[Hashable, Demonstrations]:
-    """Order the rows into each environment's episodes. With `strides`, steps may go up by any
-    one number."""
+    """Order the rows into each environment's episodes.
+
+    If `strides` is true, the steps may go up by any one number, and are divided by it.
+    """
     table.refuse_empty("step")
-    for name in {"environment", "episode"} & set(table.rows):
-        table.refuse(cells[name].codes == MISSING, "the {column} is empty", name)
     place, used = pd.factorize(cells["environment"].codes)
-    episodes, distinct = pd.factorize(cells["episode"].codes)
-    key = place * len(distinct) + episodes
+    key = episode_codes(cells)
     line = timeline(table, key, date_format, ended & (cells["action"].codes == MISSING))
     line = in_strides(line, key) if strides else line
     parts = (np.split(each, np.bincount(place).cumsum()[:-1]) for each in line)
     pieces = zip(cells["environment"].labels[used], *parts, strict=True)
     return {name: in_order(cells, ended, Timeline(order, step)) for name, order, step in pieces}
+
+
+def episode_codes(cells: Mapping[str, Coded]) -> np.ndarray:
+    """Number the episodes, environment by environment. Two environments never share an episode."""
+    place, _ = pd.factorize(cells["environment"].codes)
+    episodes, distinct = pd.factorize(cells["episode"].codes)
+    return place * len(distinct) + episodes
+
+
+def cut_at_endings(
+    table: Table, cells: Mapping[str, Coded], ended: np.ndarray, date_format: str | None
+) -> Coded:
+    """Return episodes for a log that has no column for them: a new one starts after each ending.
+
+    The rows are taken in order of time, or as they stand if the steps start again in each episode.
+    """
+    if not ended.any():
+        return cells["episode"]
+    table.refuse_empty("step")
+    place = episode_codes(cells)
+    final = ended & (cells["action"].codes == MISSING)
+    order = place.argsort(kind="stable")
+    with suppress(InputError):  # The time between episodes need not be regular.
+        line = timeline(table, place, date_format, final)
+        if (np.diff(line.step) > 0)[np.diff(place[line.order]) == 0].all():
+            order = line.order
+    # A row that only shows the end state belongs to the episode that has just reached it.
+    cuts, elsewhere = ended[order][:-1] & ~final[order][1:], np.diff(place[order]) != 0
+    if not (cuts & ~elsewhere).any():
+        return cells["episode"]
+    numbers = np.empty(len(table), int)
+    numbers[order] = np.append(True, cuts | elsewhere).cumsum()
+    return Coded.of(pd.Series(numbers))
 
 
 @contextmanager
@@ -84,11 +116,13 @@ def read_cells(
 ) -> tuple[dict[str, Coded], np.ndarray, Layout]:
     """Return each role's labels, which rows end an episode, and the layout with its states."""
     one = Coded(np.zeros(len(table), np.int32), np.array([ONLY_ENVIRONMENT], object))
-    labels_of = Table.coded if as_written else cells_of
-    cells = {"environment": labels_of(table, "environment") if "environment" in table else one}
-    episodes = table if as_written else table.merged("episode")
-    cells["episode"] = episodes.coded("episode") if "episode" in table else one
-    cells["episode_group"] = episodes.merged("group").coded("group")
+    cells = {"environment": one, "episode": one, "episode_group": Coded.empty(len(table))}
+    for key, role in zip(("environment", "episode", "group"), list(cells), strict=True):
+        if key in table:
+            cells[role] = table.coded(key) if as_written else _read_names(table, key)
+    for key in filter(table.__contains__, ("environment", "episode")):
+        cause = "the {column} is empty. Every row needs one, also where cells were merged"
+        table.refuse(cells[key].codes == MISSING, cause, key)
     cells["action"] = read_actions(table, layout, as_written)
 
     cells["next_state"], ended = Coded.empty(len(table)), table.flags("terminated")
@@ -114,6 +148,13 @@ def read_cells(
     ranks = [{cell: rank for rank, cell in enumerate(in_numeric_order(each))} for each in distinct]
     ordered = sorted(states.items(), key=lambda item: list(map(dict.get, ranks, item[1])))
     return cells, ended, replace(layout, states=FrozenDict(ordered))
+
+
+def _read_names(table: Table, key: str) -> Coded:
+    """Read the column of environments, episodes or groups, in which no value may be missing."""
+    changes = table.respellings(key)
+    table.refuse_missing(key, changes)
+    return cells_of(table, key) if key == "environment" else table.coded(key).respelt(changes)
 
 
 def read_actions(table: Table, layout: Layout, as_written: bool) -> Coded:

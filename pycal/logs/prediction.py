@@ -8,7 +8,7 @@ from pycal.errors import InputError
 from pycal.logs.columns import find_columns
 from pycal.logs.state_columns import nearest_states, state_columns
 from pycal.logs.state_encoding import Layout, keys_of
-from pycal.logs.table import Table
+from pycal.logs.table import Table, refuse_foreign_table
 
 
 def wanted_columns(layout: Layout | None) -> tuple[dict[str, str], dict[str, str]]:
@@ -24,6 +24,7 @@ def as_table(rows: pd.DataFrame | Table, layout: Layout | None) -> Table:
     if isinstance(rows, Table):
         return rows
     if not isinstance(rows, pd.DataFrame):
+        refuse_foreign_table(rows)
         state = (layout or Layout()).name("state")
         raise InputError(f"predict needs a pandas table with the column {state}")
     levels = [name for name in rows.index.names if isinstance(name, str) and name not in rows]

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from pycal._utils.labels import Labels, as_number, positions
+from pycal._utils.labels import Labels, positions
+from pycal._utils.spellings import as_number
 from pycal.logs.state_encoding import Bins, Layout
 
 _BIN_DISTANCE = 0.01  # A difference between bins counts this share of one between labels.
@@ -36,6 +37,7 @@ class StateColumn(NamedTuple):
             ends = np.array([bins.finite_ends(number) for number in numbers.tolist()])
             return cls(name, ends.mean(axis=1), codes, ends)
         numeric = all(as_number(cell) is not None for cell in set(cells))
+        numeric = numeric and len({float(cell) for cell in cells}) == len(set(cells))
         values = np.array(list(map(str, cells))).astype(float if numeric else str)
         return cls(name, *np.unique(values, return_inverse=True))
 

@@ -1,7 +1,6 @@
 """How the columns of a log become states, so that new rows can be read the same way."""
 
 import math
-import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Sized
 from dataclasses import asdict, dataclass, field
 from numbers import Real
@@ -11,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from pycal._utils.frozen import FrozenDict
-from pycal._utils.labels import is_missing, positions
+from pycal._utils.labels import Labels, positions
+from pycal._utils.spellings import as_number, equal_numbers, looks_numeric, spelling
 from pycal.errors import InputError
 from pycal.logs.table import MISSING, Coded, Table
 
 _LISTS = ("columns", "ends", "states", "available")
-_NUMBER_LIKE = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -137,6 +136,7 @@ class Layout:
     ) -> tuple[dict[str, Coded], Coded]:
         """Return the cells of each state column, and each row's ending where it has one instead."""
         columns, ending = {}, Coded.empty(len(table))
+        known = self._known_cells(table, role, as_written)
         for key, name in zip(keys_of(role, self.columns[role]), self.columns["state"], strict=True):
             if ends := self.ends.get(name):
                 cells = table.coded(key)
@@ -145,7 +145,10 @@ class Layout:
                 ending = ending.where(own.codes != MISSING, own)
                 others = np.where(found < 0, cells.labels, np.array(None))
                 table = table.with_column(key, cells.relabelled(others.tolist()))
-            columns[name] = self._cells(table, key, name, as_written)
+            if as_written and name not in self.bins:
+                columns[name] = table.coded(key)
+            else:
+                columns[name] = cells_of(table, key, self.bins.get(name), known.get(name, ()))
         return columns, ending
 
     def read(
@@ -160,15 +163,16 @@ class Layout:
             state, ending = state.where(over, Coded.empty(len(table))), ending.where(over, labelled)
         return state, ending
 
-    def _cells(self, table: Table, key: str, name: str, as_written: bool) -> Coded:
-        """Read one state column. Cells that the original log had are taken as it had them."""
-        if name in self.bins or not (self.states or as_written):
-            return cells_of(table, key, self.bins.get(name))
-        place, cells = self.columns["state"].index(name), table.coded(key)
-        known = tuple(dict.fromkeys(each[place] for each in self.states.values()))
-        if ((found := positions(known, cells.labels)) >= 0).all():
-            return cells.relabelled([known[i] for i in found])
-        return cells if as_written else cells_of(table, key)
+    def _known_cells(self, table: Table, role: str, as_written: bool) -> dict[str, Labels]:
+        """Return the labels that each state column already has, which new cells should match."""
+        if self.states:
+            by_column = zip(*self.states.values(), strict=True)
+            columns = zip(self.columns["state"], by_column, strict=True)
+            return {name: tuple(dict.fromkeys(cells)) for name, cells in columns}
+        if role == "state":
+            return {}
+        states, _ = self.cells(table, "state", as_written)
+        return {name: tuple(cells.labels) for name, cells in states.items()}
 
 
 def keys_of(role: str, names: Sized) -> list[str]:
@@ -176,30 +180,63 @@ def keys_of(role: str, names: Sized) -> list[str]:
     return [role if not place else f"{role} {place + 1}" for place in range(len(names))]
 
 
-def cells_of(table: Table, key: str, bins: Bins | None = None) -> Coded:
-    """Read a column as the numbers of its bins, or as labels, which are numbers if all are."""
+def cells_of(table: Table, key: str, bins: Bins | None = None, known: Labels = ()) -> Coded:
+    """Read a column as the numbers of its bins, or as labels.
+
+    A label that is among the `known` ones is spelt as it is there. The others are numbers if all
+    are, unless that would merge labels that are spelt differently.
+    """
     if bins is not None:
         return Coded.of(pd.Series(bins.numbers(table.readings(key))))
     cells = table.coded(key)
-    blank = [is_missing(label) for label in cells.labels]
-    if not any(isinstance(label, str) for label in cells.labels) or all(blank):
-        return cells
-    others = (str(label) for label, gone in zip(cells.labels, blank, strict=True) if not gone)
-    if not all(map(_NUMBER_LIKE.fullmatch, others)):
-        return cells
+    cells = cells.respelt(table.respellings(key, known))
+    if alike := equal_numbers(known):
+        _refuse_lost_spellings(table, key, alike)
+    found = positions(known, cells.labels)
+    own = cells.labels if alike or (found >= 0).all() else _as_numbers(table, key, cells)
+    pairs = zip(own, found, strict=True)
+    return cells.relabelled([label if place < 0 else known[place] for label, place in pairs])
+
+
+def _as_numbers(table: Table, key: str, cells: Coded) -> Sequence[Any] | np.ndarray:
+    """Return a column's labels as numbers if all are and none would merge, or else as they are."""
+    labels = cells.labels
+    if not any(isinstance(label, str) for label in labels) or not all(map(looks_numeric, labels)):
+        return labels
     values = table.parsed(key, cells)
-    if (np.isnan(values) != blank).any():
-        return cells
-    return cells.relabelled(list(map(_as_number, cells.labels, values.tolist())))
+    if np.isnan(values).any():
+        return labels
+    numbers = list(map(_as_number, labels, values.tolist()))
+    if len(set(numbers)) < len(numbers):
+        return labels
+    # A code such as 007 stays as it is written, and beside it so does 7.
+    codes = {i: text for i, text in enumerate(map(spelling, labels)) if _is_padded(text)}
+    return [codes.get(i, number) for i, number in enumerate(numbers)]
 
 
-def _as_number(label: Any, value: float) -> Any:
-    """Turn a label into its number, except that a code such as 007 stays as it is written."""
-    if math.isnan(value):
-        return None
-    if isinstance(label, str) and label.isdigit():
-        return label if label != str(int(label)) else int(label)
-    return int(value) if value.is_integer() else value
+def _as_number(label: Any, value: float) -> int | float:
+    """Return the number that a label spells. A whole number is exact, however long it is."""
+    if not value.is_integer():
+        return value
+    exact = as_number(label)
+    return int(exact) if exact is not None and float(exact) == value else int(value)
+
+
+def _is_padded(text: str) -> bool:
+    """Return whether a text is a whole number with leading zeros."""
+    return text.isdigit() and text != str(int(text))
+
+
+def _refuse_lost_spellings(table: Table, key: str, alike: list[list[Hashable]]) -> None:
+    """Refuse a number, in a column of numbers, that could stand for several known labels."""
+    if table.rows[key].dtype.kind in "iuf":
+        for first, second, *_ in alike:
+            same = table.readings(key) == float(str(first).replace(",", "."))
+            cause = (
+                f"{{column}} holds numbers, so {{cell}} may be the label {first!r} or {second!r}. "
+                "Read that column as text, as with dtype=str"
+            )
+            table.refuse(same, cause, key)
 
 
 def joined(parts: list[Coded]) -> Coded:

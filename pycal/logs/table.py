@@ -7,23 +7,24 @@ where they came from, so that an error can name the user's own file, line and he
 
 import datetime
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pycal._utils.labels import NUMBER, Labels, is_missing, merged_spellings, positions
+from pycal._utils.labels import Labels, positions
+from pycal._utils.spellings import NUMBER, TRUTH_WORDS, Changes, may_be_missing, merged_spellings
 from pycal.errors import InputError
 
-FLAGS = {"true": True, "1": True, "1.0": True, "yes": True, "y": True, "t": True}
-FLAGS |= {"false": False, "0": False, "0.0": False, "no": False, "n": False, "f": False, "": False}
 MISSING, UNKNOWN = -1, -2
 FORMULA = re.compile(r"'*[=+\-@]")
 """Matches the start of text that a spreadsheet would run as a formula, escaped or not."""
 
 _NAMED_IN_ERRORS = ("environment", "episode", "feature", "state", "action", "next_state", "step")
+_EXACT = 2**53  # Floats hold every whole number below this.
+_ROUNDED = re.compile(r"-?\d([.,]\d{1,9})?E\+(1[1-9]|[2-9]\d)")  # as spreadsheets show long ids
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}
 
 
@@ -46,13 +47,13 @@ class Coded(NamedTuple):
         """Encode a pandas column. Its labels are numbered in order of first appearance.
 
         A whole float becomes an integer, because pandas turns a column of integers into floats if
-        it has an empty cell.
+        it has an empty cell. One that is too large to be exact stays a float.
         """
         try:
             codes, labels = pd.factorize(column)
         except TypeError as error:
             raise InputError(f"cannot read {column.name} as labels: {error}") from error
-        cells = (int(x) if isinstance(x, float) and x.is_integer() else x for x in labels.tolist())
+        cells = map(_whole, labels.tolist())
         return cls(codes.astype(np.int32), np.fromiter(cells, object, len(labels)))
 
     @classmethod
@@ -120,6 +121,10 @@ class Table:
         place: The word for what the index counts, either `"line"` or `"row"`.
         decimal_marks: The marks that are read as decimal marks in an ambiguous number such as
             1.234, where they could also separate thousands.
+        others: The source's remaining columns, under their own headings, with the same rows.
+        line_of: For a CSV file, a function from the index of a row to its first line. The two
+            differ after a cell that holds a line break.
+        real: Labels that the user has named elsewhere, which are never taken for missing values.
     """
 
     name: str
@@ -127,6 +132,9 @@ class Table:
     headings: Mapping[str, Any] = field(default_factory=dict)
     place: str = "row"
     decimal_marks: str = "."
+    others: pd.DataFrame | None = None
+    line_of: Callable[[int], int] | None = None
+    real: Labels = ()
 
     @classmethod
     def of(
@@ -149,7 +157,8 @@ class Table:
 
     def take(self, chosen: np.ndarray) -> "Table":
         """Return the rows that `chosen` selects."""
-        return replace(self, rows=self.rows.iloc[chosen])
+        others = None if self.others is None else self.others.iloc[chosen]
+        return replace(self, rows=self.rows.iloc[chosen], others=others)
 
     def heading(self, column: str) -> str:
         """Return the user's heading for a column."""
@@ -167,25 +176,26 @@ class Table:
         """Return a copy in which a column holds these cells."""
         return replace(self, rows=self.rows.assign(**{column: cells.categorical()}))
 
-    def merged(self, column: str) -> "Table":
-        """Return a copy in which a column of numbers has one spelling of each, and NA is empty.
+    def respellings(self, column: str, known: Labels = ()) -> Changes:
+        """Return `merged_spellings` for a column, in which the `known` labels are real."""
+        labels = self.labels(column)
+        return merged_spellings(labels, [*known, *(each for each in self.real if each in labels)])
 
-        A column that holds anything else is left as it is.
-        """
-        cells = self.coded(column)
-        changes = merged_spellings(cells.labels)
-        return self.with_column(column, cells.respelt(changes)) if changes else self
+    def respelt(self, column: str, changes: Changes) -> "Table":
+        """Return a copy in which the labels of a column are replaced as `changes` says."""
+        return self.with_column(column, self.coded(column).respelt(changes)) if changes else self
 
     def by(self, column: str) -> Iterator[tuple[str, "Table"]]:
         """Yield each label of a column with the rows that have it, in order of first appearance."""
         for label, rows in self.rows.groupby(column, sort=False, observed=True):
-            yield label, replace(self, rows=rows)
+            yield label, replace(self, rows=rows, others=None)
 
     def error(self, row: int, cause: str) -> InputError:
         """Return an error that names the row at this position, and quotes its labels."""
         cells = self.rows.iloc[[row]].filter(_NAMED_IN_ERRORS).dropna(axis=1)
         named = ", ".join(f"{self.heading(name)} {shown(cells[name].iloc[0])}" for name in cells)
-        where = f"{self.name}, {self.place} {shown(self.rows.index[row])}"
+        index = self.rows.index[row]
+        where = f"{self.name}, {self.place} {self.line_of(index) if self.line_of else shown(index)}"
         return InputError(f"{where} ({named}): {cause}" if named else f"{where}: {cause}")
 
     def refuse(self, bad: np.ndarray, cause: str, column: str | None = None) -> None:
@@ -206,6 +216,31 @@ class Table:
         for name in filter(self.__contains__, columns):
             self.refuse(self.rows[name].isna().to_numpy(), "the {column} is empty", name)
 
+    def refuse_missing(self, column: str, changes: Changes) -> None:
+        """Refuse a cell that `changes` takes for a missing value."""
+        cells = self.coded(column)
+        missing = [changes.get(label, label) is None for label in cells.labels]
+        cause = (
+            "the {column} is {cell}, which stands for a missing value. Fill it in; or, if it is a "
+            "real name, rename it or set as_written to true"
+        )
+        self.refuse(cells.each(np.array(missing, bool), False), cause, column)
+
+    def refuse_rounded(self, column: str) -> None:
+        """Refuse a label that has lost its last digits, as different labels may have merged."""
+        cells = self.coded(column)
+        rounded = [
+            _EXACT <= abs(label) < np.inf
+            if isinstance(label, float)
+            else isinstance(label, str) and bool(_ROUNDED.fullmatch(label))
+            for label in cells.labels
+        ]
+        cause = (
+            "the {column} {cell} has lost its last digits, so different ones may have merged. Keep "
+            "long numbers as text, from their source onward"
+        )
+        self.refuse(cells.each(np.array(rounded, bool), False), cause, column)
+
     def refuse_repeats(self, *columns: str) -> None:
         """Refuse two rows that agree in all of `columns`."""
         repeated = self.rows.duplicated([name for name in columns if name in self]).to_numpy()
@@ -220,7 +255,7 @@ class Table:
     def flags(self, column: str) -> np.ndarray:
         """Read a column as truth values. An empty cell or an absent column is false."""
         cells = self.coded(column)
-        meaning = [FLAGS.get(str(cell).strip().lower()) for cell in cells.labels]
+        meaning = [as_flag(cell) for cell in cells.labels]
         unclear = cells.each([each is None for each in meaning], False)
         self.refuse(unclear, "{column} must be true, false, 1 or 0; got {cell}", column)
         return cells.each(np.array(meaning, dtype=bool), False)
@@ -233,7 +268,7 @@ class Table:
         else:
             cells = self.coded(column)
             parsed = self.parsed(column, cells)
-            blank = np.array([is_missing(label) for label in cells.labels], dtype=bool)
+            blank = np.array([may_be_missing(label) for label in cells.labels], dtype=bool)
             values, wrong = cells.each(parsed, np.nan), cells.each(np.isnan(parsed) & ~blank, False)
         self.refuse(wrong, "{column} must be a number; got {cell}", column)
         return values
@@ -276,12 +311,32 @@ class Table:
         return np.array([_number(texts.get(i, str(x))) for i, x in enumerate(cells.labels)], float)
 
 
+def as_flag(cell: Any) -> bool | None:
+    """Read a truth value from a word or from any spelling of 0 and 1. Other cells give `None`."""
+    text = str(cell).strip().lower() or "0"
+    return TRUTH_WORDS.get(text, {0.0: False, 1.0: True}.get(_number(text.replace("%", "?"))))
+
+
+def refuse_foreign_table(given: Any) -> None:
+    """Refuse a table of another library, such as polars, and say how to convert it."""
+    if hasattr(given, "to_pandas") or hasattr(given, "collect"):
+        kind = f"{type(given).__module__.partition('.')[0]} {type(given).__name__}"
+        call = ".to_pandas()" if hasattr(given, "to_pandas") else ".collect().to_pandas()"
+        raise InputError(f"this is a {kind}; convert it to a pandas table with {call}")
+
+
 def shown(cell: Any) -> str:
     """Return a cell in the form in which an error message quotes it."""
     if isinstance(cell, datetime.date):
         return str(cell).removesuffix(" 00:00:00")
     cell = cell.item() if isinstance(cell, np.generic) else cell
-    return repr(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+    return repr(_whole(cell))
+
+
+def _whole(cell: Any) -> Any:
+    """Turn a float into an integer if it is exactly one. Any other cell stays as it is."""
+    exact = isinstance(cell, float) and cell.is_integer() and abs(cell) < _EXACT
+    return int(cell) if exact else cell
 
 
 def _tidied(column: pd.Series) -> Any:
@@ -293,7 +348,7 @@ def _tidied(column: pd.Series) -> Any:
         # Short floats are widened through their text, or else 0.7 would become 0.699999988.
         codes, values = pd.factorize(column.to_numpy(np.float32, na_value=np.nan))
         return np.append(values.astype(str).astype(float), np.nan)[codes]
-    if column.dtype.kind != "O" or isinstance(column.dtype, pd.PeriodDtype):
+    if column.dtype.kind not in "OU" or isinstance(column.dtype, pd.PeriodDtype):
         return column.array
     cells = Coded.of(column)
     labels = [_tidied_label(x) if isinstance(x, str) else x for x in cells.labels]

@@ -260,10 +260,10 @@ def test_the_command_line(tmp_path, capsys):
 
 @pytest.mark.skipif(not SHARED.exists(), reason="the bus records are not beside this checkout")
 def test_the_bus_workbook():
-    log = pd.read_excel(SHARED / "data/bus-engines-log.xlsx", engine="calamine")
+    log = pd.read_excel(path := SHARED / "data/bus-engines-log.xlsx", engine="openpyxl")
     roles = {"environment": "Fleet", "episode": "Bus no", "step": "Month"}
     roles |= {"state": "Miles on engine", "action": "Engine replaced"}
-    problem = pycal.from_logs(log, 0.99, **roles, bins={"Miles on engine": 5000})
+    problem = pycal.from_logs(path, 0.99, **roles, bins={"Miles on engine": 5000})
     result = pycal.solve(problem, "first-order", epsilon=0.05)
     replaced = sum(result.predict(rows, name)["yes"].sum() for name, rows in log.groupby("Fleet"))
     assert 110 <= replaced <= 138

@@ -229,7 +229,9 @@ def test_spellings_of_a_number_merge_and_na_is_a_gap(tmp_path):
     assert (problem.states, problem.actions) == (("1", "2"), ("0", "1"))
     assert problem.evidence["all"].gaps == 2
     files["demonstrations.csv"] += "1,9,idle,0\n1,10,1,0\n"
-    assert len(pycal.read_problem(write(tmp_path / "mixed", files)).states) == 5
+    assert pycal.read_problem(write(tmp_path / "mixed", files)).states == ("2", "1", "idle")
+    files["problem.toml"] = "format_version = 2\ndiscount = 0.9"
+    assert len(pycal.read_problem(write(tmp_path / "stored", files)).states) == 5
 
 
 def test_a_folder_of_format_version_1_is_taken_as_written(tmp_path):
