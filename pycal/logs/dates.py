@@ -35,7 +35,7 @@ _SERIAL_DATES = 20_000, 60_000  # Excel's numbers for the years from 1954 to 206
 _LIKELY_YEARS = 1700, 2200
 _UNIT = "datetime64[us]"
 _TYPED = datetime.date, datetime.timedelta, pd.Period, np.datetime64
-_TIME = re.compile(r"[T ,]+(\d{1,2}:\d\d.*)$")
+_TIME = re.compile(r"(?:^|[T ,]+)(\d{1,2}:\d\d.*)$")
 _IGNORED = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b")
 
 

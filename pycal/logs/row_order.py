@@ -88,7 +88,7 @@ def _as_times(column: pd.Series, named: bool) -> tuple[list[np.ndarray], bool]:
 def _best_readings(cells: Coded, form: str | None) -> list[np.ndarray]:
     """Return the readings that fit the most labels, provided that they fit over half of them."""
     readings = list(date_readings(cells.labels, form).values()) if len(cells.labels) else []
-    fits = [np.count_nonzero(~np.isnat(times)) for times in readings]
+    fits = [int(np.count_nonzero(~np.isnat(times))) for times in readings]
     enough = max([*fits, len(cells.labels) // 2 + 1])
     return [times for times, fit in zip(readings, fits, strict=True) if fit == enough]
 

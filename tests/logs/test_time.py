@@ -78,6 +78,13 @@ def test_days_without_a_year_are_refused_across_new_year(form, named):
         read(timed(WINTER.strftime(form)), date_format=form if named else None)
 
 
+def test_a_time_of_day_is_no_month_and_year():
+    log = timed(["9:30", "10:00", "10:30", "11:00"])
+    with pytest.raises(InputError, match="give date_format"):
+        read(log)
+    assert_in_order(read(log, date_format="%H:%M"), 4)
+
+
 def test_days_without_a_year_are_read_within_one_year():
     assert_in_order(read(timed(WINTER[12:].strftime("%d/%m")), date_format="%d/%m"), 38)
 
