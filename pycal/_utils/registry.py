@@ -3,9 +3,12 @@
 A name may be followed by settings, in the form `name:key=value`.
 """
 
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import fields, is_dataclass
+from inspect import signature
 from numbers import Number
 from typing import Any, Generic, TypeVar
+
+import numpy as np
 
 from pycal.errors import InputError, literal, unknown
 
@@ -55,7 +58,9 @@ class Registry(Generic[T]):
         Raises:
             InputError: If `choice` is neither. The message lists the registered names.
         """
-        if not isinstance(choice, str | type) and hasattr(choice, "name"):
+        if isinstance(choice, type):
+            raise InputError(f"give the {self.kind} as an object, such as {choice.__name__}()")
+        if not isinstance(choice, str) and hasattr(choice, "name"):
             return choice
         if not isinstance(choice, str) or choice not in self.classes:
             raise unknown(self.kind, choice, sorted(self.classes))
@@ -66,7 +71,7 @@ class Registry(Generic[T]):
 
         Args:
             choice: A registered name with any settings, or an instance. The settings are the
-                fields of a dataclass.
+                parameters of its class.
 
         Returns:
             A new instance with these settings, or the given instance itself.
@@ -74,12 +79,18 @@ class Registry(Generic[T]):
         Raises:
             InputError: If the name or a setting is unknown.
         """
-        name, changes = named_settings(choice) if isinstance(choice, str) else (choice, {})
-        found: Any = self.resolve(name)
-        valid = [each.name for each in fields(found)] if is_dataclass(found) else []
-        for key in changes.keys() - set(valid):
-            raise unknown(f"setting of {name}", key, valid or ["none"])
-        return replace(found, **changes) if changes else found
+        if not isinstance(choice, str):
+            return self.resolve(choice)
+        name, settings = named_settings(choice)
+        if name not in self.classes:
+            raise unknown(self.kind, name, sorted(self.classes))
+        parameters = signature(self.classes[name]).parameters
+        for key in settings.keys() - parameters.keys():
+            raise unknown(f"setting of {name}", key, parameters or ["none"])
+        try:
+            return self.classes[name](**settings)
+        except TypeError as error:
+            raise InputError(f"cannot make the {self.kind} {choice!r}: {error}") from error
 
 
 def named_settings(text: str) -> tuple[str, dict[str, Any]]:
@@ -96,7 +107,8 @@ def describe(chosen: Any) -> str:
     settings = [
         f"{each.name}={getattr(chosen, each.name)}"
         for each in (fields(chosen) if is_dataclass(chosen) else ())
-        if each.repr and each.name != "name" and getattr(chosen, each.name) != each.default
+        if each.repr and each.name != "name"
+        if not np.array_equal(getattr(chosen, each.name), each.default)  # type: ignore[arg-type]
     ]
     return ":".join([chosen.name, *settings])
 

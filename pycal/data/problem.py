@@ -15,7 +15,7 @@ from pycal._utils.frozen import FrozenDict, Shared, assign
 from pycal._utils.labels import Labels, checked_labels, positions
 from pycal.errors import InputError, number, unknown
 from pycal.estimation import Estimates, Observations
-from pycal.estimation.choice import EstimatorChoice, describe_estimator, find_estimator
+from pycal.estimation.choice import ChosenEstimator, EstimatorChoice
 from pycal.estimation.estimates import estimate
 from pycal.estimation.observe import Specification, among, blaming, observe
 from pycal.logs.state_encoding import Layout
@@ -115,19 +115,19 @@ class Problem(Shared):
         given = Specification(
             environments, discount, states, actions, features, feature_names, layout, as_written
         )
-        description = describe_estimator(estimator)
-        observed = _observed_as_before(given, description, estimates)
+        chosen = ChosenEstimator.of(estimator)
+        observed = _observed_as_before(given, chosen, estimates)
         if observed is None or estimates is None:
             observed = observe(given)
-            estimates = estimate(observed, find_estimator(estimator))
+            estimates = estimate(observed, chosen)
 
         mdps = {name: _mdp(name, given, observed, estimates, cost) for name in environments}
         notes = (*(layout.notes if layout else ()), *estimates.notes)
         assign(self, environments=environments, discount=discount, epsilon=epsilon, layout=layout)
-        assign(self, cost_class=cost.name, estimator=description, as_written=as_written)
+        assign(self, cost_class=cost.name, estimator=chosen.text, as_written=as_written)
         assign(self, states=observed.states, actions=observed.actions, notes=notes)
         assign(self, mdps=_weighted(mdps, weights), observations=observed, _estimates=estimates)
-        assign(self, _stated={"states": states, "actions": actions, "estimator": estimator})
+        assign(self, _stated={"states": states, "actions": actions, "estimator": chosen})
 
     def __repr__(self) -> str:
         return (
@@ -167,7 +167,7 @@ class Problem(Shared):
         return replace(
             self._estimates,
             environments={name: self._estimates.environments[name] for name in names},
-            fingerprint=self.observations.fingerprint(self.estimator),
+            fingerprint=self.observations.fingerprint(),
         )
 
     @property
@@ -232,11 +232,8 @@ class Problem(Shared):
         names = changes.get("environments", self.environments)
         kept["cost_class"] = self.first.cost
         kept["weights"] = {name: each for name, each in self.weights.items() if name in names}
-        if changes.get("estimator", self.estimator) not in (
-            self.estimator,
-            self._stated["estimator"],
-        ):
-            del kept["estimates"]  # another object may have settings that its name does not show
+        if changes.get("estimator") == self.estimator:  # Its name need not be registered.
+            del changes["estimator"]
         own = self.observations.features
         if own and "features" not in changes:
             features = {name: own.get(name, next(iter(own.values()))) for name in names}
@@ -254,17 +251,20 @@ class Problem(Shared):
 
 
 def _observed_as_before(
-    given: Specification, estimator: str, estimates: Estimates | None
+    given: Specification, chosen: ChosenEstimator, estimates: Estimates | None
 ) -> Observations | None:
     """Return the observations, if these estimates were made from the very same ones."""
     if estimates is None or not estimates.environments:
+        return None
+    known = chosen.estimator is not None
+    if not (chosen.digest == estimates.settings if known else chosen.text == estimates.estimator):
         return None
     with suppress(InputError):  # observing afresh names the cause, if there still is one
         if (earlier := next(iter(estimates.environments.values())).dynamics) is not None:
             # The estimates of `only` also cover the states that other environments' logs showed.
             given = among(given, earlier.states, earlier.actions)
         observed = observe(given)
-        return observed if observed.fingerprint(estimator) == estimates.fingerprint else None
+        return observed if observed.fingerprint() == estimates.fingerprint else None
     return None
 
 

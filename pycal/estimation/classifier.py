@@ -32,7 +32,8 @@ class Classifier:
 
     The classifier gets a pandas table with a row for each decision. A numeric state column keeps
     its name, and holds the value or the middle of its bin. The other columns and the environment
-    come as indicators of 0 and 1, with names such as `shift=night`. The fitted copy is not kept.
+    come as indicators of 0 and 1, with names such as `shift=night`. If it fails on those, it
+    gets them as categories under their own names. The fitted copy is not kept.
 
     Args:
         model: The classifier. Any `random_state` that it leaves open is set to 0.
@@ -41,7 +42,7 @@ class Classifier:
         InputError: If the classifier gives no probabilities.
     """
 
-    model: Any = field(repr=False)
+    model: SklearnClassifier = field(repr=False)
 
     def __post_init__(self) -> None:
         if isinstance(self.model, type):
@@ -59,31 +60,57 @@ class Classifier:
         return " ".join(repr(self.model).split())
 
     def fit(self, observations: Observations) -> Fit:
-        from sklearn.base import clone
-
         decisions = Decisions(observations)
         counts = decisions.counts.reshape(-1, decisions.counts.shape[2])
-        inputs = pd.concat(map(_inputs, decisions.cell_columns()), axis=1)
-        cells = np.arange(counts.size).repeat(counts.ravel().astype(int))
-        rows, actions = np.divmod(np.random.default_rng(0).permutation(cells), counts.shape[1])
-        chances = 1.0 * (counts.any(axis=0) + 0 * counts)
-        if len(np.unique(actions)) > 1:
-            model = clone(self.model)
-            seeds = [key for key, value in model.get_params().items() if value is None]
-            model.set_params(**{key: 0 for key in seeds if key.endswith("random_state")})
+        chances = np.tile(1.0 * counts.any(axis=0), (len(counts), 1))
+        if np.count_nonzero(counts.any(axis=0)) > 1:
+            columns, actions = decisions.cell_columns(), sorted(observations.actions, key=str)
             try:
-                model.fit(inputs.iloc[rows].reset_index(drop=True), actions)
-                chances[:, model.classes_] = model.predict_proba(inputs)
-            except ValueError as error:
-                raise InputError(f"the classifier {self.name} failed: {error}") from error
+                chances = self._predict(
+                    pd.concat(map(_as_numbers, columns), axis=1), counts, actions
+                )
+            except InputError:  # A pipeline may encode the text columns itself, by their names.
+                chances = self._predict(
+                    pd.concat(map(_as_logged, columns), axis=1), counts, actions
+                )
+        # A decision that was logged must stay possible, whatever the classifier says.
+        chances = np.where(chances > 0, chances, counts / (counts.sum(axis=1, keepdims=True) + 10))
         policies = decisions.restricted(chances.reshape(decisions.counts.shape))
         return Fit(decisions.by_name(policies), [f"The experts were estimated by {self.name}."])
 
+    def _predict(self, inputs: pd.DataFrame, counts: np.ndarray, actions: list) -> np.ndarray:
+        """Fit a copy to a row for each decision, and return its probabilities `[cell, action]`."""
+        from sklearn.base import clone
 
-def _inputs(column: StateColumn) -> pd.DataFrame:
+        model, chances = clone(self.model), np.zeros(counts.shape)
+        unset = [key for key, value in model.get_params().items() if value is None]
+        model.set_params(**{key: 0 for key in unset if key.endswith("random_state")})
+        # A stratified split needs each class twice, so an action that was logged once is repeated.
+        repeats = counts * (1 + (counts.sum(axis=0) == 1))
+        cells = np.arange(counts.size).repeat(repeats.ravel().astype(int))
+        rows, taken = np.divmod(np.random.default_rng(0).permutation(cells), counts.shape[1])
+        whole = all(isinstance(action, int) for action in actions)
+        classes = np.array(actions if whole else [*map(str, actions)])
+        try:
+            model.fit(inputs.iloc[rows].reset_index(drop=True), classes[taken])
+            chances[:, pd.Index(classes).get_indexer(model.classes_)] = model.predict_proba(inputs)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise InputError(
+                f"the classifier {self.name} failed on the columns {[*inputs]}: {error}"
+            ) from error
+        return chances
+
+
+def _as_logged(column: StateColumn) -> pd.DataFrame:
+    """Express a column as numbers if it is numeric, and as categories otherwise."""
+    cells = column.values[column.codes]
+    return pd.DataFrame({column.name: cells if column.numeric else pd.Categorical(cells)})
+
+
+def _as_numbers(column: StateColumn) -> pd.DataFrame:
     """Express a column in numbers, which every classifier takes."""
     if column.numeric:
-        return pd.DataFrame({column.name: column.values[column.codes]})
+        return _as_logged(column)
     if len(column.values) > _MOST_INDICATORS:
         return pd.DataFrame({column.name: column.codes})
     names = [f"{column.name}={value}" for value in column.values]

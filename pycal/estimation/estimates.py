@@ -8,8 +8,9 @@ import numpy as np
 
 from pycal.errors import InputError
 from pycal.estimation import notes
-from pycal.estimation.base import Estimator, Fit
+from pycal.estimation.base import Fit
 from pycal.estimation.checks import impossible_steps
+from pycal.estimation.choice import ChosenEstimator
 from pycal.estimation.empirical import Frequencies
 from pycal.estimation.observations import Observations
 from pycal.estimation.observe import blaming
@@ -35,7 +36,9 @@ class Estimates:
         shared_cost: The cost `[state, action]` that the estimator fitted, if it fits one.
         pooled_policy: The estimator's one policy for all environments, if it fits one.
         notes: What was assumed and what was found, in plain words.
-        fingerprint: The digest of the observations and the estimator that it belongs to.
+        fingerprint: The digest of the observations that it belongs to.
+        estimator: The text that stands for the estimator that made it.
+        settings: The digest of that estimator's settings.
     """
 
     environments: Mapping[str, Estimate] = field(default_factory=dict, repr=False)
@@ -43,10 +46,18 @@ class Estimates:
     pooled_policy: np.ndarray | None = field(default=None, repr=False)
     notes: tuple[str, ...] = ()
     fingerprint: str = ""
+    estimator: str = ""
+    settings: str = ""
+
+    @property
+    def marks(self) -> tuple[str, str]:
+        """The two digests, which together say what the estimates were made from."""
+        return self.fingerprint, self.settings
 
 
-def estimate(observations: Observations, estimator: Estimator) -> Estimates:
+def estimate(observations: Observations, chosen: ChosenEstimator) -> Estimates:
     """Estimate the dynamics unless they are given, and then the experts."""
+    estimator = chosen.fresh()
     counts, given = observations.counts(), bool(observations.dynamics)
     pooled = np.sum(list(counts.values()), axis=0)
     said = list(notes.on_skipped_rows([steps.logs for steps in observations.steps.values()]))
@@ -57,6 +68,8 @@ def estimate(observations: Observations, estimator: Estimator) -> Estimates:
         observations, borrowed, assumed = estimate_dynamics(observations, available, plain_counts)
         said += [*assumed, *notes.on_unseen_actions(observations, possible)]
     fit = estimator.fit(observations) if counts else Fit({})
+    if not isinstance(fit, Fit):
+        raise InputError(f"the estimator {estimator.name} must return a pycal.estimation.Fit")
 
     found = {}
     for name in (*counts, *observations.predicted):
@@ -92,7 +105,8 @@ def estimate(observations: Observations, estimator: Estimator) -> Estimates:
             predicted=steps is None,
         )
         found[str(name)] = Estimate(Expert(measure, end, policy, evidence), None if given else own)
-    return Estimates(found, fit.shared_cost, fit.pooled_policy, (*fit.notes, *said))
+    tables = fit.shared_cost, fit.pooled_policy
+    return Estimates(found, *tables, (*fit.notes, *said), "", chosen.text, chosen.digest)
 
 
 def _checked(dynamics: Dynamics, fit: Fit, name: Hashable) -> np.ndarray:

@@ -45,12 +45,24 @@ class Steps(NamedTuple):
         return cls(logs, state, action, logs.next_state.within(states))
 
     def counts(self, shape: tuple[int, int], weights: np.ndarray | None = None) -> np.ndarray:
-        """Count the steps, or add up their `weights`, in an array `[state, action]`."""
+        """Count the steps by state and action.
+
+        Args:
+            shape: The numbers of states and actions, which is `Observations.shape`.
+            weights: What each step counts for. The default is 1.
+
+        Returns:
+            The totals, as an array `[state, action]`.
+        """
         pair = self.state * shape[1] + self.action
         return np.bincount(pair, weights, shape[0] * shape[1]).reshape(shape)
 
     def outcomes(self) -> np.ndarray:
-        """Return `next_state`, filled in from the following step where no gap comes between."""
+        """Find where each step led.
+
+        Returns:
+            `next_state`, filled in from the following step where no gap comes between.
+        """
         inferred = (self.next_state == MISSING) & self.logs.followed
         return np.where(inferred, np.roll(self.state, -1), self.next_state)
 
@@ -91,7 +103,11 @@ class Observations:
         return len(self.states), len(self.actions)
 
     def counts(self) -> dict[Hashable, np.ndarray]:
-        """Return how often each pair `[state, action]` was logged, by environment."""
+        """Count the logged decisions.
+
+        Returns:
+            For each environment that has logs, how often each pair `[state, action]` was taken.
+        """
         return {name: steps.counts(self.shape) for name, steps in self.steps.items()}
 
     def only(self, name: Hashable) -> "Observations":
@@ -102,13 +118,13 @@ class Observations:
         }
         return replace(self, predicted=(name,) if name in self.predicted else (), **parts)
 
-    def fingerprint(self, estimator: str) -> str:
-        """Return a digest that changes whenever the named estimator's input does.
+    def fingerprint(self) -> str:
+        """Return a digest that changes whenever an estimator's input does.
 
         Problem folders store it, so what enters it must never change. Labels enter as text and
         numbers in single precision, so that writing and reading a folder leaves it the same.
         """
-        digest = hashlib.sha256(estimator.encode())
+        digest = hashlib.sha256()
         for part in self._contents():
             if sp.issparse(part):
                 arrays = [part.data.astype("<f4"), part.indices, part.indptr]

@@ -9,14 +9,14 @@ from pycal.estimation.observations import Observations, Steps
 from pycal.logs.table import MISSING
 
 _CHANCE = 1e-3  # An action ends its episodes if chance would put it last this seldom.
+_FAR_MORE = 5  # A count is far more than another if it is this many times as large.
 
 
 def infer_outcomes(observations: Observations) -> tuple[Observations, list[str]]:
     """Mark the endings that the logs imply, and bridge the gaps that hide an action's outcome.
 
-    An action is taken to end its episode if it comes last in most of its steps, and too often for
-    the rate at which other actions are cut off. An action that has no outcome at all, because a
-    gap always follows it, leads to the next state that was logged.
+    An action is taken to end its episode if it comes last too often for chance. An action that is
+    always or nearly always followed by a gap leads to the next state that was logged.
 
     Returns:
         The observations with those outcomes filled in, and a note on each assumption.
@@ -25,15 +25,15 @@ def infer_outcomes(observations: Observations) -> tuple[Observations, list[str]]
 
     def count(marks: list[np.ndarray]) -> np.ndarray:
         pairs = zip(all_steps, marks, strict=True)
-        return np.sum([np.bincount(steps.action, marked, width) for steps, marked in pairs], axis=0)
+        return np.array([np.bincount(steps.action, marked, width) for steps, marked in pairs], int)
 
-    taken = count([~steps.logs.terminated for steps in all_steps]).astype(int)
-    last = count([_cut_off(steps) for steps in all_steps]).astype(int)
-    others = (last.sum() - last + 0.5) / (taken.sum() - taken + 1)
-    ends = (2 * last > taken) & (bdtrc(last - 1, taken, others) < _CHANCE) & (taken < taken.sum())
+    taken = count([~steps.logs.terminated for steps in all_steps])
+    last = count([_cut_off(steps) for steps in all_steps])
+    ends = _end_episodes(last, taken)
     known = count([(steps.outcomes() >= 0) | steps.logs.terminated for steps in all_steps])
     gaps = count([_before_gap(steps) for steps in all_steps])
-    bridged = (known == 0) & (gaps > 0)
+    taken, last, known, gaps = (each.sum(axis=0) for each in (taken, last, known, gaps))
+    bridged = gaps > _FAR_MORE * known
 
     def filled(steps: Steps) -> Steps:
         ended = steps.logs.terminated | (_cut_off(steps) & ends[steps.action])
@@ -47,12 +47,28 @@ def infer_outcomes(observations: Observations) -> tuple[Observations, list[str]]
         for a in np.flatnonzero(ends)
     ]
     notes += [
-        f"The action {observations.actions[a]!r} is only ever followed by a gap, so it is taken to "
-        "lead to the next state that was logged."
+        f"The action {observations.actions[a]!r} is followed by a gap {gaps[a]:,} times in "
+        f"{gaps[a] + known[a]:,}, so it is taken to lead to the next state that was logged."
         for a in np.flatnonzero(bridged)
     ]
     steps = {name: filled(each) for name, each in observations.steps.items()}
     return replace(observations, steps=steps), notes
+
+
+def _end_episodes(last: np.ndarray, taken: np.ndarray) -> np.ndarray:
+    """Mark the actions that come last too often for chance, from counts `[environment, action]`.
+
+    Chance is the rate at which the other actions are cut off in the same environment, leaving out
+    those that mostly come last. The excess must be large as well as significant, because in a panel
+    of fixed length the actions of later life come last somewhat more often.
+    """
+    usual = 2 * last.sum(axis=0) <= taken.sum(axis=0)
+    others = usual[:, None] & ~np.eye(len(usual), dtype=bool)
+    expected = (taken * (last @ others + 0.5) / (taken @ others + 1)).sum(axis=0)
+    last, taken = last.sum(axis=0), taken.sum(axis=0)
+    significant = bdtrc(last - 1, taken, expected / np.maximum(taken, 1)) < _CHANCE
+    large = last >= np.minimum(_FAR_MORE * expected, (taken + expected) / 2)
+    return significant & large & others.any(axis=0)
 
 
 def _cut_off(steps: Steps) -> np.ndarray:

@@ -68,6 +68,11 @@ def estimate_dynamics(
     said += notes.on_dead_ends(observations)
     said += notes.on_unknown_outcomes(observations, pooled.sum(axis=1).reshape(available.shape))
     thin = available.ravel() & (pooled.sum(axis=1) < (1 if plain_counts else STEPS))
+    if observations.discount == 1 and thin.any():
+        said.append(
+            "At a discount of 1 every policy must end, so the outcomes that thinly logged pairs "
+            "borrow are taken to end the episode as often as a logged step does."
+        )
     pooled = _shrunk(pooled, _from_neighbours(observations, pooled, thin, available), prior)
 
     dynamics, borrowed = {}, {}
@@ -115,14 +120,18 @@ def _from_neighbours(
     stays where it is.
     """
     size, width = available.shape
-    columns = state_columns(observations.states, observations.layout)
-    by_action = [pooled[action::width].sorted_indices() for action in range(width)]
-    pairs, acting = np.flatnonzero(thin), np.flatnonzero(available.any(axis=1))
+    # Ties are broken by position, so the outcomes are first sorted by their text.
+    states = np.argsort([*map(str, observations.states)])
+    order = np.append(states, size + np.argsort([*map(str, _endings(observations))]))
+    columns = state_columns(tuple(observations.states[s] for s in states), observations.layout)
+    by_action = [pooled[a::width][states][:, order].sorted_indices() for a in range(width)]
+    pairs, acting = np.flatnonzero(thin), np.flatnonzero(available[states].any(axis=1))
     outcomes = np.repeat(pairs[:, None] // width, STEPS, axis=1)
     for action in np.unique(pairs % width) if pooled.nnz else ():
         counts = by_action[action] if by_action[action].nnz else sum(by_action[1:], by_action[0])
         rows = pairs % width == action
-        outcomes[rows] = borrowed_outcomes(columns, counts, pairs[rows] // width, acting)
+        wanted = states.argsort()[pairs[rows] // width]
+        outcomes[rows] = order[borrowed_outcomes(columns, counts, wanted, acting)]
     cells = pairs.repeat(STEPS), outcomes.ravel()
     borrowed = sp.csr_array((np.full(outcomes.size, 1 / STEPS), cells), pooled.shape)
     if observations.discount < 1 or not pooled.nnz:

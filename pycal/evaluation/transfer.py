@@ -68,6 +68,6 @@ def _nearest(
     if [column.numeric for column in known] != [column.numeric for column in wanted]:
         return found
     ranks = np.array([a.ranks(b.values)[b.codes] for a, b in zip(known, wanted, strict=True)])
-    if (placed := (ranks >= 0).all(axis=0)).any():
-        found[placed] = nearest_states(known, given.to_numpy().clip(0), [*ranks[:, placed]])
+    if (placed := (ranks > -1).all(axis=0)).any():
+        found[placed] = nearest_states(known, given, [*ranks[:, placed]], theirs)
     return found

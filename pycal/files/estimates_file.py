@@ -14,6 +14,7 @@ from pycal.mdp.dynamics import Dynamics, Endings
 from pycal.mdp.mdp import Evidence, Expert
 
 _TABLES = ("shared_cost", "pooled_policy")
+_MARKS = ("fingerprint", "estimator", "settings")
 
 
 def write_estimates(estimates: Estimates, path: Path) -> None:
@@ -22,7 +23,7 @@ def write_estimates(estimates: Estimates, path: Path) -> None:
     The name of each array ends in its environment's position, as in `policy0`. The entry `header`
     holds everything else as JSON: the fingerprint, the notes, the labels and the evidence.
     """
-    header: dict[str, Any] = {"fingerprint": estimates.fingerprint, "notes": estimates.notes}
+    header: dict[str, Any] = {key: getattr(estimates, key) for key in ("notes", *_MARKS)}
     arrays: dict[str, Any] = {}
     for key in _TABLES:
         if (table := getattr(estimates, key)) is not None:
@@ -52,7 +53,9 @@ def read_estimates(path: Path) -> Estimates | None:
                 for number, entry in enumerate(header["environments"])
             }
             cost, pooled = map(stored.get, _TABLES)
-            return Estimates(found, cost, pooled, tuple(header["notes"]), header["fingerprint"])
+            return Estimates(
+                found, cost, pooled, tuple(header["notes"]), *(header[k] for k in _MARKS)
+            )
     except Exception:  # NumPy, zipfile and zlib each have errors of their own
         return None
 

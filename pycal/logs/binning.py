@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
+from decimal import Decimal
 from numbers import Real
 
 import numpy as np
@@ -14,6 +15,7 @@ from pycal.logs.table import Coded
 # These were measured on the logs of benchmarks/real_logs.py. Fine bins cost little, because the
 # estimator is smooth across them, and coarse ones lose to a regression on the raw values.
 _MOST_BINS, _MOST_STATES, _ROWS_PER_STATE = 40, 2500, 3
+_BINS_PER_LABEL = 10
 _LEAST_SHARE = 0.15  # The least telling column gets this share of the bins of the most telling.
 
 
@@ -35,43 +37,36 @@ def automatic_bins(
     Returns:
         The bins of those columns that need any.
     """
-    codes = {name: cells.codes for name, cells in columns.items()}
+    codes, rows = {name: cells.codes for name, cells in columns.items()}, len(action)
     numbers = {
-        name: cells.each(cells.labels, np.nan).astype(float)
+        name: np.nan_to_num(cells.each(cells.labels, np.nan).astype(float))
         for name, cells in columns.items()
         if name not in settled and len(cells.labels) > 2
-        if all(isinstance(label, Real) and float(label) == label for label in cells.labels)
+        if all(map(_is_reading, cells.labels))
     }
-    whole = {name for name, values in numbers.items() if (values % 1 == 0).all()}
-    rows, states = len(action), _combinations([*codes.values()])
     budget = min(_MOST_STATES, max(rows // _ROWS_PER_STATE, _MOST_BINS))
-    fit_as_labels = well_logged(states, rows) and (whole == set(numbers) or states <= budget)
-    if fit_as_labels or (len(columns) == 1 and states <= _MOST_BINS):
+    if not (numbers := {name: numbers[name] for name in _too_thin(codes, numbers, budget)}):
         return {}
-    labelled = _combinations(
-        [codes[name] for name in codes if name in whole or name not in numbers]
-    )
-    if well_logged(labelled, rows) and labelled * 8 ** len(set(numbers) - whole) <= budget:
-        numbers = {name: values for name, values in numbers.items() if name not in whole}
-    if not numbers:
-        return {}
+    # Labels cannot be merged, so they must not squeeze the numbers into a few bins.
+    labels = _combinations([codes[name] for name in codes if name not in numbers])
+    budget = max(budget, min(_BINS_PER_LABEL * labels, 2 * _MOST_STATES))
 
-    ordered = {name: np.sort(values) for name, values in numbers.items()}
+    tallies = {name: np.unique(values, return_counts=True) for name, values in numbers.items()}
     telling = {
-        name: math.sqrt(_information(np.digitize(values, _edges(ordered[name], 6)), action))
+        name: math.sqrt(_information(np.digitize(values, _edges(*tallies[name], 6)), action))
         for name, values in numbers.items()
     }
     shares = {n: max(each / max(telling.values()), _LEAST_SHARE) for n, each in telling.items()}
     for most in np.geomspace(_MOST_BINS / _LEAST_SHARE, 2, 40):
         counts = {name: int(np.clip(most * share, 2, _MOST_BINS)) for name, share in shares.items()}
-        edges = {name: _edges(ordered[name], count) for name, count in counts.items()}
+        edges = {name: _edges(*tallies[name], count) for name, count in counts.items()}
         binned = codes | {name: np.digitize(numbers[name], edges[name]) for name in edges}
         if _combinations([*binned.values()]) <= budget:
             break
     return {
         name: Bins(None, tuple(each.tolist()))
         for name, each in edges.items()
-        if len(each) + 1 < len(np.unique(ordered[name]))
+        if 1 < len(each) + 1 < len(tallies[name][0])
     }
 
 
@@ -87,24 +82,40 @@ def roundest(low: float, high: float) -> float:
     return high
 
 
-def _edges(ordered: np.ndarray, count: int) -> np.ndarray:
-    """Cut sorted values into about `count` bins with equally many rows.
+def _is_reading(label: object) -> bool:
+    """Return whether a label is a number. An integer too long for a float is an id."""
+    return isinstance(label, Decimal) or (isinstance(label, Real) and float(label) == label)
 
-    A value that fills a bin by itself gets its own, and so does each value if there are few.
+
+def _too_thin(codes: Mapping[str, np.ndarray], numbers: Mapping, budget: int) -> list[str]:
+    """Name those of the numeric columns that cannot stay as labels."""
+    whole = {name for name, values in numbers.items() if (values == np.floor(values)).all()}
+    rows, states = len(next(iter(codes.values()))), _combinations([*codes.values()])
+    fit_as_labels = well_logged(states, rows) and (whole == set(numbers) or states <= budget)
+    if fit_as_labels or (len(codes) == 1 and states <= _MOST_BINS):
+        return []
+    fractional = [name for name in numbers if name not in whole]
+    labels = _combinations([codes[name] for name in codes if name not in fractional])
+    whole_may_stay = well_logged(labels, rows) and labels * 8 ** len(fractional) <= budget
+    return fractional if whole_may_stay else [*numbers]
+
+
+def _edges(distinct: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
+    """Cut a column's distinct values, which have so many rows each, into about `count` bins.
+
+    The bins have about equally many rows. A value that fills a bin by itself gets its own, and
+    counts as one bin only.
     """
-    distinct = np.unique(ordered)
     if len(distinct) <= count:
         return distinct[1:]
-    places = np.add.outer([-0.3, 0.3], np.arange(1, count)) / count * (len(ordered) - 1)
-    first, last = distinct.searchsorted(ordered[places.round().astype(int)])
+    for _ in range(4):
+        rows = np.minimum(rows, rows.sum() / count)
+    places = np.add.outer([-0.3, 0.3], np.arange(1, count)) / count * rows.sum()
+    first, last = rows.cumsum().searchsorted(places)
     tied = first[first == last]
-    spans = {
-        *zip(first, last, strict=True),
-        *((i - 1, i) for i in tied),
-        *((i, i + 1) for i in tied),
-    }
-    spans = {(i, j) for i, j in spans if 0 <= i < j < len(distinct)}
-    edges = np.unique([roundest(distinct[i], distinct[j]) for i, j in spans])
+    spans = {*zip(first, last, strict=True), *((i + j, i + j + 1) for i in tied for j in (-1, 0))}
+    found = (roundest(distinct[i], distinct[j]) for i, j in spans if 0 <= i < j < len(distinct))
+    edges = np.unique([float(f"{edge:.14g}") for edge in found])  # Labels have 14 digits.
     return edges[np.unique(distinct.searchsorted(edges), return_index=True)[1]]
 
 

@@ -54,5 +54,5 @@ def locate_states(policy: pd.DataFrame, layout: Layout | None, rows: Table) -> n
             if (new := (ranks[-1] < 0) & (not column.numeric) | (layout is None)).any():
                 label = reader.label(state.labels[state.codes[unknown[new.argmax()]]])
                 raise strangers.error(int(new.argmax()), f"the policy has no state {label!r}")
-        place[unknown] = nearest_states(columns, policy.to_numpy()[acting], ranks)
+        place[unknown] = nearest_states(columns, policy.iloc[acting], ranks, reader)
     return np.append(acting, -1)[place]

@@ -59,7 +59,7 @@ def choose_states(
         layout = replace(layout, available=FrozenDict(possible))
         if mixed:
             notes.append(
-                f"In {len(mixed):,} states, such as {mixed[0]!r}, the rows differ in which actions "
-                "are available. An action counts as available there if any row allows it."
+                f"The rows of a state differ in which actions are available, as in {mixed[0]!r}. "
+                "An action counts as available in a state if any of its rows allows it."
             )
     return replace(layout, notes=tuple(notes))

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.spatial import KDTree
 
 from pycal._utils.labels import Labels, positions
 from pycal._utils.spellings import as_number
 from pycal.logs.state_encoding import Bins, Layout
-
-_BIN_DISTANCE = 0.01  # A difference between bins counts this share of one between labels.
 
 
 class StateColumn(NamedTuple):
@@ -66,29 +65,40 @@ def state_columns(states: Labels, layout: Layout | None) -> list[StateColumn]:
 
 
 def nearest_states(
-    columns: Sequence[StateColumn], policy: np.ndarray, ranks: Sequence[np.ndarray]
+    columns: Sequence[StateColumn],
+    policy: pd.DataFrame,
+    ranks: Sequence[np.ndarray],
+    layout: Layout,
 ) -> np.ndarray:
     """Find the state whose policy should stand in for each of some unknown states.
 
-    A state with the same labels and other bins is preferred. Beyond that, each column counts by
-    how much the policy varies along it, so a column that decides nothing is the first to give way.
+    Each column counts by how much the policy varies along it, so a column that decides nothing is
+    the first to give way. A state with the same possible actions is always preferred. Those of an
+    unknown state are guessed by a decision tree, which recovers a rule that is made of thresholds.
 
     Args:
         columns: The columns of the known states.
-        policy: The probabilities `[state, action]` in the known states.
+        policy: The policy in the known states.
         ranks: For each column, where the unknown states lie, as `StateColumn.ranks` gives it.
+        layout: The layout of the known states.
 
     Returns:
         A position among the known states for each unknown one.
     """
-    known, unknown = [], []
+    known, unknown, roots = [], [], np.sqrt(policy.to_numpy().clip(0))
+    if layout.available:
+        from sklearn.tree import DecisionTreeClassifier
+
+        kinds, _ = pd.factorize(np.array([str(layout.available.get(str(s))) for s in policy.index]))
+        codes = np.column_stack([column.codes for column in columns])
+        guess = DecisionTreeClassifier(random_state=0).fit(codes, kinds).predict
+        known, unknown = [1e3 * kinds[:, None]], [1e3 * guess(np.transpose(ranks))[:, None]]
     for column, wanted in zip(columns, ranks, strict=True):
         sizes = np.bincount(column.codes)
-        means = np.column_stack([np.bincount(column.codes, p) / sizes for p in np.sqrt(policy).T])
+        means = np.column_stack([np.bincount(column.codes, p) / sizes for p in roots.T])
         importance = np.sqrt(means[column.codes].var(axis=0).sum()) + 1e-3
         if column.numeric:
             scale = importance / (column.codes.std() or 1)
-            scale *= 1 if column.ends is None else _BIN_DISTANCE
             known.append(scale * column.codes[:, None])
             unknown.append(scale * wanted[:, None])
         else:  # Two categories are as far apart as their mean policies, and never at one point.

@@ -28,8 +28,8 @@ def new_environment_policy(problem: Problem) -> Result:
 
     It is the mean of the experts. In each state, an expert counts by its environment's weight and
     by the square root of its visits. Where the estimator also fitted one policy to all the logs,
-    that makes up half. The cross policy at ε = 0 is more like a median, and can give 0 to an action
-    that a whole environment takes, so it predicts new decisions worse.
+    and the weights are equal, that makes up half. The cross policy at ε = 0 is more like a median,
+    and can give 0 to an action that a whole environment takes, so it predicts new decisions worse.
 
     Args:
         problem: The problem whose experts are averaged.
@@ -60,4 +60,4 @@ def mean_policy(problem: Problem) -> np.ndarray:
         visits = counts.get(name, mdp.expert * (mdp.evidence is None)).sum(axis=1, keepdims=True)
         total += mdp.weight * np.sqrt(visits + _UNSEEN) * mdp.expert_policy
     mean, pooled = shares(total, problem.first.uniform), problem.estimates.pooled_policy
-    return mean if pooled is None else (mean + pooled) / 2
+    return mean if pooled is None or len(set(problem.weights.values())) > 1 else (mean + pooled) / 2

@@ -142,3 +142,32 @@ def test_stored_estimates_of_format_version_3_are_used_without_their_estimator(t
     assert problem.first.expert_policy == pytest.approx(np.array([[1 / 6, 5 / 6], [3 / 8, 5 / 8]]))
     shutil.copytree(ROOT / "tests/files/version2/problem", tmp_path, dirs_exist_ok=True)
     assert "estimated afresh" in pycal.read_problem(tmp_path).notes[-1]
+
+
+class Weighted:
+    """An estimator that is no dataclass, has a list as its setting, and changes itself."""
+
+    name = "weighted"
+
+    def __init__(self, extra=(1, 1)):
+        self.extra = extra
+
+    def fit(self, observations):
+        self.fitted = len(observations.steps)
+        return Pooled(np.array(self.extra)).fit(observations)
+
+
+def test_all_settings_identify_an_estimator_and_nothing_else_does(tmp_path, monkeypatch):
+    estimator = Weighted([5, 1])
+    one = plants(True, estimator=estimator).only("plant2")
+    estimator.extra[0] = 500
+    assert_same_estimates(one.replace(cost_class="ball"), one)
+    assert_same_estimates(one.replace(estimator=Weighted([5.0, 1])), one)
+    assert one.replace(estimator=estimator).first.expert_policy[:, 0].min() > 0.99
+
+    pycal.write_problem(one, tmp_path)
+    assert "afresh" in pycal.read_problem(tmp_path, estimator=estimator).notes[-1]
+    monkeypatch.setitem(ESTIMATORS.classes, "weighted", Weighted)
+    assert_same_estimates(pycal.read_problem(tmp_path), one)
+    assert "afresh" in pycal.read_problem(tmp_path, discount=0.8).notes[-1]
+    assert Pooled.name in plants(True, estimator=Pooled(np.ones(2))).estimator

@@ -7,16 +7,18 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
 import pycal
 from pycal import InputError
 from pycal.cli import main
 from pycal.estimation.time_limit import fitting_within
+from pycal.evaluation.transfer import fit_policy
 from pycal.logs.binning import roundest
 from tests.estimation.logs import chance, from_rows, pumps
 
@@ -215,3 +217,36 @@ def test_a_fit_that_is_out_of_time_gives_its_best_so_far(tmp_path, capsys):
     assert "The time limit cut the fit short" in capsys.readouterr().out
     main(["solve", str(tmp_path / "log.csv"), *flags, "--estimator=frequencies"])
     assert "cut the fit short" not in capsys.readouterr().out
+
+
+def test_labels_that_say_nothing_do_not_crowd_out_a_number():
+    rng = np.random.default_rng(0)
+    logs = [
+        each.assign(tag=rng.integers(80, size=len(each)).astype(str) + "t")
+        for each in (LOG, UNSEEN)
+    ]
+    assert error(solved(logs[0], [*STATE, "tag"]), logs[1]) < 3
+
+
+def test_a_new_combination_keeps_to_the_possible_actions():
+    barred = LOG["hours"] < 410
+    log = LOG.assign(action=LOG["action"].mask(barred, "run"))
+    result = solved(
+        log, [*STATE, "noise"], available=lambda state: "run" if state["hours"] < 410 else None
+    )
+    rows = UNSEEN[(UNSEEN["hours"] - 410).abs() > 5]
+    assert ((result.predict(rows)["overhaul"] == 0) == (rows["hours"] < 410)).all()
+
+
+def test_a_pipeline_may_name_text_columns_and_actions():
+    encoder = make_column_transformer((OneHotEncoder(), ["load"]))
+    eager = make_pipeline(encoder, LogisticRegression(class_weight={"overhaul": 1e3, "run": 1}))
+    assert solved(estimator=eager).predict(UNSEEN)["overhaul"].min() > 0.95
+
+
+def test_a_policy_carries_over_to_readings_below_its_range(result):
+    lower = pycal.from_logs(UNSEEN.assign(hours=UNSEEN["hours"] - 300), 0.9, state=STATE)
+    policy, _ = fit_policy(lower.first, result.cross_policy, (result.layout, lower.layout))
+    assert lower.first.table(policy).iloc[0].to_dict() == pytest.approx(
+        result.cross_policy.iloc[0].to_dict()
+    )

@@ -47,8 +47,8 @@ def test_only_an_action_that_is_always_followed_by_a_gap_crosses_it():
     assert moves(problem, "b", "f").tolist() == [1, 0]
     assert moves(problem, "a", "r").tolist() == [0.5, 0.5]
     assert [note for note in problem.notes if "gap" in note] == [
-        "The action 'f' is only ever followed by a gap, so it is taken to lead to the next state "
-        "that was logged."
+        "The action 'f' is followed by a gap 2 times in 2, so it is taken to lead to the next "
+        "state that was logged."
     ]
 
 
@@ -101,3 +101,19 @@ def test_any_scrap_of_a_log_keeps_all_its_decisions(seed):
     chances = pycal.solve(problem, "first-order", epsilon=1).predict(log)
     assert chances.sum(axis=1).to_numpy() == pytest.approx(1)
     assert all(chances.loc[row, action] > 0 for row, action in log["action"].items())
+
+
+def test_several_actions_can_end_episodes_and_one_of_them_only_at_times():
+    finals = ["sell"] * 60 + ["scrap"] * 6 + ["lend"] * 30
+    rows = [(e, 0, a) for e, last in enumerate(finals) for a in ["hold", "lend", "hold", last]]
+    problem = pycal.from_logs(from_rows(rows), 0.9, estimator="frequencies")
+    assert problem.actions == ("hold", "lend", "sell", "scrap")
+    assert problem.first.terminated[0] == pytest.approx([0, 30 / 126, 1, 1])
+
+
+def test_one_stray_row_does_not_stop_gaps_from_being_bridged():
+    log = from_rows([(0, "new", "run"), (0, "new", "run"), (0, "old", "fix")] * 20)
+    log["step"] = np.arange(60) + np.arange(60) // 3
+    log = pd.concat([log, from_rows([(1, "old", "fix")] * 2).assign(step=[0, 1])])
+    problem = pycal.from_logs(log, 0.9, estimator="frequencies")
+    assert moves(problem, "old", "fix") == pytest.approx([19 / 20, 1 / 20])

@@ -12,17 +12,23 @@ from pycal.estimation.base import ESTIMATORS, Fit
 from pycal.estimation.decisions import Decisions
 from pycal.estimation.observations import Observations
 from pycal.estimation.shared_cost.planning import PlanningModel
-from pycal.estimation.shared_cost.shrinkage import Blend, Cells, best_blend, stacking_weights
+from pycal.estimation.shared_cost.shrinkage import (
+    Blend,
+    Cells,
+    best_blend,
+    stacking_weights,
+    with_exceptions,
+)
 from pycal.estimation.supervised import Logit, Trees
 from pycal.estimation.time_limit import out_of_time
 from pycal.mdp.dynamics import shares
 
 # Planning in estimated dynamics helps on small, well-logged problems. On larger ones it gained
-# nothing, and took most of the time. The limit is on environments × states × actions.
-_MOST_PAIRS_TO_PLAN = 2000
+# nothing, and took most of the time. The first limit is on environments × states × actions.
+_MOST_PAIRS_TO_PLAN, _MOST_STATES_TO_PLAN = 2000, 200
 _ENVIRONMENT_FOLDS = 4
 _UNTESTED = Blend(trust=0.5)  # This serves a new environment where none can be held out.
-_POOLED, _PLANNING = "one logistic regression for all", "planning for a shared cost"
+_POOLED, _PLANNING = "a logistic regression for all environments", "planning for a shared cost"
 
 
 class Member(NamedTuple):
@@ -54,8 +60,8 @@ class SharedCost:
         with threadpool_limits(1, "blas"):  # Threads are no faster here, and change the rounding.
             if observations.estimated_dynamics:
                 members = _classifiers(decisions)
-            worthwhile = observations.features or counts.size <= _MOST_PAIRS_TO_PLAN
-            if not members or (worthwhile and not out_of_time()):
+            small = counts.size <= _MOST_PAIRS_TO_PLAN and counts.shape[1] <= _MOST_STATES_TO_PLAN
+            if not members or ((small or observations.features) and not out_of_time()):
                 planning = PlanningModel(decisions)
                 by_fold = np.array([*map(planning.without, folds)])
                 members[_PLANNING] = Member(planning.policies, by_fold)
@@ -63,7 +69,10 @@ class SharedCost:
 
         stacked, weights = _stacked([*members.values()], folds)
         blend = best_blend(counts, folds, stacked.by_fold)
-        policies = decisions.by_name(blend.policies(Cells.of(counts, stacked.policies)))
+        fitted = stacked.policies
+        for column in decisions.columns if len(decisions.columns) > 1 else ():
+            fitted = with_exceptions(fitted, counts, column.codes)
+        policies = decisions.by_name(blend.policies(Cells.of(counts, fitted)))
 
         found = [*planning.findings(blend.trust)] if planning and weights[-1] >= 0.5 else []
         if len(members) > 1:
@@ -99,7 +108,7 @@ def _classifiers(decisions: Decisions) -> dict[str, Member]:
 
     fits: dict[str, Callable[[], Member]] = {
         _POOLED: lambda: logit(0),
-        "one with each environment's own terms": lambda: logit(1),
+        "a logistic regression with each environment's own terms": lambda: logit(1),
         "boosted trees": trees,
     }
     members: dict[str, Member] = {}

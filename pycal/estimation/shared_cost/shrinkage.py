@@ -21,6 +21,7 @@ _STACKING_STEPS = 30  # Stopping this early keeps the weights near equal where t
 _TEMPERATURE = 10  # A model starts with 1/e of the weight for each so much log-loss that it trails.
 _EXCEPTION_ODDS = 1e-3  # These are the prior odds that an environment is an exception in a state.
 _EXCEPTION_STRENGTH = 2.0  # In such a state, the model weighs as much as this many visits.
+_USUAL_STRENGTH = 100.0  # At a column's other values, it weighs as much as this many.
 _NEGLIGIBLE = 1e-5  # A smaller probability becomes 0, unless the action was logged there.
 
 
@@ -86,12 +87,37 @@ class Blend(NamedTuple):
         beyond doubt. Otherwise one environment's clear habit would be averaged away.
         """
         expected, slab = self.expected(cells), min(self.own_after, _EXCEPTION_STRENGTH)
-        prior = shares(expected + 0.5 * shares(expected > 0, 0.0), 0.0)
-        evidence = _log_evidence(cells.counts, slab * prior)
-        evidence -= _log_evidence(cells.counts, self.own_after * expected)
-        exception = expit(evidence + np.log(_EXCEPTION_ODDS))[..., None]
+        exception = _exception(cells.counts, expected, self.own_after)
         own = shares(cells.counts + slab * expected, 0.0)
         return _restrained((1 - exception) * self.usual(cells) + exception * own, cells.counts)
+
+
+def with_exceptions(policies: np.ndarray, counts: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Tilt the policies toward an environment's clear habit at one value of a state column.
+
+    With several columns, such a habit is spread over many states that each show too little of it.
+    `codes` gives each state's value in the column.
+    """
+
+    def by_value(cells: np.ndarray) -> np.ndarray:
+        totals = np.zeros((codes.max() + 1, len(cells), cells.shape[2]))
+        np.add.at(totals, codes, cells.swapaxes(0, 1))
+        return totals.swapaxes(0, 1)
+
+    logged = by_value(counts)
+    expected = shares(by_value(counts.sum(axis=2, keepdims=True) * policies), 1.0).clip(1e-12)
+    own = shares(logged + _EXCEPTION_STRENGTH * expected, 0.0)
+    exception = _exception(logged, shares(expected, 0.0), _USUAL_STRENGTH)[:, codes]
+    tilted = shares(policies * (own / expected)[:, codes], 0.0)
+    return (1 - exception) * policies + exception * tilted
+
+
+def _exception(counts: np.ndarray, expected: np.ndarray, strength: float) -> np.ndarray:
+    """Return the probability that counts come from a wide prior, and not from the expected one."""
+    wide = shares(expected + 0.5 * shares(expected > 0, 0.0), 0.0)
+    evidence = _log_evidence(counts, min(strength, _EXCEPTION_STRENGTH) * wide)
+    evidence -= _log_evidence(counts, strength * expected)
+    return expit(evidence + np.log(_EXCEPTION_ODDS))[..., None]
 
 
 def best_blend(counts: np.ndarray, held_out: np.ndarray, fitted: np.ndarray) -> Blend:
