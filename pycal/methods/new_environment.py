@@ -1,5 +1,7 @@
 """`pycal.new_environment_policy`: what to deploy in an environment about which nothing is known."""
 
+import math
+
 import numpy as np
 
 from pycal.data import Problem, Result
@@ -8,6 +10,7 @@ from pycal.engine.solve import solve
 from pycal.errors import InputError
 from pycal.mdp.dynamics import shares
 from pycal.methods.bounds.relaxations import prove_trivial_bound
+from pycal.methods.first_order import FirstOrder
 
 _UNSEEN = 0.1  # An expert that was never seen in a state counts as seen this often.
 
@@ -19,17 +22,24 @@ class MeanOfExperts:
 
     def run(self, job: Job) -> None:
         prove_trivial_bound(job)
-        policy = mean_policy(job.problem)
+        problem, policy = job.problem, _mean_of_experts(job.problem)
+        partner = problem.estimates.pooled_policy
+        if problem.observations.dynamics or len(set(problem.weights.values())) > 1:
+            seconds = job.budget.seconds / 2 if job.budget.seconds < math.inf else None
+            best = solve(problem, FirstOrder(), epsilon=0, time_limit=seconds).cross_policy
+            partner = None if best is None else best.to_numpy()
+        policy = policy if partner is None else (policy + partner) / 2
         job.offer(np.array([policy] * len(job.problem.mdps)), policy)
 
 
 def new_environment_policy(problem: Problem) -> Result:
     """Make the policy to deploy in a new environment, whose dynamics and expert are unknown.
 
-    It is the mean of the experts. In each state, an expert counts by its environment's weight and
-    by the square root of its visits. Where the estimator also fitted one policy to all the logs,
-    and the weights are equal, that makes up half. The cross policy at ε = 0 is more like a median,
-    and can give 0 to an action that a whole environment takes, so it predicts new decisions worse.
+    It starts from the mean of the experts. In each state, an expert counts by its environment's
+    weight and by the square root of its visits. Where the dynamics are given or the weights differ,
+    that is averaged with the cross policy at ε = 0. Otherwise it is averaged with the estimator's
+    one policy for all the logs, if there is one. The cross policy alone is more like a median, and
+    can give 0 to an action that a whole environment takes.
 
     Args:
         problem: The problem whose experts are averaged.
@@ -52,12 +62,10 @@ def new_environment_policy(problem: Problem) -> Result:
     return solve(problem, MeanOfExperts(), epsilon=0)
 
 
-def mean_policy(problem: Problem) -> np.ndarray:
-    """Return the policy `[state, action]` that `new_environment_policy` describes."""
+def _mean_of_experts(problem: Problem) -> np.ndarray:
     counts, total = problem.observations.counts(), np.zeros(problem.available.shape)
     for name, mdp in problem.mdps.items():
         # A given expert has no logs, so its visits are those of its occupation measure.
         visits = counts.get(name, mdp.expert * (mdp.evidence is None)).sum(axis=1, keepdims=True)
         total += mdp.weight * np.sqrt(visits + _UNSEEN) * mdp.expert_policy
-    mean, pooled = shares(total, problem.first.uniform), problem.estimates.pooled_policy
-    return mean if pooled is None or len(set(problem.weights.values())) > 1 else (mean + pooled) / 2
+    return shares(total, problem.first.uniform)

@@ -247,6 +247,7 @@ def test_a_pipeline_may_name_text_columns_and_actions():
 def test_a_policy_carries_over_to_readings_below_its_range(result):
     lower = pycal.from_logs(UNSEEN.assign(hours=UNSEEN["hours"] - 300), 0.9, state=STATE)
     policy, _ = fit_policy(lower.first, result.cross_policy, (result.layout, lower.layout))
+    row = pd.DataFrame({"hours": [0], "load": [lower.layout.states[lower.states[0]][1]]})
     assert lower.first.table(policy).iloc[0].to_dict() == pytest.approx(
-        result.cross_policy.iloc[0].to_dict()
+        result.predict(row).iloc[0].to_dict()
     )
