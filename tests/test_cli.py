@@ -48,7 +48,7 @@ def test_epsilon_reaches_an_extended_model_and_no_policies_is_status_1(tmp_path)
     [
         (["solve", MACHINES], "epsilon is not set"),
         (["solve", "missing", "--epsilon", 1], "does not exist"),
-        (["solve", ROOT / "README.md"], "no problem folder, log file or Python file"),
+        (["solve", ROOT / "README.md"], "not a problem folder, a log file or a Python"),
         (["solve", ROOT / "examples/recover_cost.py"], "no function build"),
         (["solve", ROOT / "models/queueing_network.py"], "got Task"),
         (["solve", MACHINES, "--epsilon", "nan"], "at least 0"),

@@ -11,6 +11,7 @@ import numpy as np
 import pyomo.environ as pyo
 from pyomo.core.base.block import BlockData
 from pyomo.core.base.var import VarData
+from pyomo.core.expr.numeric_expr import NumericValue
 
 from pycal.blocks.algebra import family, pair_states
 from pycal.blocks.metadata import Metadata
@@ -36,9 +37,9 @@ class Coupling(Metadata):
 
     environment: BlockData
     cross_policy: pyo.Var
-    centre: list[Any]
-    visits: list[Any]
-    radius: list[Any] | None = None
+    centre: list[VarData]
+    visits: list[VarData]
+    radius: list[NumericValue | float] | None = None
 
     @property
     def policy(self) -> Policy | None:

@@ -33,6 +33,7 @@ def export(
     model = job.model if transform is None else job.transformed(transform)
     if compile_model(model).general and suffix != ".nl":
         raise InputError(f"{suffix} files hold linear and quadratic terms only; write an .nl file")
+    model.name = model.name.encode("ascii", "replace").decode()  # Pyomo writes it in a comment.
     names: dict[int, str] = {}
 
     def label(component: Any) -> str:

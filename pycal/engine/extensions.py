@@ -9,6 +9,10 @@ from typing import Any, Literal
 import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.errors import PyomoException
+from pyomo.core.base.block import BlockData
+from pyomo.core.base.component import ComponentData
+from pyomo.core.base.constraint import ConstraintData
+from pyomo.core.base.var import VarData
 from pyomo.core.expr import identify_mutable_parameters, identify_variables
 from pyomo.repn import generate_standard_repn
 
@@ -47,16 +51,16 @@ class Additions:
         idle_blocks: The blocks in `model.deployed` that nothing uses.
     """
 
-    bounds: tuple[Any, ...] = ()
-    integers: tuple[Any, ...] = ()
-    linear_rows: tuple[Any, ...] = ()
-    nonlinear_rows: tuple[Any, ...] = ()
-    changed: tuple[Any, ...] = ()
+    bounds: tuple[VarData, ...] = ()
+    integers: tuple[VarData, ...] = ()
+    linear_rows: tuple[ConstraintData, ...] = ()
+    nonlinear_rows: tuple[ConstraintData, ...] = ()
+    changed: tuple[ComponentData, ...] = ()
     objective: Literal["mismatch", "linear", "nonlinear"] = "mismatch"
     weights: tuple[float, ...] = ()
     uses_epsilon: bool = False
-    idle_rows: tuple[Any, ...] = ()
-    idle_blocks: tuple[Any, ...] = ()
+    idle_rows: tuple[ConstraintData, ...] = ()
+    idle_blocks: tuple[BlockData, ...] = ()
 
     @property
     def need_no_products(self) -> bool:

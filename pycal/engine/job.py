@@ -38,6 +38,7 @@ class Job:
     times its weight. If `extended` is true, the user's model may have other constraints and another
     objective, and a bound must hold for that model. A relaxation made with `transformed` includes
     those additions. A method that works from `problem` alone should first call `require_plain`.
+    pycal makes the job, so you never call its constructor.
 
     Attributes:
         problem: The data. `problem.mdps` holds each environment's dynamics, features and expert.

@@ -39,7 +39,7 @@ def load_into(result: Result, model: Any) -> None:
             candidate = _with_cross_policy(job, candidate)
         solution = job.verifier.verify(candidate)
         if solution is None:
-            message = "the result breaks this model: it is only a start, with no duals"
+            message = "the result breaks this model, so it is only a start and has no duals"
             warnings.warn(message, stacklevel=3)
         if np.isnan(values).any():
             held = replace(candidate, values=np.where(np.isnan(values), job.instance.held, values))
@@ -99,7 +99,7 @@ def _duals(job: Job, solution: Solution, model: Any) -> dict[Any, float]:
     added = program.rows_among(assembly_of(job.model).added_rows)
     if moved or np.abs(duals * slack)[added].sum() > _SLACK * size:
         return _no_duals(
-            f"the result is no local optimum of this model, as {outcome.objective:.6g} is"
+            f"the result is no local optimum: a nearby point scores {outcome.objective:.6g}"
         )
     found = program.duals_by_row(duals)
     rows = (each.component_data_objects(pyo.Constraint) for each in (model, job.model))

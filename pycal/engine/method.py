@@ -31,6 +31,7 @@ class Method(Protocol):
 
 
 METHODS: Registry[Method] = Registry("method")
+"""The methods by name. Add your own with the class decorator `METHODS.register`."""
 
 find_method = METHODS.configured
 """Turn a name with any settings into a method. A method object is returned unchanged."""

@@ -4,7 +4,6 @@ import json
 import math
 import sys
 from collections.abc import Hashable
-from contextlib import suppress
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
@@ -95,11 +94,23 @@ def write_result(result: Result, folder: str | PathLike, report: str | None = No
         if report is not None:
             (scratch / "report.html").write_text(report, encoding="utf-8")
     if cross is None:  # The summary already tells readers to ignore an earlier result's file.
-        Path(folder, "cross_policy.csv").unlink(missing_ok=True)
+        _remove_outdated(Path(folder, "cross_policy.csv"))
+    try:
+        check_own(Path(folder), _REPORT, "a result")
+    except InputError:  # That page is the user's own.
+        return
     if report is None:
-        with suppress(InputError):  # An earlier result's report would now be out of date.
-            check_own(Path(folder), _REPORT, "a result")
-            Path(folder, "report.html").unlink(missing_ok=True)
+        _remove_outdated(Path(folder, "report.html"))
+
+
+def _remove_outdated(path: Path) -> None:
+    try:
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"the result is saved whole, but {path} belongs to an earlier one and cannot be "
+            f"removed: {error.strerror}. Close any program that has it open, and delete it"
+        ) from error
 
 
 def read_result(folder: str | PathLike) -> Result:

@@ -5,7 +5,7 @@ import sys
 import traceback
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from pycal.data import Problem
 from pycal.errors import InputError
@@ -13,7 +13,8 @@ from pycal.files.logs import from_logs
 from pycal.files.problem_read import read_problem
 from pycal.files.spreadsheets import OTHER_PROGRAMS, STATA, SUFFIXES
 
-PyomoModel: TypeAlias = Any  # This layer may not import Pyomo.
+if TYPE_CHECKING:
+    from pyomo.environ import ConcreteModel
 
 
 def is_log(path: str | PathLike) -> bool:
@@ -22,7 +23,7 @@ def is_log(path: str | PathLike) -> bool:
     return Path(path).suffix.lower() in suffixes and not Path(path).is_dir()
 
 
-def read_source(path: str | PathLike, **log: Any) -> Problem | PyomoModel:
+def read_source(path: str | PathLike, **log: Any) -> "Problem | ConcreteModel":
     """Read a problem or a model from any path that the command line accepts.
 
     Args:
@@ -59,7 +60,9 @@ def read_source(path: str | PathLike, **log: Any) -> Problem | PyomoModel:
         refused = "estimator" if set(log) == {"estimator"} else "discount, columns or bins"
         raise InputError(f"{path} is not a log, so it takes no {refused}")
     if path.suffix != ".py":
-        raise InputError(f"{path} is no problem folder, log file or Python file with a build()")
+        raise InputError(
+            f"{path} is not a problem folder, a log file or a Python file with build()"
+        )
     sys.path.insert(0, str(path.parent))
     try:
         build = runpy.run_path(str(path)).get("build")

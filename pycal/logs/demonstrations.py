@@ -129,7 +129,11 @@ class Demonstrations(Shared):
         ).take(seen & acted)
 
     def table(self) -> pd.DataFrame:
-        """Return the steps as a pandas table that `Environment` accepts."""
+        """Write the steps out as a table.
+
+        Returns:
+            A pandas table with a row for each step, which `Environment` accepts.
+        """
         columns = {name: getattr(self, name) for name in (*REQUIRED, *OPTIONAL)}
         table = pd.DataFrame(columns | {name: columns[name].cells() for name in LABELLED})
         return table if self.grouped else table.drop(columns="episode_group")

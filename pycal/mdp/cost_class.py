@@ -2,20 +2,25 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
 from pycal._utils.registry import Registry
 
 if TYPE_CHECKING:
+    from pyomo.core.base.block import BlockData
+    from pyomo.core.base.constraint import ConstraintData
+    from pyomo.core.base.var import VarData
+    from pyomo.core.expr.numeric_expr import NumericValue
+
     from pycal.mdp.mdp import Mdp
 
-# This layer may not import Pyomo, so these aliases name its types.
-PyomoBlock: TypeAlias = Any
-PyomoVariable: TypeAlias = Any
-PyomoConstraint: TypeAlias = Any
-PyomoExpression: TypeAlias = Any
+# This layer does not import Pyomo when it runs, so these aliases name its types.
+PyomoBlock: TypeAlias = "BlockData"
+PyomoVariable: TypeAlias = "VarData"
+PyomoConstraint: TypeAlias = "ConstraintData"
+PyomoExpression: TypeAlias = "NumericValue"
 
 
 class Shortfall(NamedTuple):
@@ -138,3 +143,4 @@ class CostClass(ABC):
 
 
 COST_CLASSES: Registry[CostClass] = Registry("cost_class")
+"""The cost classes by name. Add your own with the class decorator `COST_CLASSES.register`."""

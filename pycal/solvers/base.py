@@ -39,7 +39,11 @@ class Solver(ABC):
 
     @abstractmethod
     def version(self) -> str:
-        """Return the version of the underlying solver, which results record."""
+        """Ask the underlying solver for its version.
+
+        Returns:
+            The version as text, which results record.
+        """
 
     @abstractmethod
     def run(self, program: Program, budget: Budget) -> Outcome:

@@ -10,6 +10,8 @@ import numpy as np
 import pyomo.environ as pyo
 import scipy.sparse as sp
 from pyomo.core.base.component import ActiveComponent
+from pyomo.core.base.constraint import ConstraintData
+from pyomo.core.base.var import VarData
 from pyomo.core.expr import identify_variables
 from pyomo.repn import generate_standard_repn
 
@@ -42,7 +44,10 @@ def the_objective(model: Any, required: bool = True) -> Any:
 
 @without_gc
 def compile_model(
-    model: pyo.Block, first: Iterable[Any] = (), without: Iterable[Any] = (), merge: bool = True
+    model: pyo.Block,
+    first: Iterable[VarData] = (),
+    without: Iterable[ConstraintData] = (),
+    merge: bool = True,
 ) -> Program:
     """Compile the active components of a Pyomo model into sparse arrays.
 

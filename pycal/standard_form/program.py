@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyomo.environ as pyo
 import scipy.sparse as sp
+from pyomo.core.base.constraint import ConstraintData
+from pyomo.core.base.var import VarData
 from pyomo.core.expr import replace_expressions
+from pyomo.core.expr.numeric_expr import NumericValue
 
 from pycal.blocks.algebra import set_values
 
@@ -76,29 +79,29 @@ class Program:
     """
 
     model: pyo.Block
-    variables: list[Any]
+    variables: list[VarData]
     lower: np.ndarray
     upper: np.ndarray
     integer: np.ndarray
-    rows: list[Any]
+    rows: list[ConstraintData]
     row_lower: np.ndarray
     row_upper: np.ndarray
     matrix: sp.csr_array
     products: Products
-    general: dict[int, Any]
+    general: dict[int, NumericValue]
     offset: float
     contradiction: bool
     start: np.ndarray
     units: np.ndarray
     spans: np.ndarray
-    sides: Mapping[int, list[Any]]
+    sides: Mapping[int, list[ConstraintData]]
     known: Mapping[int, float] = field(default_factory=dict)
 
     @cached_property
     def _column(self) -> dict[int, int]:
         return {id(variable): column for column, variable in enumerate(self.variables)}
 
-    def columns(self, variables: Iterable[Any]) -> np.ndarray:
+    def columns(self, variables: Iterable[VarData]) -> np.ndarray:
         """Find the columns of variables.
 
         Args:
@@ -109,7 +112,7 @@ class Program:
         """
         return np.array([self._column.get(id(each), -1) for each in variables], dtype=int)
 
-    def rows_among(self, constraints: Iterable[Any]) -> np.ndarray:
+    def rows_among(self, constraints: Iterable[ConstraintData]) -> np.ndarray:
         """Return a mask of the rows whose Pyomo constraint is one of these."""
         return np.isin(list(map(id, self.rows)), list(map(id, constraints)))
 
@@ -190,10 +193,14 @@ class Program:
         return replace(self, units=units, spans=spans)
 
     def values(self) -> np.ndarray:
-        """Return the starting point, within the bounds. A column with no start is nearest to 0."""
+        """Make the starting point.
+
+        Returns:
+            A value for each column, within its bounds. One with no start is the nearest to 0.
+        """
         return np.clip(np.nan_to_num(self.start), self.lower, self.upper)
 
-    def starting_at(self, variables: Iterable[Any], values: np.ndarray) -> "Program":
+    def starting_at(self, variables: Iterable[VarData], values: np.ndarray) -> "Program":
         """Set the starting point.
 
         Args:
@@ -216,7 +223,7 @@ class Program:
         """
         set_values(self.variables, self.read(point, self.variables))
 
-    def read(self, point: np.ndarray, variables: Iterable[Any]) -> np.ndarray:
+    def read(self, point: np.ndarray, variables: Iterable[VarData]) -> np.ndarray:
         """Read the values of Pyomo variables at a point.
 
         Args:

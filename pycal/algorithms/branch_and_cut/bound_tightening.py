@@ -1,4 +1,9 @@
-"""Feasibility-based bound tightening for the visits and their factors."""
+"""Feasibility-based bound tightening for the visits and their factors.
+
+A factor is a linear expression that cannot be negative, which the lifted relaxation (RLT)
+multiplies by a constraint on the policies. It splits an occupation μ into the matched part
+m = min(μ, E) and the excess e = μ − m, where E is the expert's.
+"""
 
 from collections.abc import Hashable, Sequence
 from typing import Literal

@@ -119,22 +119,22 @@ def compare(
     folder, jobs = Path(out), count("jobs", jobs)
     named_arms = checked_arms(arms, methods, solvers)
     time_limit, grace = number("time_limit", time_limit), number("grace", grace)
-    ways = checked_epsilons(epsilons), named_arms, range(count("repeats", repeats))
+    axes = checked_epsilons(epsilons), named_arms, range(count("repeats", repeats))
     named = named_sources(sources)
-    if not (keys := list(product(named, *ways))):
+    if not (keys := list(product(named, *axes))):
         raise InputError("a study needs at least one problem and one arm")
     loaded = {name: read_source(s) if isinstance(s, Path) else s for name, s in named.items()}
     files = {name: s for name, s in named.items() if isinstance(s, Path) and s.is_file()}
     # Each run reads its source itself, unless reading it would estimate the experts again.
     for name, source in loaded.items():
-        if isinstance(source, Problem) and source.shared_cost is not None:
+        if isinstance(source, Problem) and source.evidence:
             named[name] = source
     with open_record(folder, loaded, files, time_limit, named_arms) as record:
         runs = {}
         for key in record.missing(keys):
             problem, epsilon, arm, repeat = key
-            way = named_arms[arm].method, named_arms[arm].solver, time_limit, repeat
-            runs[key] = Run(named[problem], epsilon, *way, folder / record.reserve(key))
+            settings = named_arms[arm].method, named_arms[arm].solver, time_limit, repeat
+            runs[key] = Run(named[problem], epsilon, *settings, folder / record.reserve(key))
         _run_all(runs, record, jobs, time_limit + grace, progress)
         record.save()  # this finishes a save that was killed, and checks the stored bounds
         return _report(record)
