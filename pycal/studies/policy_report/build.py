@@ -3,32 +3,16 @@
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
-
 from pycal.data import Problem
-from pycal.engine.job import Job
 from pycal.engine.solve import solve
 from pycal.errors import InputError
 from pycal.files.result_folder import check_result_folder, write_result
-from pycal.methods import Method
-from pycal.methods.new_environment import MeanOfExperts
+from pycal.methods.new_environment import MeanOfExperts, new_environment_policy
 from pycal.studies.policy_report.findings import NEW_FOLDER, Report
 from pycal.studies.policy_report.page import page
-from pycal.studies.validation.cross_validation import EPSILONS, POOLED, choose_epsilon
-from pycal.studies.validation.folds import pooled_cloning
+from pycal.studies.validation.cross_validation import EPSILONS, choose_epsilon
 from pycal.studies.validation.intervals import bootstrap_intervals
 from pycal.studies.validation.learner import Learner, PoliciesOnly
-from pycal.studies.validation.verdicts import better_baselines
-
-
-class _PooledCloning:
-    """Pooled behaviour cloning as a method, so that it is saved and used like any other result."""
-
-    name = POOLED
-
-    def run(self, job: Job) -> None:
-        policy = pooled_cloning(job.problem)
-        job.offer(np.array([policy] * len(job.problem.mdps)), policy)
 
 
 def report(
@@ -40,11 +24,10 @@ def report(
     time_limit: float | None = None,
     progress: bool = False,
 ) -> Report:
-    """Choose ε, solve, compare with behaviour cloning, and save the result with `report.html`.
+    """Choose ε, solve, compare with the baselines, and save the result with `report.html`.
 
     The policy for a new environment is saved in the folder `new-place` inside `out`. It is the
-    cross policy at ε = 0, or pooled behaviour cloning if that does clearly better in held-out
-    environments.
+    one that `new_environment_policy` makes, and is tested on held-out environments.
 
     Args:
         problem: The problem to learn from. Some environment must have two or more episodes.
@@ -72,16 +55,15 @@ def report(
 
     home = choose_epsilon(problem, EPSILONS if given is None else [given], **settings)
     several = sum(not each.predicted for each in problem.environments.values()) > 1
-    new = choose_epsilon(problem, [0], "new", **settings) if several else None
-    cloning = new is not None and POOLED in better_baselines(new.baselines)
-    for_new_method: Method = _PooledCloning() if cloning else MeanOfExperts()
+    mean = MeanOfExperts()  # This method gives the policy of `new_environment_policy`.
+    new = choose_epsilon(problem, [0], "new", method=mean, **settings) if several else None
 
     result = solve(problem, epsilon=home.epsilon, **settings)
-    for_new = solve(problem, for_new_method, epsilon=0, **settings)
+    for_new = new_environment_policy(problem)
     if "interrupted" in (result.stopped, for_new.stopped):
         raise KeyboardInterrupt
     quick = Learner(PoliciesOnly(), None, time_limit)
-    solves = [(quick, home.epsilon), (Learner(for_new_method, None, time_limit), 0)]
+    solves = [(quick, home.epsilon), (Learner(mean, None, time_limit), 0)]
     spread, new_spread = bootstrap_intervals(problem, solves, samples, 0, progress)
 
     found = Report(problem, folder, result, home, spread, for_new, new, new_spread, given is None)

@@ -7,7 +7,7 @@ from pathlib import Path
 from pycal.data import Problem, Result
 from pycal.estimation.notes import some
 from pycal.logs.state_encoding import Layout
-from pycal.studies.validation.cross_validation import POOLED, Choice
+from pycal.studies.validation.cross_validation import Choice
 from pycal.studies.validation.intervals import Spread
 from pycal.studies.validation.verdicts import better_baselines
 
@@ -26,10 +26,9 @@ class Report:
         result: The policies for the known environments.
         home: The cross-validation of those policies on held-out episodes.
         spread: The bootstrap intervals of those policies.
-        for_new: The result whose cross policy is for a new environment. It is the solution at ε =
-            0, or pooled behaviour cloning if that did clearly better.
-        new: The cross-validation of ε = 0 on held-out environments, or `None` if fewer than two
-            have an expert.
+        for_new: The policy for a new environment, as `new_environment_policy` makes it.
+        new: The cross-validation of that policy on held-out environments, or `None` if fewer than
+            two have an expert.
         new_spread: The bootstrap intervals of `for_new`.
         chosen: Whether ε was chosen on held-out data, rather than given.
     """
@@ -75,10 +74,12 @@ class Report:
                 "others and from its own dynamics, and was not tested."
             )
         advice = f"In a new {environment}, use the policy in the folder {NEW_FOLDER}."
-        if self.for_new.method == POOLED:
-            advice += f" It is {POOLED}, which did better than pycal's cross policy at ε = 0."
-        tested = self.new.verdict if self.new else f"It takes a second {environment} to test that."
-        return [*paragraphs, f"{advice} {tested}"]
+        if self.new is None:
+            return [*paragraphs, f"{advice} It takes a second {environment} to test that."]
+        paragraphs.append(f"{advice} {self.new.verdict}")
+        if better := better_baselines(self.new.baselines):
+            paragraphs.append(f"On these logs, {better[0]} is the better choice there.")
+        return paragraphs
 
     def __repr__(self) -> str:
         return "\n\n".join(textwrap.fill(p, 100, break_on_hyphens=False) for p in self.advice())

@@ -1,36 +1,29 @@
 """The page that `pycal.report` writes, in the user's own names and units."""
 
-from collections.abc import Callable, Hashable
-from functools import partial
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 import pandas as pd
 
-from pycal import plots
-from pycal._utils.labels import as_number
 from pycal.estimation.notes import some
 from pycal.files.result_folder import REPORT_TITLE
 from pycal.mdp.dynamics import shares
 from pycal.studies.html import Section, render
 from pycal.studies.policy_report.findings import NEW_FOLDER, Report
-from pycal.studies.validation.folds import counts_of
+from pycal.studies.policy_report.pictures import Shown, most_visited, picture, telling_columns
 from pycal.studies.validation.intervals import Interval
-from pycal.studies.validation.verdicts import comparisons
+from pycal.studies.validation.verdicts import LEAST_DIFFERENCE, LEAST_SHARE, comparisons
 
-_MOST_ENVIRONMENTS, _MOST_ACTIONS, _MOST_DOTS, _MOST_ROWS = 12, 3, 25, 200
+_MOST_ENVIRONMENTS, _MOST_ACTIONS, _MOST_ROWS = 12, 3, 200
 _FEW_VISITS, _FEW_EPISODES = 5, 3
 
 _Counts = dict[Hashable, np.ndarray]
 """By environment, how often each action was logged in each state."""
 
-_Shown = tuple[pd.DataFrame, Interval | None, np.ndarray | None]
-"""A policy to show, with its intervals and its logged counts where it has them."""
-
 
 def page(found: Report) -> str:
     """Render the policy report as HTML."""
-    logs = counts_of(found.problem)
-    counts = {name: logs[name] for name, each in found.problem.evidence.items() if each.steps}
+    counts = found.problem.observations.counts()
     sections = [_advice(found, counts), _validation(found), _policies(found, counts)]
     sections += [_rarely_visited(found, counts), _method(found)]
     return render(REPORT_TITLE, sections, size=(5, 3.6))
@@ -56,68 +49,90 @@ def _validation(found: Report) -> Section:
     tables = {where: comparisons(choice.baselines) for where, choice in choices.items() if choice}
     table = pd.concat(tables, names=["where"]).reset_index("where")
     text = (
-        "Behaviour cloning copies how often each action was logged in each state. Own cloning uses "
-        "one environment's logs, and pooled cloning uses all logs together. Both cloning and our "
-        "policies were learned from a part of the logs, and tested on the rest: other values of "
-        f"{found.name('episode')}, or another {environment}.\n\n"
+        "Behaviour cloning copies how often each action was logged in each state, with some "
+        "smoothing. Own cloning uses one environment's logs, and pooled cloning uses all logs "
+        "together. Logistic regression and gradient boosting are two standard classifiers, which "
+        "predict the action from the same states. Those baselines and our policies were all "
+        "learned from a part of the logs, and tested on the rest: other values of "
+        f"{_unit(found)}, or another {environment}.\n\n"
         "Log-loss measures how badly a policy predicts one held-out decision. Occupation mismatch "
         "measures how far the states and actions that a policy visits over time are from those in "
         "the held-out logs. Lower is better for both. The mismatch is much noisier, because a few "
         "episodes say little about the long run. Low and high are the ends of a 95% interval for "
-        "our score less theirs."
+        "our score less theirs. The verdict is better or worse only if that interval excludes 0, "
+        f"and the difference is at least {LEAST_SHARE:.0%} of their score and not negligible in "
+        f"itself, which for the log-loss means at least {LEAST_DIFFERENCE:g}."
     )
-    return Section("How it compares with behaviour cloning", text, table)
+    return Section("How it compares with simpler methods", text, table)
 
 
 def _policies(found: Report, counts: _Counts) -> Section:
-    environment, pooled = found.name("environment"), np.sum(list(counts.values()), axis=0)
-    new = Interval(found.new_spread.low, found.new_spread.high)
-    shown: dict[str, _Shown] = {f"A new {environment}": (found.for_new.cross_policy, new, pooled)}
+    problem, environment = found.problem, found.name("environment")
+    pooled = np.sum(list(counts.values()), axis=0)
+    interval = Interval(found.new_spread.low, found.new_spread.high)
+    new = Shown(found.for_new.cross_policy, interval, pooled)
+    shown = {f"A new {environment}": new}
     for name in list(found.result.policies)[:_MOST_ENVIRONMENTS]:
-        few = name in counts and found.problem.evidence[name].episodes < _FEW_EPISODES
-        interval = None if few else found.spread.policies[name]
-        shown[f"{environment} {name}"] = found.result.policies[name], interval, counts.get(name)
-    pictures, details = {}, {}
-    axis, actions = _state_axis(found, pooled), _shown_actions(counts)
+        few = name in counts and problem.evidence[name].episodes < _FEW_EPISODES
+        own = None if few else found.spread.policies[name]
+        shown[f"{environment} {name}"] = Shown(found.result.policies[name], own, counts.get(name))
+
+    pictures, actions = {}, _shown_actions(counts)
+    # A state that no log shows counts a little, so that it is drawn where nothing else is.
+    visits = pooled.sum(axis=1) + 1e-6 * problem.available.any(axis=1)
+    columns = {action: telling_columns(problem, new.policy, action, visits) for action in actions}
     for title, each in shown.items():
         for action in actions:
-            caption = title if len(actions) == 1 else f"{title}: {found.problem.actions[action]}"
-            pictures[caption] = _picture(axis.rename(_action(found, action)), action, each)
-        details[f"{title}, as a table"] = _numbers(found, each)
-    text = (
-        "A policy gives the probability of each action, so draw one at random; always taking "
-        "the likeliest one is a different policy. Dots are the logged shares, and are larger where "
-        "there were more decisions. The scale is stretched near 0, so that rare actions show. An "
-        "action has probability 0 in a state where it is unavailable, which includes any state "
-        "where no log shows it, unless the dynamics were given.\n\n"
-        f"The bands are {found.spread.level:.0%} bootstrap intervals, from resampling the logs by "
-        f"{found.name('episode')}. They cannot show what no log has seen. They are too narrow "
-        f"where there are few episodes, and are left out if there are fewer than {_FEW_EPISODES}."
-        f"\n\nUp to {_MOST_ENVIRONMENTS} environments, {_MOST_ACTIONS} actions and the most "
-        "visited states are drawn. The file policies.csv has them all."
-    )
+            caption = title if len(actions) == 1 else f"{title}: {problem.actions[action]}"
+            for column in columns[action] if each is new else columns[action][:1]:
+                full = caption if len(columns[action]) == 1 else f"{caption}, by {column.name}"
+                pictures[full] = picture(each, column, action, _action(found, action), visits)
+    details = {f"{title}, as a table": _numbers(found, each) for title, each in shown.items()}
+    text = "\n\n".join(_on_pictures(found, several_columns=len(columns[actions[0]]) > 1))
     return Section("The policies, and how sure we are", text, None, pictures, details)
 
 
-def _picture(axis: pd.Series, action: int, shown: _Shown) -> Callable:
-    """Return a function that draws one action's probability. `axis` is named after the action."""
-    policy, interval, logged = shown
-    rows, tables = axis.to_numpy(), (policy, *(interval or ()))
-    own, *ends = (pd.Series(t.to_numpy()[rows, action], axis.index, name=axis.name) for t in tables)
-    dots = None
-    if logged is not None:
-        share = shares(logged, np.nan)[rows, action]
-        dots = pd.DataFrame({"share": share, "visits": logged.sum(axis=1)[rows]})
-    return partial(plots.chances, own, ends or None, dots)
+def _on_pictures(found: Report, several_columns: bool) -> Iterator[str]:
+    """Yield the paragraphs that explain the pictures."""
+    yield (
+        "A policy gives the probability of each action, so draw one at random; always taking "
+        "the likeliest one is a different policy. Dots are the logged shares, and are larger where "
+        "there were more decisions. The scale is stretched near 0, so that rare actions show."
+    )
+    bins = found.problem.layout.bins.values() if found.problem.layout else ()
+    if any(each.edges for each in bins):
+        yield (
+            "A bin is drawn at its middle. The first and the last bin have no outer end, and are "
+            "drawn as if they were as wide as their neighbours."
+        )
+    if several_columns:
+        yield (
+            "A state has several columns, and a picture follows one of them. Its curve and its "
+            "band are means over the logged decisions with that value, so the other columns vary "
+            "along it too. The policy for a new environment is drawn along every column, and the "
+            "others along the one where that policy varies most."
+        )
+    yield (
+        f"The bands are {found.spread.level:.0%} bootstrap intervals, from resampling the logs by "
+        f"{_unit(found)}. They are widened where there are few decisions, and are left out where "
+        f"there are fewer than {_FEW_EPISODES} episodes. For a new {found.name('environment')}, "
+        "they show how sure the mean of the known experts is, and not how far its own expert may "
+        "differ from that."
+    )
+    yield (
+        f"Up to {_MOST_ENVIRONMENTS} environments and {_MOST_ACTIONS} actions are drawn, and a "
+        f"table has up to {_MOST_ROWS} of the most visited states. The file policies.csv has "
+        "them all."
+    )
 
 
-def _numbers(found: Report, shown: _Shown) -> pd.DataFrame:
+def _numbers(found: Report, shown: Shown) -> pd.DataFrame:
     """Tabulate a policy and its intervals for the most visited states."""
     policy, interval, logged = shown
     tables = policy, *(interval or (policy, policy))
     visits = np.zeros(len(policy)) if logged is None else logged.sum(axis=1)
     actions, rows = range(policy.shape[1]), []
-    for state in _most_visited(visits, _MOST_ROWS):
+    for state in most_visited(visits, _MOST_ROWS):
         figures = [[_percent(each.iat[state, action]) for each in tables] for action in actions]
         cells = [p if low == high else f"{p} ({low} to {high})" for p, low, high in figures]
         rows.append((found.problem.states[state], f"{visits[state]:,.0f}", *cells))
@@ -152,8 +167,9 @@ def _method(found: Report) -> Section:
         f"{problem.horizon:,.0f} steps ahead. Each environment's probabilities are within "
         f"ε = {result.epsilon:g} of one cross policy. Their total occupation mismatch with the "
         f"estimated experts is {round(result.objective or 0, 6):.4g} ({result.status})."
-        "\n\nTo use a policy on new data, run: pycal predict FOLDER FILE --environment NAME. For a "
-        f"new environment, give the subfolder {NEW_FOLDER} and leave out --environment.\n\n"
+        "\n\nTo use a policy on new data, run: pycal predict FOLDER FILE. Each row gets the policy "
+        f"of its own {found.name('environment')}; if the file has no such column, add "
+        f"--environment NAME. For a new one, give the subfolder {NEW_FOLDER} as the folder.\n\n"
         "The table shows how each value of ε scored on held-out episodes."
     )
     if found.chosen:
@@ -165,32 +181,16 @@ def _method(found: Report) -> Section:
     return Section("How this was made", text, found.home.table.set_axis(columns, axis=1))
 
 
-def _most_visited(visits: np.ndarray, most: int) -> np.ndarray:
-    """Return the positions of the most visited states, in the states' own order."""
-    return np.sort(np.argsort(-visits, kind="stable")[:most])
-
-
 def _shown_actions(counts: _Counts) -> list[int]:
     """Choose the actions to show: the rarer of two, or the most common of more than two."""
     order = np.argsort(-np.sum(list(counts.values()), axis=(0, 1)), kind="stable").tolist()
     return order[1:] if len(order) == 2 else order[:_MOST_ACTIONS]
 
 
-def _state_axis(found: Report, pooled: np.ndarray) -> pd.Series:
-    """Return the positions of the states to draw, indexed by where they go on the axis.
-
-    A bin goes at its middle. If the states are not numbers, the most visited are drawn by name.
-    """
-    problem, name = found.problem, found.name("state")
-    values = np.array([as_number(state) for state in problem.states], dtype=float)
-    if problem.layout is not None and (bins := problem.layout.bins.get(name)):
-        ends = [bins.ends(problem.layout.states[str(state)][0]) for state in problem.states]
-        values = np.ma.masked_invalid(ends).mean(axis=1).filled()
-    if np.isnan(values).any():
-        rows = _most_visited(pooled.sum(axis=1), _MOST_DOTS)
-        return pd.Series(rows, pd.Index([str(problem.states[row]) for row in rows], name=name))
-    rows = np.flatnonzero(problem.available.any(axis=1))
-    return pd.Series(rows, pd.Index(values[rows], name=name)).sort_index()
+def _unit(found: Report) -> str:
+    """Return the user's name for what folds and samples keep together."""
+    grouped = any(steps.logs.grouped for steps in found.problem.observations.steps.values())
+    return found.name("group" if grouped else "episode")
 
 
 def _action(found: Report, action: int) -> str:

@@ -1,4 +1,4 @@
-"""Choosing ε by cross-validation, beside behaviour cloning on the same folds."""
+"""Choosing ε by cross-validation, beside cloning and two classifiers on the same folds."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
@@ -11,19 +11,14 @@ from pycal._utils.progress import progress_bar
 from pycal.blocks.model import BlockData
 from pycal.data import Problem, Result
 from pycal.errors import InputError, count, one_of
+from pycal.estimation import Fit
 from pycal.evaluation.transfer import fit_policy
-from pycal.mdp.dynamics import shares
 from pycal.methods import Method
 from pycal.studies.html import table_html, table_text
 from pycal.studies.sweeps import checked_epsilons
 from pycal.studies.validation import verdicts
-from pycal.studies.validation.folds import (
-    Fold,
-    by_environment,
-    by_episode,
-    counts_of,
-    pooled_cloning,
-)
+from pycal.studies.validation.baselines import counts_of, fit_baselines
+from pycal.studies.validation.folds import Fold, make_folds
 from pycal.studies.validation.learner import Learner, PoliciesOnly
 
 EPSILONS = (0, 0.02, 0.1, 0.3, 1)
@@ -32,11 +27,8 @@ EPSILONS = (0, 0.02, 0.1, 0.3, 1)
 LEAST_PROBABILITY = 1e-4
 """The log-loss counts a decision as at least this probable, so that it is always finite."""
 
-POOLED = "pooled cloning"
-
 _TIE = 1e-6  # scores this close count as equal, so that a solver's rounding never decides
 _MEASURES = list(verdicts.PREFIXES)
-_SPLITTERS = {"home": by_episode, "new": by_environment}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,14 +37,15 @@ class Choice:
 
     Attributes:
         epsilon: The chosen value.
-        table: A row for each ε, with the mean occupation `mismatch` over the folds, its
-            `standard_error`, and the mean `log_loss` of a held-out decision. Environments count by
-            their weights.
-        scores: The mismatch and the log-loss for each ε, fold and held-out environment.
-        baselines: A row for each kind of behaviour cloning. `mismatch` is the baseline's score,
-            `difference` is the chosen ε's score less that, so negative is good, and `low` and
-            `high` are the ends of a paired 95% interval for the difference. The columns that begin
-            with `log_loss` hold the same four figures for the log-loss.
+        table: A row for each ε, with the mean occupation `mismatch` of a held-out environment, its
+            `standard_error`, and the mean `log_loss` of a held-out decision. Environments and their
+            decisions count by the environments' weights.
+        scores: The mismatch, the log-loss and the number of `decisions` for each ε, fold and
+            held-out environment.
+        baselines: A row for each baseline. `mismatch` is the baseline's score, `difference` is the
+            chosen ε's score less that, so negative is good, and `low` and `high` are the ends of a
+            paired 95% interval for the difference. A difference below `threshold` does not matter.
+            The columns that begin with `log_loss` hold the same five figures for the log-loss.
     """
 
     epsilon: float
@@ -79,6 +72,7 @@ def choose_epsilon(
     epsilons: Iterable[float] = EPSILONS,
     purpose: str = "home",
     *,
+    split: str = "random",
     folds: int = 5,
     seed: int = 0,
     method: Method | str | None = None,
@@ -86,7 +80,7 @@ def choose_epsilon(
     time_limit: float | None = None,
     progress: bool = False,
 ) -> Choice:
-    """Choose ε by cross-validation, and compare the policies with behaviour cloning.
+    """Choose ε by cross-validation, and compare the policies with four baselines.
 
     Policies are scored on held-out data in two ways: by their occupation mismatch with the held-out
     expert, and by the log-loss of a held-out decision. Among the values of ε whose mismatch is
@@ -95,16 +89,21 @@ def choose_epsilon(
     function.
 
     Each fold is estimated afresh from its own data, and scored against the plain frequencies of the
-    held-out data. The two share only which states and actions there are.
+    held-out data. A group of episodes is never on both sides, and the order of the logs does not
+    matter.
 
-    The baselines are behaviour cloning, which copies the logged frequencies of the actions: "pooled
-    cloning" from all environments together, and "own cloning" from each environment's own logs.
+    Two baselines are behaviour cloning, which smooths the logged frequencies of the actions:
+    "pooled cloning" over all environments, and "own cloning" for each known environment. The others
+    are "logistic regression" and "gradient boosting", which are left out where the experts are
+    given and there are no logs to fit them to.
 
     Args:
         problem: The problem to learn from. For the purpose `"home"` it needs demonstrations.
         epsilons: The values of ε to try.
         purpose: `"home"` holds out episodes, and scores each policy in its own environment. `"new"`
             holds out environments, and scores the cross policy in them.
+        split: `"random"` deals episodes or environments into folds. `"time"` holds out the later
+            half of the decisions, one period at a time, and learns only from earlier steps.
         folds: The number of folds. There are fewer if there is too little to hold out.
         seed: The seed with which episodes or environments are dealt into folds.
         method: The method for each fold. A name or an object, as for `solve`. The default is
@@ -129,30 +128,38 @@ def choose_epsilon(
         >>> choice.epsilon
         1.0
         >>> list(choice.baselines.index)
-        ['pooled cloning', 'own cloning']
+        ['pooled cloning', 'own cloning', 'logistic regression', 'gradient boosting']
     """
     if not isinstance(problem, Problem):
         raise InputError("choose_epsilon needs a pycal.Problem; give your constraints as extend=")
-    one_of("purpose", purpose, tuple(_SPLITTERS))
+    one_of("purpose", purpose, ("home", "new"))
+    one_of("split", split, ("random", "time"))
     epsilons = checked_epsilons(epsilons)
     if method is None and extend is None and (purpose == "home" or epsilons == [0]):
         # Either the cross policy is not scored, or there is no choice of it.
         method = PoliciesOnly()
-    splits = _SPLITTERS[purpose](problem, count("folds", folds, 2), np.random.default_rng(seed))
-    splits = progress_bar(progress, f"{purpose} folds", iterable=splits)
-    scores = _cross_validate(splits, epsilons, Learner(method, extend, time_limit))
+    rng = np.random.default_rng(seed)
+    parts = make_folds(problem, purpose, split, count("folds", folds, 2), rng)
+    parts = progress_bar(progress, f"{purpose} folds", iterable=parts)
+    scores = _cross_validate(parts, epsilons, Learner(method, extend, time_limit))
 
     is_baseline = scores["epsilon"].map(lambda key: isinstance(key, str))
     ours = scores[~is_baseline].astype({"epsilon": float}).reset_index(drop=True)
-    our_folds = _by_fold(ours, "epsilon")
-    columns = {"mismatch": ("mismatch", "mean"), "standard_error": ("mismatch", "sem")}
-    table = our_folds.groupby("epsilon").agg(**columns, log_loss=("log_loss", "mean"))
-    epsilon = best_epsilon(table, problem.first.unit)
-    groups = scores[is_baseline].groupby("epsilon", sort=False)
-    baselines = {name: _paired(our_folds.loc[epsilon], _by_fold(rows)) for name, rows in groups}
-    return Choice(
-        epsilon, table.reset_index(), ours, pd.DataFrame(baselines).T.rename_axis("baseline")
+    table = pd.DataFrame(
+        [
+            (epsilon, *_mean_and_error(rows, "mismatch"), _mean_and_error(rows, "log_loss")[0])
+            for epsilon, rows in ours.groupby("epsilon")
+        ],
+        columns=["epsilon", "mismatch", "standard_error", "log_loss"],
     )
+    epsilon = best_epsilon(table.set_index("epsilon"), problem.first.unit)
+    chosen = ours[ours["epsilon"] == epsilon].reset_index(drop=True)
+    baselines = {
+        name: _paired(chosen, rows.reset_index(drop=True), problem.first.unit)
+        for name, rows in scores[is_baseline].groupby("epsilon", sort=False)
+        if len(rows) == len(chosen)  # A baseline must have been fitted in every fold.
+    }
+    return Choice(epsilon, table, ours, pd.DataFrame(baselines).T.rename_axis("baseline"))
 
 
 def best_epsilon(table: pd.DataFrame, unit: float) -> float:
@@ -172,32 +179,24 @@ def _cross_validate(folds: Iterable[Fold], epsilons: list[float], learner: Learn
     """
     rows = []
     for number, fold in enumerate(folds):
-        results = learner.solve(fold.training, epsilons)
+        results, baselines = learner.solve(fold.training, epsilons), fit_baselines(fold.training)
         for name, counts in counts_of(fold.held_out).items():
-            weight = fold.held_out.weights[name]
-            for key, policy in _candidates(fold, results, name):
-                rows.append((key, number, name, weight, *_scores(fold, name, counts, policy)))
-    return pd.DataFrame(rows, columns=["epsilon", "fold", "environment", "weight", *_MEASURES])
-
-
-def _by_fold(scores: pd.DataFrame, *keys: str) -> pd.DataFrame:
-    """Average the scores in each fold, with the environments' weights scaled to a mean of 1."""
-    groups = [scores[key] for key in (*keys, "fold")]
-    totals = scores[_MEASURES].mul(scores["weight"], axis=0).groupby(groups).mean()
-    return totals / scores["weight"].groupby(groups).mean().mean()
+            where = number, name, fold.held_out.weights[name], counts.sum()
+            for key, policy in _candidates(fold, results, baselines, name):
+                rows.append((key, *where, *_scores(fold, name, counts, policy)))
+    columns = ["epsilon", "fold", "environment", "weight", "decisions", *_MEASURES]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def _candidates(
-    fold: Fold, results: dict[float, Result], name: Hashable
+    fold: Fold, results: dict[float, Result], baselines: dict[str, Fit], name: Hashable
 ) -> Iterator[tuple[float | str, pd.DataFrame]]:
     """Yield the policy that each ε and each baseline gives for one held-out environment."""
     for epsilon, result in results.items():
         yield epsilon, result.policies.get(name, result.cross_policy)
-    first, counts = fold.training.first, counts_of(fold.training)
-    pooled = pooled_cloning(fold.training)
-    yield POOLED, first.table(pooled)
-    if name in counts:
-        yield "own cloning", first.table(shares(counts[name], pooled))
+    for baseline, fit in baselines.items():
+        if (policy := fit.policies.get(name, fit.pooled_policy)) is not None:
+            yield baseline, fold.training.first.table(np.asarray(policy))
 
 
 def _scores(fold: Fold, name: Hashable, counts: np.ndarray, table: pd.DataFrame) -> list[float]:
@@ -208,13 +207,32 @@ def _scores(fold: Fold, name: Hashable, counts: np.ndarray, table: pd.DataFrame)
     return [mdp.mismatch(policy), float((counts * log_loss).sum() / counts.sum())]
 
 
-def _paired(ours: pd.DataFrame, theirs: pd.DataFrame) -> dict[str, float]:
-    """Return a row of `Choice.baselines`, with Student's interval for the mean difference."""
+def _mean_and_error(scores: pd.DataFrame, measure: str) -> tuple[float, float]:
+    """Return the weighted mean of a measure, and its jackknife standard error over the folds."""
+    weights = scores["weight"] * (scores["decisions"] if measure == "log_loss" else 1)
+    totals = (weights * scores[measure]).groupby(scores["fold"]).sum()
+    weights = weights.groupby(scores["fold"]).sum()
+    without_each = (totals.sum() - totals) / (weights.sum() - weights)
+    return totals.sum() / weights.sum(), np.sqrt((len(totals) - 1) * without_each.var(ddof=0))
+
+
+def _paired(ours: pd.DataFrame, theirs: pd.DataFrame, unit: float) -> dict[str, float]:
+    """Return a row of `Choice.baselines`, from two tables of scores whose rows correspond.
+
+    The folds share most of their training data, so their scores vary less than independent ones
+    would. Student's interval is therefore widened by Nadeau and Bengio's correction.
+    """
+    folds = ours["fold"].nunique()
+    errors = stdtrit(folds - 1, 0.975) * np.sqrt(1 + folds / (folds - 1))
+    differences = ours.assign(**{each: ours[each] - theirs[each] for each in _MEASURES})
     figures = {}
     for measure, prefix in verdicts.PREFIXES.items():
-        difference = ours[measure] - theirs[measure]
-        mean, half = difference.mean(), stdtrit(len(ours) - 1, 0.975) * difference.sem()
-        figures[measure] = theirs[measure].mean()
-        figures |= {f"{prefix}difference": mean, f"{prefix}low": mean - half}
-        figures[f"{prefix}high"] = mean + half
+        figures[measure], _ = _mean_and_error(theirs, measure)
+        difference, error = _mean_and_error(differences, measure)
+        figures[f"{prefix}difference"] = difference
+        figures[f"{prefix}low"] = difference - errors * error
+        figures[f"{prefix}high"] = difference + errors * error
+    for measure, prefix in verdicts.PREFIXES.items():
+        scale = unit if measure == "mismatch" else 1
+        figures[f"{prefix}threshold"] = verdicts.threshold(figures[measure], scale)
     return figures

@@ -1,127 +1,188 @@
-"""Problems made from parts of a problem's logs, to learn from and to be scored against."""
+"""Dividing a problem into folds, each with a part to learn from and a part to score against."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from pycal.data import Demonstrations, Problem
+from pycal.data import Problem
 from pycal.errors import InputError
-from pycal.estimation import Steps
-from pycal.estimation.transitions import estimate_dynamics
-from pycal.logs.table import Coded
-from pycal.mdp.dynamics import shares
+from pycal.estimation.observe import Specification, observe
+from pycal.estimation.outcomes import infer_outcomes
+from pycal.estimation.transitions import estimate_dynamics, possible_actions
+from pycal.logs.table import UNKNOWN, Coded
+from pycal.studies.validation.sampling import (
+    Logs,
+    Units,
+    environments_with,
+    learned_from,
+    logs_of,
+    sorted_labels,
+    usable,
+)
 
-T = TypeVar("T")
+_LATEST = 0.5  # A split by time holds out this share of the decisions, in all its folds together.
+_HELD_OUT_GROUPS = 1 / 3  # Of the groups in both old and new environments, so many are held out.
 
 
 class Fold(NamedTuple):
-    """What is learned from, and what that is scored against. No count enters both."""
+    """The problem to learn from, and the problem to score against. No decision is in both."""
 
     training: Problem
     held_out: Problem
 
 
-def logs_of(problem: Problem) -> dict[Hashable, Demonstrations]:
-    """Those of the environments that have any, as they were used."""
-    return {n: mdp.demonstrations for n, mdp in problem.mdps.items() if mdp.demonstrations}
+class _Split(NamedTuple):
+    """The logs on each side of a fold, and the environments that are held out as a whole."""
+
+    training: Logs
+    held_out: Logs
+    new: tuple[Hashable, ...] = ()
 
 
-def with_logs(problem: Problem, logs: Mapping[Hashable, Demonstrations | None]) -> Problem:
-    """The problem estimated afresh, with other logs in some environments; `None` removes one."""
-    environments = dict(problem.environments)
-    for name, each in {**logs_of(problem), **logs}.items():
-        if each is None:
-            del environments[name]
-        else:
-            environments[name] = replace(environments[name], demonstrations=each)
-    if not any(each.demonstrations for each in environments.values()):
-        environments = {name: each for name, each in environments.items() if not each.predicted}
-    return problem.replace(environments=environments, as_written=True)  # the logs are tidy
+def make_folds(
+    problem: Problem, purpose: str, split: str, folds: int, rng: np.random.Generator
+) -> Iterator[Fold]:
+    """Yield the folds one at a time, as `choose_epsilon` describes them."""
+    units = Units(logs) if (logs := logs_of(problem)) else None
+    if units is None and split == "time":
+        raise InputError("a split by time needs demonstrations")
+    if purpose == "new":
+        splits = _by_environment(problem, units, split == "time", folds, rng)
+    else:
+        splits = (
+            _by_time(units, folds) if units and split == "time" else _by_unit(units, folds, rng)
+        )
+    ending = _ending_actions(problem)
+
+    def fold(each: _Split) -> Fold:
+        training = learned_from(problem, each.training, without=each.new)
+        return Fold(training, _held_out(problem, each, ending))
+
+    return usable(fold, splits)
 
 
-def usable(make: Callable[[Any], T], parts: Iterable[Any]) -> Iterator[T]:
-    """What each part of the logs makes, but for those that are too scant. Two must remain."""
-    made, refusal = 0, None
-    for part in parts:
-        try:
-            found = make(part)
-        except InputError as error:
-            refusal = error
-            continue
-        made += 1
-        yield found
-    if made < 2:
-        raise InputError(f"the logs are too scant to learn from a part of them. In one, {refusal}")
+def _by_unit(units: Units | None, folds: int, rng: np.random.Generator) -> Iterator[_Split]:
+    """Deal each environment's episodes or groups into the folds. A lone one is never held out."""
+    strata = [rng.permutation(each) for each in units.strata if len(each) > 1] if units else []
+    if units is None or not strata:
+        raise InputError(
+            "holding out episodes needs demonstrations, with two or more episodes in one "
+            "environment, and in different groups if there are groups"
+        )
+    dealt, fold_of = np.concatenate(strata), np.full(units.unit.max() + 1, -1)
+    fold_of[dealt] = np.arange(len(dealt)) % folds
+    for fold in range(fold_of.max() + 1):
+        held = fold_of[units.unit] == fold
+        yield _at_home(units, ~held, held)
 
 
-def by_environment(problem: Problem, folds: int, rng: np.random.Generator) -> Iterator[Fold]:
-    """Each fold holds out whole environments. A predicted one is never held out."""
-    logs = logs_of(problem)
-    names = [name for name, each in problem.environments.items() if not each.predicted]
+def _by_time(units: Units, folds: int) -> Iterator[_Split]:
+    """Cut the latest steps into periods, and learn for each period from the steps before it."""
+    starts = _period_starts(units, folds)
+    if len(starts) < 2:
+        raise InputError("a split by time needs decisions at three or more different steps")
+    grouped = np.array([each.grouped for each in units.logs.values()])[units.environment]
+    splits = 0
+    for start, stop in zip(starts, [*starts[1:], np.inf], strict=True):
+        held = (start <= units.step) & (units.step < stop)
+        training = (units.step < start) & ~(grouped & np.isin(units.unit, units.unit[held]))
+        if training.any():
+            splits += 1
+            yield _at_home(units, training, held)
+    if splits < 2:
+        raise InputError(
+            "the groups overlap in time, so a split by time cannot keep them together. Give the "
+            "steps as dates, or leave out the group"
+        )
+
+
+def _by_environment(
+    problem: Problem, units: Units | None, by_time: bool, folds: int, rng: np.random.Generator
+) -> Iterator[_Split]:
+    """Deal whole environments into the folds. One whose expert is predicted is never held out."""
+    names = sorted((n for n, each in problem.environments.items() if not each.predicted), key=str)
     if len(names) < 2:
         raise InputError("holding out an environment needs at least two that have an expert")
-
-    def fold(places: np.ndarray) -> Fold:
-        held = {names[place]: logs.get(names[place]) for place in places}
-        return Fold(with_logs(problem, dict.fromkeys(held)), _held_out(problem, held))
-
-    return usable(fold, np.array_split(rng.permutation(len(names)), min(folds, len(names))))
-
-
-def by_episode(problem: Problem, folds: int, rng: np.random.Generator) -> Iterator[Fold]:
-    """Each fold holds out some episodes of every environment that has two or more."""
-    logs = {name: each for name, each in logs_of(problem).items() if each.first.sum() > 1}
-    if not logs:
-        raise InputError("holding out episodes needs demonstrations, with two or more episodes")
-    episodes = {name: each.first.cumsum() - 1 for name, each in logs.items()}
-    dealt = {name: rng.permutation(each[-1] + 1)[each] % folds for name, each in episodes.items()}
-
-    def fold(number: int) -> Fold:
-        held = {name: each == number for name, each in dealt.items() if (each == number).any()}
-        training = {name: logs[name].take(~rows) for name, rows in held.items()}
-        tested = {name: logs[name].take(rows) for name, rows in held.items()}
-        return Fold(with_logs(problem, training), _held_out(problem, tested))
-
-    return usable(fold, range(max(each.max() for each in dealt.values()) + 1))
+    for places in np.array_split(rng.permutation(len(names)), min(folds, len(names))):
+        new = tuple(names[place] for place in places)
+        if units is None:
+            yield _Split({}, {}, new)
+            continue
+        held = np.array([name in new for name in units.logs])[units.environment]
+        training = ~held
+        if by_time:
+            late = units.step >= _period_starts(units, 1).min(initial=units.step.max())
+            training, held = training & ~late, held & late
+        # A group with steps on both sides is kept on one side, and dropped from the other.
+        shared = rng.permutation(np.intersect1d(units.unit[training], units.unit[held]))
+        scored, learned = np.split(shared, [int(np.ceil(_HELD_OUT_GROUPS * len(shared)))])
+        training, held = (
+            training & ~np.isin(units.unit, scored),
+            held & ~np.isin(units.unit, learned),
+        )
+        yield _Split(units.take(training), units.take(held), new)
 
 
-def resampled(logs: Demonstrations, rng: np.random.Generator) -> Demonstrations:
-    """As many episodes, drawn with replacement. A copy keeps its original's name."""
-    starts = np.flatnonzero(logs.first)
-    drawn = rng.integers(len(starts), size=len(starts))
-    lengths = np.diff(starts, append=len(logs))[drawn]
-    rows = np.arange(lengths.sum()) + np.repeat(starts[drawn] - lengths.cumsum() + lengths, lengths)
-    names = logs.episode.take(starts[drawn]).cells()
-    return replace(logs.take(rows), episode=Coded(np.arange(len(drawn)).repeat(lengths), names))
+def _period_starts(units: Units, periods: int) -> np.ndarray:
+    """Return the first step of each held-out period. They have about equally many decisions."""
+    shares = np.linspace(1 - _LATEST, 1, periods, endpoint=False)
+    starts = np.unique(np.quantile(units.step, shares, method="higher"))
+    return starts[starts > units.step.min()]
 
 
-def counts_of(problem: Problem) -> dict[Hashable, np.ndarray]:
-    """What cloning counts: the logged decisions, or else a given expert's measure."""
-    given = {name: mdp.expert for name, mdp in problem.mdps.items() if mdp.evidence is None}
-    return given | problem.observations.counts()
+def _at_home(units: Units, training: np.ndarray, held: np.ndarray) -> _Split:
+    """Split the marked steps. Only an environment that is also learned from is scored."""
+    known = np.isin(units.environment, units.environment[training])
+    return _Split(units.take(training), units.take(held & known))
 
 
-def pooled_cloning(problem: Problem) -> np.ndarray:
-    """The frequencies in all environments together; uniform in a state that none shows."""
-    return shares(np.sum(list(counts_of(problem).values()), axis=0), problem.first.uniform)
+def _ending_actions(problem: Problem) -> tuple[Hashable, ...]:
+    """Return the actions that the whole logs show to end an episode, though none is marked so."""
+    before = problem.observations
+    if before.dynamics:
+        return ()
+    pairs = zip(before.steps.values(), infer_outcomes(before)[0].steps.values(), strict=True)
+    inferred = [old.action[new.logs.terminated & ~old.logs.terminated] for old, new in pairs]
+    return tuple(problem.actions[action] for action in np.unique(np.concatenate(inferred)))
 
 
-def _held_out(problem: Problem, logs: Mapping[Hashable, Demonstrations | None]) -> Problem:
-    """Return these environments with plain counts as their experts and any estimated dynamics."""
-    environments = {name: problem.environments[name] for name in logs}
-    labels = {"states": problem.states, "actions": problem.actions}
-    steps = {name: Steps.locate(each, **labels) for name, each in logs.items() if each is not None}
-    environments |= {n: replace(environments[n], demonstrations=s.logs) for n, s in steps.items()}
+def _held_out(problem: Problem, split: _Split, ending: tuple[Hashable, ...]) -> Problem:
+    """Return the held-out environments, with plain counts as experts and as estimated dynamics.
+
+    Every action that the user has not ruled out is available, so that the scoring never tells a
+    policy which actions were logged. The held-out logs may be too few to show which actions end an
+    episode, so those are given as `ending`.
+    """
+    names = {*split.held_out} | {*split.new} - {*logs_of(problem)}
+    if not names:
+        raise InputError("nothing is left to hold out")
+    environments, labels = environments_with(problem, split.held_out, names), sorted_labels(problem)
     if not problem.observations.dynamics:
-        held_out = replace(problem.observations, steps=steps)
-        counted = estimate_dynamics(held_out, problem.available, plain_counts=True).observations
-        for name, own in counted.dynamics.items():
-            stated = {"transitions": own.transitions, "terminated": own.endings}
-            stated["demonstrations"] = counted.steps[name].logs
-            environments[name] = replace(environments[name], **stated)
+        states, actions = labels["states"], labels["actions"]
+        given = Specification(
+            environments, problem.discount, states, actions, None, None, problem.layout, True
+        )
+        seen, steps = observe(given), {}
+        for name, own in seen.steps.items():
+            ends = own.logs.last & (own.next_state < 0) & (own.logs.action.within(ending) >= 0)
+            steps[name] = own._replace(
+                logs=replace(own.logs, terminated=own.logs.terminated | ends)
+            )
+        seen = estimate_dynamics(replace(seen, steps=steps), possible_actions(seen), True)[0]
+        for name, (logs, _, _, next_state) in seen.steps.items():
+            # A step into a state that has no decisions counts as cut off.
+            unknown = (next_state == UNKNOWN) & ~logs.terminated
+            logs = replace(logs, next_state=logs.next_state.where(unknown, Coded.empty(len(logs))))
+            dynamics = seen.dynamics[name]
+            environments[name] = replace(
+                environments[name],
+                transitions=dynamics.transitions,
+                terminated=dynamics.endings,
+                demonstrations=logs,
+            )
     estimator = problem.estimator if problem.estimator == "discounted-visits" else "frequencies"
     return problem.replace(
-        environments=environments, estimator=estimator, as_written=True, **labels
+        environments=environments, estimator=estimator, as_written=True, estimates=None, **labels
     )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import betaincinv, ndtri, stdtrit
 
 from pycal._utils.frozen import FrozenDict
 from pycal._utils.progress import progress_bar
@@ -14,10 +15,13 @@ from pycal.blocks.model import BlockData
 from pycal.data import Problem
 from pycal.engine.job import required_epsilon
 from pycal.errors import InputError, count
+from pycal.estimation.transitions import possible_actions
 from pycal.evaluation.transfer import fit_policy
 from pycal.methods import Method
-from pycal.studies.validation.folds import logs_of, resampled, usable, with_logs
 from pycal.studies.validation.learner import Learner
+from pycal.studies.validation.sampling import Units, learned_from, logs_of, usable
+
+_SAME_SHARE = 1e-6  # A probability this close to a logged share counts as that share.
 
 
 class Interval(NamedTuple):
@@ -29,14 +33,14 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Spread:
-    """Bootstrap percentile intervals for every probability of the policies.
+    """Bootstrap intervals for every probability of the policies.
 
     Attributes:
         low: The lower ends for the cross policy, as a table of states × actions.
         high: The upper ends for the cross policy.
         policies: By environment, the `low` and `high` tables for that environment's own policy.
-        level: The probability that one more sample would lie inside an interval. It is 95% with 39
-            samples or more, and less with fewer.
+        level: The intervals' confidence level. It is 95% with 39 samples or more, and less with
+            fewer.
     """
 
     low: pd.DataFrame
@@ -61,8 +65,11 @@ def bootstrap(
 ) -> Spread:
     """Estimate intervals for the policies by resampling each environment's episodes.
 
-    Episodes are drawn with replacement, and each sample is estimated and solved afresh. An
-    environment with one episode never varies, so its intervals are too narrow.
+    Episodes, or whole groups of them, are drawn with replacement, and each sample is estimated and
+    solved afresh. An interval is Student's, around the problem's own policy and on the arcsine
+    scale. Resampling shows neither the bias of smoothing nor an action that no log has, so the
+    interval is widened where an environment has few decisions. An environment with one episode
+    never varies, so its intervals may be too narrow.
 
     Args:
         problem: The problem to learn from. It needs demonstrations.
@@ -93,28 +100,82 @@ def bootstrap_intervals(
     problem: Problem, solves: list[tuple[Learner, float]], samples: int, seed: int, progress: bool
 ) -> list[Spread]:
     """Return intervals for each pair of a learner and an ε. Each sample is estimated only once."""
-    logs, rng = logs_of(problem), np.random.default_rng(seed)
-    if not any(each.first.sum() > 1 for each in logs.values()):
-        raise InputError("a bootstrap needs demonstrations, with two or more episodes")
+    units, rng = Units(logs) if (logs := logs_of(problem)) else None, np.random.default_rng(seed)
+    if units is None or max(map(len, units.strata)) < 2:
+        raise InputError(
+            "a bootstrap needs demonstrations, with two or more episodes in one environment, and "
+            "in different groups if there are groups"
+        )
 
     def draw(_: int) -> Problem:
-        return with_logs(problem, {name: resampled(each, rng) for name, each in logs.items()})
+        return learned_from(problem, units.resampled(rng))
 
     # A sample that is too small to make a problem is skipped, so spare ones may be drawn.
     draws = islice(usable(draw, range(3 * count("samples", samples, 2))), samples)
-    drawn: list[list] = [[] for _ in solves]
-    for sample in progress_bar(progress, "samples", iterable=draws, total=samples):
-        for policies, (learner, epsilon) in zip(drawn, solves, strict=True):
-            result = learner.solve(sample, [epsilon])[epsilon]
-            tables = result.cross_policy, *result.policies.values()
-            layouts = sample.layout, problem.layout
-            policies.append([fit_policy(problem.first, table, layouts)[0] for table in tables])
-    return [_percentiles(problem, policies) for policies in drawn]
+    drawn = [
+        [_policies(problem, sample, *each) for each in solves]
+        for sample in progress_bar(progress, "samples", iterable=draws, total=samples)
+    ]
+    return [
+        _spread(problem, units, *each, np.array(policies))
+        for each, policies in zip(solves, zip(*drawn, strict=True), strict=True)
+    ]
 
 
-def _percentiles(problem: Problem, policies: list) -> Spread:
-    """Make intervals from each sample's cross policy, followed by its environments' policies."""
-    low, high = np.quantile(policies, [0.025, 0.975], axis=0, method="weibull")
-    cross, *own = (Interval(*map(problem.first.table, e)) for e in zip(low, high, strict=True))
-    level = min(0.95, (len(policies) - 1) / (len(policies) + 1))
-    return Spread(*cross, FrozenDict(zip(problem.mdps, own, strict=True)), level)
+def _policies(problem: Problem, sample: Problem, learner: Learner, epsilon: float) -> np.ndarray:
+    """Solve a sample, and return the cross policy and each environment's, in the problem's order.
+
+    An environment whose groups were all left out of the sample gets the cross policy.
+    """
+    result, layouts = learner.solve(sample, [epsilon])[epsilon], (sample.layout, problem.layout)
+    own = [result.policies.get(name, result.cross_policy) for name in problem.mdps]
+    tables = result.cross_policy, *own
+    return np.array([fit_policy(problem.first, table, layouts)[0] for table in tables])
+
+
+def _spread(
+    problem: Problem, units: Units, learner: Learner, epsilon: float, samples: np.ndarray
+) -> Spread:
+    """Make the intervals from each sample's policies, which are as `_policies` returns them."""
+    level = min(0.95, (len(samples) - 1) / (len(samples) + 1))
+    estimate, tail = _policies(problem, problem, learner, epsilon), (1 + level) / 2
+    logged = problem.observations.counts()
+    own = [logged.get(name, np.zeros(problem.available.shape)) for name in problem.mdps]
+    counts = np.array([np.sum(own, axis=0), *own])
+    visits = counts.sum(axis=2, keepdims=True)
+
+    # On the arcsine scale, a share of n decisions has the variance 1/(4n) whatever its size.
+    middle, drawn = (np.arcsin(np.sqrt(each.clip(0, 1))) for each in (estimate, samples))
+    variance = ((drawn - middle) ** 2).mean(axis=0) * _inflation(problem, units)
+    half = stdtrit(len(samples), tail) * np.sqrt(variance.round(12))  # Less is a solver's rounding.
+    # An estimate that gives its own counts the weight w varies w times as much as they do. Its
+    # squared error, with the bias of borrowing, is w times theirs, which is the product of the two
+    # widths. As w is itself estimated, half of the estimate's own variance is added.
+    with_bias = np.sqrt(half * (ndtri(tail) / np.sqrt(4 * (visits + 1)) + half / 2))
+    borrows = np.abs(estimate * visits - counts) >= _SAME_SHARE * visits
+    half = np.where(borrows, np.maximum(half, with_bias), half)
+    low, high = (np.sin((middle + each).clip(0, np.pi / 2)) ** 2 for each in (-half, half))
+
+    # A probability that only repeats a logged share gets at least Clopper and Pearson's interval.
+    if learner.extend is None:  # The user's constraints may be what holds a probability there.
+        seen = problem.observations
+        possible = problem.available if seen.dynamics else possible_actions(seen)
+        free = possible & (possible.sum(axis=1, keepdims=True) > 1)
+        least = np.nan_to_num(betaincinv(counts, visits - counts + 1, 1 - tail), nan=0)
+        most = np.nan_to_num(betaincinv(counts + 1, visits - counts, tail), nan=1)
+        low = np.where(free & ~borrows, np.minimum(low, least), low)
+        high = np.where(free & ~borrows, np.maximum(high, most), high)
+    # Every policy is within ε of the cross policy, which rests on all the logs.
+    low, high = np.maximum(low, low[0] - epsilon), np.minimum(high, high[0] + epsilon)
+
+    tables = (map(problem.first.table, ends) for ends in zip(low, high, strict=True))
+    cross, *others = (Interval(*each) for each in tables)
+    return Spread(*cross, FrozenDict(zip(problem.mdps, others, strict=True)), level)
+
+
+def _inflation(problem: Problem, units: Units) -> np.ndarray:
+    """Return n/(n − 1) for each policy's n units, by which resampling understates a variance."""
+    own = {n: len(np.unique(units.unit[units.environment == i])) for i, n in enumerate(units.logs)}
+    total = units.unit.max() + 1
+    sizes = np.array([total, *(own.get(name, total) for name in problem.mdps)]).clip(2)
+    return (sizes / (sizes - 1))[:, None, None]

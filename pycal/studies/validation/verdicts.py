@@ -8,11 +8,20 @@ PREFIXES = {"mismatch": "", "log_loss": "log_loss_"}
 TITLES = {"log_loss": "log-loss", "mismatch": "occupation mismatch"}
 """What each measure is called in print."""
 
+LEAST_SHARE, LEAST_DIFFERENCE = 0.01, 0.001
+"""A difference matters if it reaches both this share of the baseline's score, and this amount."""
+
+# For each outcome, these are its phrase and the word that joins the baselines in it.
 _PHRASES = {
-    "better": "beats {}",
-    "worse": "does not beat {}, and is worse",
-    "unclear": "does not beat {} clearly",
+    "better": ("beats {}", "and"),
+    "worse": ("does not beat {}, and is worse", "or"),
+    "unclear": ("does not beat {} clearly", "or"),
 }
+
+
+def threshold(score: float, unit: float) -> float:
+    """Return the least difference from a baseline's score that matters, given the scores' unit."""
+    return max(LEAST_SHARE * abs(score), LEAST_DIFFERENCE * unit)
 
 
 def comparisons(baselines: pd.DataFrame) -> pd.DataFrame:
@@ -22,7 +31,9 @@ def comparisons(baselines: pd.DataFrame) -> pd.DataFrame:
         for measure, title in TITLES.items():
             prefix = PREFIXES[measure]
             difference, low, high = row[[f"{prefix}difference", f"{prefix}low", f"{prefix}high"]]
-            outcome = "better" if high < -1e-9 else "worse" if low > 1e-9 else "unclear"
+            outcome = "unclear"
+            if abs(difference) >= row[f"{prefix}threshold"] and (high < 0 or low > 0):
+                outcome = "better" if difference < 0 else "worse"
             rows.append((name, title, outcome, row[measure] + difference, row[measure], low, high))
     columns = ["baseline", "measure", "verdict", "ours", "theirs", "low", "high"]
     return pd.DataFrame(rows, columns=columns)
@@ -32,7 +43,11 @@ def verdict(baselines: pd.DataFrame) -> str:
     """Say whether pycal beats each baseline. Measures that agree share a sentence."""
     measures: dict[str, list[str]] = {}
     for title, rows in comparisons(baselines).groupby("measure", sort=False):
-        phrases = (_PHRASES[row.verdict].format(row.baseline) for row in rows.itertuples())
+        phrases = [
+            phrase.format(_listed(names, word))
+            for outcome, (phrase, word) in _PHRASES.items()
+            if (names := rows["baseline"][rows["verdict"] == outcome].tolist())
+        ]
         measures.setdefault("; it ".join(phrases), []).append(title)
     return " ".join(f"In held-out {' and '.join(m)}, pycal {said}." for said, m in measures.items())
 
@@ -44,3 +59,8 @@ def better_baselines(baselines: pd.DataFrame) -> list[str]:
     """
     groups = comparisons(baselines.sort_values("log_loss")).groupby("baseline", sort=False)
     return [name for name, said in groups["verdict"] if set(said) - {"unclear"} == {"worse"}]
+
+
+def _listed(names: list[str], word: str) -> str:
+    """Join names as in "a, b and c"."""
+    return f" {word} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
