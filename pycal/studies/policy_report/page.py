@@ -154,6 +154,7 @@ def _rarely_visited(found: Report, counts: _Counts) -> Section:
         f"A state is rarely visited if an environment's own logs have fewer than {_FEW_VISITS} "
         "decisions there. The policy then rests on the other environments and on the estimator. "
         "“Never logged anywhere” is the share of the expert's estimated decisions not in any log."
+        " The last column lists only the states that take over 0.1% of the policy's time."
     )
     text = "\n\n".join([text, *found.problem.notes])
     return Section("Where the logs say little", text, _table(rows, columns))
