@@ -125,7 +125,10 @@ class Verifier:
             outcome = self._solve(rest)
             if outcome.stopped is StopReason.UNBOUNDED:
                 raise InputError("the model's objective is unbounded below")
-            if outcome.stopped is StopReason.OPTIMAL:  # The objective's terms may nearly cancel.
+            # If the guess uses much of the tolerance, that can explain a share of every term of
+            # the objective, even where those terms nearly cancel.
+            strict = replace(rest, spans=rest.spans / 100)
+            if outcome.stopped is StopReason.OPTIMAL and strict.broken_rows(points[0]).any():
                 size = max(size, np.abs(rest.cost) @ rest.units)
             points = points if outcome.point is None else [outcome.point, *points]
         tables, solutions = (candidate.policies, candidate.centre), []

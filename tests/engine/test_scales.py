@@ -9,8 +9,9 @@ from benchmarks import campaign
 from tests.problems import machines, opposites
 
 
-@pytest.mark.parametrize("seed", [*range(16), 1620, 1742])  # on the last two Gurobi breaks down
+@pytest.mark.parametrize("seed", [*range(16), 1539, 1620, 1742])
 def test_a_slice_of_the_campaign(seed, monkeypatch):
+    """In seed 1539 a penalty magnifies a rounding error. On the last two Gurobi breaks down."""
     monkeypatch.setattr(campaign, "LATE", np.inf)  # time is for the benchmark
     assert [faults for *_, faults, _ in campaign.judge(seed, varied=False) if faults] == []
 
