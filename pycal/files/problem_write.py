@@ -23,6 +23,7 @@ from pycal.files.spreadsheets import write_csv
 from pycal.logs.dates import NO_DATES, date_readings, short_packed_readings
 from pycal.logs.demonstrations import Demonstrations
 from pycal.logs.table import Coded
+from pycal.mdp.cost_class import COST_CLASSES
 from pycal.mdp.features import Features
 
 
@@ -48,6 +49,12 @@ def write_problem(problem: Problem, folder: str | PathLike) -> None:
     folder = Path(folder)
     if not isinstance(problem, Problem):
         raise InputError("only a Problem can be written to a folder; export a Pyomo model instead")
+    cost = type(problem.first.cost)
+    if COST_CLASSES.classes.get(problem.cost_class, cost) is not cost:
+        raise InputError(
+            f"a folder stores only the name of {cost.__name__}, and {problem.cost_class!r} would "
+            "be read as another cost class; give it a name of its own, and register it"
+        )
     finish_saving(folder, FILES)
     for path in folder.glob("*"):
         if path.name.lower().startswith(FILES):

@@ -255,3 +255,11 @@ def test_a_stored_folder_of_format_version_2_opens_whole():
     assert (problem.weights, problem.states) == ({"a": 2.5, "b": 1}, ("0 to 10", "10 to 20"))
     predicted = pycal.solve(problem, epsilon=1).predict(pd.DataFrame({"Wear": [3]}), "b")
     assert predicted.to_numpy().tolist() == [[1, 0]]
+
+
+def test_a_cost_class_is_not_stored_under_the_name_of_another(tmp_path):
+    class Narrower(pycal.data.COST_CLASSES.classes["box"]):
+        pass
+
+    with pytest.raises(pycal.InputError, match="Narrower, and 'box' would be read as another"):
+        pycal.write_problem(pycal.instances.replacement().replace(cost_class=Narrower()), tmp_path)
