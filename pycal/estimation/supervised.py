@@ -107,7 +107,7 @@ class Trees:
                 learning_rate=0.15,
                 max_iter=200,
                 max_depth=4,
-                min_samples_leaf=5,
+                min_samples_leaf=min(5, 1 + len(training[0]) // 25),  # A row is a whole cell.
                 l2_regularization=5,
                 early_stopping=True,
                 n_iter_no_change=5,

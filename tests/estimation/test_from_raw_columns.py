@@ -251,3 +251,16 @@ def test_a_policy_carries_over_to_readings_below_its_range(result):
     assert lower.first.table(policy).iloc[0].to_dict() == pytest.approx(
         result.predict(row).iloc[0].to_dict()
     )
+
+
+def test_boosted_trees_can_split_a_tiny_table():
+    log = from_rows(
+        [
+            (e, s, "p" if s == 0 or i == 0 else "q")
+            for e in range(30)
+            for s in (0, 1)
+            for i in range(10)
+        ]
+    )
+    policy = pycal.from_logs(log, 0.9, estimator="gradient-boosting").first.expert_policy
+    assert policy[:, 0] == pytest.approx([1, 0.1], abs=0.03)
