@@ -104,6 +104,10 @@ def _predict(options: argparse.Namespace) -> int:
     result = pycal.read_result(options.result)
     rows = read_table(options.file, Wanted(*wanted_columns(result.layout)))
     write_csv(result.predict(rows, options.environment, cross=options.cross), sys.stdout)
+    chosen = options.cross or options.environment or "environment" in rows
+    if not chosen and result.epsilon > 0 and len(result.policies) > 1:
+        column = (result.layout or Layout()).name("environment")
+        print(f"pycal: there is no column {column}, so this is the cross policy", file=sys.stderr)
     return 0
 
 

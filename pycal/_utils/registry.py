@@ -66,6 +66,11 @@ class Registry(Generic[T]):
             raise unknown(self.kind, choice, sorted(self.classes))
         return self.classes[choice]()
 
+    def names_another(self, chosen: Any) -> bool:
+        """Return whether an object's name is registered for another class, such as its parent."""
+        registered = self.classes.get(chosen.name, type(chosen))
+        return registered.__qualname__ != type(chosen).__qualname__
+
     def configured(self, choice: T | str) -> T:
         """Resolve a choice whose name may have settings, as in `mccormick:bounds=tight`.
 

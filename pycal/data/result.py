@@ -51,8 +51,9 @@ class Result:
     Attributes:
         policies: Each environment's policy, as a table of states × actions. The mapping is empty if
             no policies were found.
-        cross_policy: The policy that all others are within `epsilon` of. It is `None` if no
-            policies were found, or if nothing in the model ties them to `model.cross_policy`.
+        cross_policy: The policy that all others are within `epsilon` of, unless your model frees
+            them from that, which the notes say. It is `None` if no policies were found, or if
+            nothing in the model ties them to `model.cross_policy`.
         objective: What `policies` score, recomputed from the dynamics.
         lower_bound: A value that no feasible policies can beat, or `None` if none was proved.
         cross_objective: The weighted sum of the cross policy's mismatch in all environments, or

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
+from pyomo.core.expr import replace_expressions
 
 from pycal.blocks import build_model
 from pycal.blocks.algebra import present_values, without_gc
 from pycal.blocks.centrality import Coupling
 from pycal.blocks.mismatch import Mismatch
 from pycal.blocks.model import Deployment, assembly_of, problem_of
-from pycal.data import Candidate, Problem
+from pycal.data import Candidate, Mdp, Problem
 from pycal.engine.extensions import Additions, idle_value, read_extensions
 from pycal.engine.ties import ties_policies
 from pycal.engine.values import Values, held_measures, held_start
@@ -113,7 +114,9 @@ class Instance:
     @cached_property
     def has_cross_policy(self) -> bool:
         """Whether anything ties the policies to the model's cross policy, at any ε."""
-        return not self.additions.changed or ties_policies(self._model)
+        if not self.additions.changed or any(block.active for block, _ in self._deployed):
+            return True
+        return ties_policies(self._model, self.additions.idle_rows)
 
     def determined(
         self, centre: np.ndarray | None, measures: np.ndarray | None = None
@@ -133,7 +136,7 @@ class Instance:
             known += zip(block.visits.values(), visits, strict=True)
             residual = block.mdp.residual(measure) / block.mdp.unit
             for mismatch in mismatches:
-                known += block.mdp.cost.assign(mismatch, residual)
+                known += _assigned(block.mdp, mismatch, residual, known)
         return [variable for variable, _ in known], np.array([value for _, value in known], float)
 
     def cross_objective(self, centre: np.ndarray) -> float:
@@ -193,3 +196,25 @@ class _Memory(dict):
 
 
 pyo.Block.register_private_data_initializer(_Memory, __name__)
+
+
+def _assigned(mdp: Mdp, mismatch: Any, residual: np.ndarray, earlier: list) -> list[tuple]:
+    """Ask the cost class for the values of a mismatch block's variables.
+
+    A user's subclass may inherit an `assign` that does not fit its own `state`. That would give a
+    wrong objective, so the values are checked against `worst_case`. The `earlier` pairs of a
+    variable and its value include the measure.
+    """
+    if type(mdp.cost).__module__.startswith("pycal."):
+        return list(mdp.cost.assign(mismatch, residual))
+    advice = f"the method assign of {type(mdp.cost).__name__} does not fit its state; override it"
+    try:
+        known = list(mdp.cost.assign(mismatch, residual))
+    except AttributeError as error:
+        raise InputError(f"{advice}: {error}") from error
+    values = {id(variable): float(value) for variable, value in (*earlier, *known)}
+    cost = replace_expressions(Mismatch.all_in(mismatch)[0].cost, values)
+    true = mdp.cost.worst_case(residual * mdp.unit)
+    if pyo.is_fixed(cost) and not np.isclose(pyo.value(cost), true, 1e-6, 1e-6 * mdp.unit):
+        raise InputError(f"{advice}: it gives the mismatch {pyo.value(cost):.6g}, not {true:.6g}")
+    return known

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import pyomo.environ as pyo
 
 from pycal._utils.frozen import FrozenDict
@@ -17,6 +18,7 @@ from pycal.engine.instance import Instance
 from pycal.engine.job import Job
 from pycal.engine.method import Method, find_method
 from pycal.engine.monitor import Monitor
+from pycal.estimation.notes import some
 from pycal.mdp.dynamics import labelled
 from pycal.solvers import Solver, StopReason
 from pycal.solvers.external import SolverChoice
@@ -125,6 +127,12 @@ def _result(job: Job) -> Result:
     fields |= {"layout": problem.layout, "notes": problem.notes}
     if best is not None and job.instance.has_cross_policy:
         fields["cross_objective"] = job.instance.cross_objective(best.centre)
+        distances = np.abs(best.policies - best.centre).max(axis=(1, 2))
+        if apart := [
+            n for n, d in zip(problem.mdps, distances, strict=True) if d > job.epsilon + 1e-6
+        ]:
+            note = f"The model lets these be further than ε from the cross policy: {some(apart)}."
+            fields["notes"] = (*problem.notes, note)
     else:
         fields |= {"cross_policy": None, "cross_objective": None}
     fields["_values"] = best and job.instance.solved(best, job.epsilon)

@@ -1,6 +1,6 @@
 """Whether a model ties its policies to its cross policy at all."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyomo.environ as pyo
@@ -16,13 +16,14 @@ from scipy.cluster.hierarchy import DisjointSet
 from pycal.standard_form.compiler import the_objective
 
 
-def ties_policies(model: Any) -> bool:
+def ties_policies(model: Any, idle_rows: Iterable[Any]) -> bool:
     """Return whether a chain of constraints leads from the cross policy to an occupation measure.
 
     A nonlinear term of the objective counts as a link too, because centrality may be a penalty.
-    Only the structure matters, so the answer does not depend on ε or on what is fixed.
+    Only the structure matters, so the answer does not depend on ε or on what is fixed. For
+    that reason the `idle_rows`, which pycal deactivated as they can never bind, count too.
     """
-    constraints = model.component_data_objects(pyo.Constraint, active=True)
+    constraints = [*model.component_data_objects(pyo.Constraint, active=True), *idle_rows]
     links = [*(row.expr for row in constraints), *_terms(the_objective(model).expr)]
     cross = [id(each) for each in model.cross_policy.values()]
     groups = DisjointSet()

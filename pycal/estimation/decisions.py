@@ -8,6 +8,7 @@ import numpy as np
 
 from pycal.estimation.observations import Observations, Steps
 from pycal.logs.state_columns import StateColumn, state_columns
+from pycal.logs.state_encoding import Layout
 from pycal.mdp.dynamics import Dynamics, shares
 
 FOLDS = 3
@@ -43,7 +44,8 @@ class Decisions:
         environments, states, _ = self.counts.shape
         names, codes = np.array([*map(str, self.names)]), np.arange(environments).repeat(states)
         tiled = [each._replace(codes=np.tile(each.codes, environments)) for each in self.columns]
-        return [StateColumn("environment", names, codes), *tiled]
+        heading = (self.observations.layout or Layout()).name("environment")
+        return [StateColumn(heading, names, codes), *tiled]
 
     def dynamics(self, name: Hashable) -> Dynamics:
         """Return an environment's dynamics in this order."""

@@ -50,7 +50,7 @@ def write_problem(problem: Problem, folder: str | PathLike) -> None:
     if not isinstance(problem, Problem):
         raise InputError("only a Problem can be written to a folder; export a Pyomo model instead")
     cost = type(problem.first.cost)
-    if COST_CLASSES.classes.get(problem.cost_class, cost) is not cost:
+    if COST_CLASSES.names_another(problem.first.cost):
         raise InputError(
             f"a folder stores only the name of {cost.__name__}, and {problem.cost_class!r} would "
             "be read as another cost class; give it a name of its own, and register it"

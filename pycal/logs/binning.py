@@ -1,7 +1,7 @@
 """Choosing bins for the numeric state columns whose values would be logged too thinly."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
 
@@ -16,6 +16,7 @@ from pycal.logs.table import Coded
 # estimator is smooth across them, and coarse ones lose to a regression on the raw values.
 _MOST_BINS, _MOST_STATES, _ROWS_PER_STATE = 40, 2500, 3
 _BINS_PER_LABEL = 10
+_CLEAR_GAIN = 10  # An extra edge must gain this much log-likelihood, and 1 more for each action.
 _LEAST_SHARE = 0.15  # The least telling column gets this share of the bins of the most telling.
 
 
@@ -63,6 +64,8 @@ def automatic_bins(
         binned = codes | {name: np.digitize(numbers[name], edges[name]) for name in edges}
         if _combinations([*binned.values()]) <= budget:
             break
+    for name, values in numbers.items():
+        edges[name] = np.union1d(edges[name], [*_hidden_thresholds(values, edges[name], action)])
     return {
         name: Bins(None, tuple(each.tolist()))
         for name, each in edges.items()
@@ -117,6 +120,26 @@ def _edges(distinct: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
     found = (roundest(distinct[i], distinct[j]) for i, j in spans if 0 <= i < j < len(distinct))
     edges = np.unique([float(f"{edge:.14g}") for edge in found])  # Labels have 14 digits.
     return edges[np.unique(distinct.searchsorted(edges), return_index=True)[1]]
+
+
+def _hidden_thresholds(
+    values: np.ndarray, edges: np.ndarray, action: np.ndarray
+) -> Iterator[float]:
+    """Yield an edge inside each bin in which the action changes beyond doubt.
+
+    Quantiles put few edges in a tail, which is often where a rare action starts.
+    """
+    order = values.argsort()
+    for rows in np.split(order, values[order].searchsorted(edges)):
+        if not len(cuts := np.flatnonzero(np.diff(values[rows]))):
+            continue
+        counts = np.column_stack([(action[rows] == a).cumsum() for a in np.unique(action[rows])])
+        sides = np.array([counts[cuts], counts[-1] - counts[cuts]])
+        expected = sides.sum(axis=2, keepdims=True) * counts[-1] / len(rows)
+        gains = rel_entr(sides, expected).sum(axis=(0, 2))
+        if gains.max() > _CLEAR_GAIN + counts.shape[1]:
+            best = cuts[gains.argmax()]
+            yield float(f"{roundest(*values[rows[best : best + 2]]):.14g}")
 
 
 def _information(bins: np.ndarray, action: np.ndarray) -> float:

@@ -137,6 +137,9 @@ def read_cells(
             if role == "state":  # nothing is decided there
                 cells["action"] = cells["action"].where(over, Coded.empty(len(table)))
 
+    if not as_written:
+        _refuse_lost_actions(table, cells["state"], cells["action"], ended)
+
     names = layout.columns["state"]
     distinct = [list(dict.fromkeys(each[j] for each in states.values())) for j in range(len(names))]
     for key, name, values in zip(keys_of("state", names), names, distinct, strict=True):
@@ -148,6 +151,20 @@ def read_cells(
     ranks = [{cell: rank for rank, cell in enumerate(in_numeric_order(each))} for each in distinct]
     ordered = sorted(states.items(), key=lambda item: list(map(dict.get, ranks, item[1])))
     return cells, ended, replace(layout, states=FrozenDict(ordered))
+
+
+def _refuse_lost_actions(table: Table, state: Coded, action: Coded, ended: np.ndarray) -> None:
+    """Refuse a recurring action whose rows all lack a state, as no policy would have it."""
+    taken = (action.codes != MISSING) & ~ended
+    rows, seen = (
+        np.bincount(action.codes[each], minlength=len(action.labels))
+        for each in (taken, taken & (state.codes != MISSING))
+    )
+    cause = (
+        "every row with the action {cell} lacks a state, so no policy could have that action. Fill "
+        "in the state's columns, leave out the one that is empty there, or remove those rows"
+    )
+    table.refuse(taken & action.each((rows >= 3) & (seen == 0), False), cause, "action")
 
 
 def _read_names(table: Table, key: str) -> Coded:

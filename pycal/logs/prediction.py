@@ -5,6 +5,7 @@ import pandas as pd
 
 from pycal._utils.labels import positions
 from pycal.errors import InputError
+from pycal.errors import unknown as unknown_label
 from pycal.logs.columns import find_columns
 from pycal.logs.state_columns import nearest_states, state_columns
 from pycal.logs.state_encoding import Layout, keys_of
@@ -53,6 +54,11 @@ def locate_states(policy: pd.DataFrame, layout: Layout | None, rows: Table) -> n
             ranks.append(column.ranks(cells))
             if (new := (ranks[-1] < 0) & (not column.numeric) | (layout is None)).any():
                 label = reader.label(state.labels[state.codes[unknown[new.argmax()]]])
-                raise strangers.error(int(new.argmax()), f"the policy has no state {label!r}")
+                cause = f"the policy has no state {label!r}"
+                if layout is not None:
+                    cause += (
+                        f": {unknown_label(column.name, str(cells[new.argmax()]), column.values)}"
+                    )
+                raise strangers.error(int(new.argmax()), cause)
         place[unknown] = nearest_states(columns, policy.iloc[acting], ranks, reader)
     return np.append(acting, -1)[place]

@@ -90,6 +90,16 @@ def require_exact(model: Any) -> None:
             "a copy with create_using, or solve this one with a Pyomo solver"
         )
     refuse_edits(model)
+    for coupling in {id(each.cross_policy): each for each in Coupling.all_in(model)}.values():
+        sums_to_one = coupling.policy is not None
+        for share in (each for each in coupling.centre if not each.fixed):
+            lower, upper = share.bounds
+            if (
+                lower is None
+                or lower < 0
+                or not (sums_to_one or (upper is not None and upper <= 1))
+            ):
+                raise InputError(f"{share.name} is a probability, so bound it within [0, 1]")
 
 
 def replace_products(model: pyo.Block) -> list[Coupling]:

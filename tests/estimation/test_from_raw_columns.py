@@ -264,3 +264,16 @@ def test_boosted_trees_can_split_a_tiny_table():
     )
     policy = pycal.from_logs(log, 0.9, estimator="gradient-boosting").first.expert_policy
     assert policy[:, 0] == pytest.approx([1, 0.1], abs=0.03)
+
+
+def test_a_threshold_in_the_tail_gets_an_edge():
+    noise = np.random.default_rng(0).normal(size=len(LOG))
+    log = LOG.assign(action=LOG["action"].mask(LOG["noise"] > 2, "stop"), more=noise)
+    problem = pycal.from_logs(log, 0.9, state=["hours", "noise", "more"], estimator="frequencies")
+    assert 2 in problem.layout.bins["noise"].edges
+
+
+def test_an_action_that_never_has_a_state_is_refused():
+    log = LOG.assign(hours=LOG["hours"].mask(LOG["action"] == "overhaul"))
+    with pytest.raises(InputError, match="every row with the action 'overhaul' lacks a state"):
+        pycal.from_logs(log, 0.9, state=STATE)

@@ -48,7 +48,8 @@ def page(
         Section(
             "False bounds",
             "Feasible policies refute what these runs claimed to prove, so their method or solver "
-            "has a defect. The claims are struck out, and count nowhere on this page.",
+            "has a defect, unless those policies gain that much from the tolerance on your own "
+            "constraints. The claims are struck out, and count nowhere on this page.",
             runs.loc[struck_out, [*key, "message"]],
         ),
         Section(

@@ -26,6 +26,7 @@ from pycal.files import migration
 from pycal.files.atomic import check_own, check_writable, current, replacing
 from pycal.files.result_folder import read_result
 from pycal.files.spreadsheets import write_csv
+from pycal.mdp.cost_class import COST_CLASSES
 from pycal.studies.benchmark.arms import Arm
 from pycal.studies.benchmark.false_bounds import refuted, result_without_bound, row_without_bound
 from pycal.studies.benchmark.latex import FIRST_LINE
@@ -194,6 +195,8 @@ def fingerprint(source: Any) -> str:
 def _parts(source: Any) -> Iterator[Any]:
     problem = problem_of(source)
     yield problem.discount, problem.cost_class, problem.states, problem.actions, *problem.mdps
+    if COST_CLASSES.names_another(problem.first.cost):
+        yield type(problem.first.cost).__qualname__
     yield from ((name, weight) for name, weight in problem.weights.items() if weight != 1)
     for mdp in problem.mdps.values():
         yield from (mdp.initial, mdp.target, mdp.terminated)

@@ -93,8 +93,8 @@ def _by_time(units: Units, folds: int) -> Iterator[_Split]:
             yield _at_home(units, training, held)
     if splits < 2:
         raise InputError(
-            "the groups overlap in time, so a split by time cannot keep them together. Give the "
-            "steps as dates, or leave out the group"
+            "the groups overlap in time, so a split by time cannot keep them together. Try more "
+            "folds, give the steps as dates if they are not, or leave out the group"
         )
 
 
