@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 from scipy.optimize import linprog
+from scipy.sparse import block_diag, csr_array
 
 WORST = {"box": lambda r: np.abs(r).sum(), "simplex": np.max, "ball": np.linalg.norm}
 
@@ -33,28 +34,40 @@ def mismatch(mdp, policy):
 
 def best_near(mdp, centre, epsilon):
     """The exact LP for one environment and a fixed centre, for `box` or `simplex`."""
+    return best_near_each(mdp, [centre], epsilon)[0]
+
+
+def best_near_each(mdp, centres, epsilon):
+    """Solve that LP for several centres at once, as the independent blocks of one LP."""
     (states, actions), psi = mdp.shape, features(mdp).T
     total = np.kron(np.eye(states), np.ones(actions))
     own, spread = np.eye(states * actions), total.repeat(actions, axis=0)
     slack = np.eye(len(psi)) if mdp.cost.name == "box" else np.ones((len(psi), 1))
     signs = (1, -1) if mdp.cost.name == "box" else (1,)
     target, idle = psi @ mdp.expert.ravel(), np.zeros((len(own), slack.shape[1]))
-    rows = [np.hstack([sign * psi, -slack]) for sign in signs]
-    rows += [
-        np.hstack([sign * (own - centre.reshape(-1, 1) * spread) - epsilon * spread, idle])
-        for sign in (1, -1)
-    ]
+
+    def rows(centre):
+        near = (
+            sign * (own - centre.reshape(-1, 1) * spread) - epsilon * spread for sign in (1, -1)
+        )
+        return np.block(
+            [*([sign * psi, -slack] for sign in signs), *([each, idle] for each in near)]
+        )
+
     flow = np.hstack([total - mdp.discount * mdp.transitions.toarray().T, idle[:states]])
+    cost, count = np.r_[np.zeros(len(own)), np.ones(slack.shape[1])], len(centres)
+    sides = np.concatenate([*(sign * target for sign in signs), np.zeros(2 * len(own))])
+    bounds = [(0, None if on else 0) for on in mdp.available.ravel()]
     found = linprog(
-        np.r_[np.zeros(len(own)), np.ones(slack.shape[1])],
-        np.vstack(rows),
-        np.concatenate([*(sign * target for sign in signs), np.zeros(2 * len(own))]),
-        flow,
-        mdp.initial,
-        [(0, None if on else 0) for on in mdp.available.ravel()] + [(None, None)] * slack.shape[1],
+        np.tile(cost, count),
+        block_diag([csr_array(rows(centre)) for centre in centres]),
+        np.tile(sides, count),
+        block_diag([csr_array(flow)] * count),
+        np.tile(mdp.initial, count),
+        (bounds + [(None, None)] * slack.shape[1]) * count,
     )
     assert found.status == 0, found.message
-    return found.fun
+    return found.x.reshape(count, -1) @ cost
 
 
 def grid_optimum(problem, points=11, allowed=lambda centre: True):
@@ -63,11 +76,8 @@ def grid_optimum(problem, points=11, allowed=lambda centre: True):
         np.linspace(0, 1, points) if all(row) else [float(row[0])] for row in problem.available
     ]
     centres = (np.column_stack([first, 1 - np.array(first)]) for first in product(*shares))
-    return min(
-        sum(mdp.weight * best_near(mdp, centre, problem.epsilon) for mdp in problem.mdps.values())
-        for centre in centres
-        if allowed(centre)
-    )
+    centres, mdps = [*filter(allowed, centres)], problem.mdps.values()
+    return sum(mdp.weight * best_near_each(mdp, centres, problem.epsilon) for mdp in mdps).min()
 
 
 def best_bound(result):

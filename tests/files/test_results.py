@@ -62,17 +62,18 @@ def test_saving_replaces_a_result_and_nothing_else(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     model = pycal.build_model(opposites())
     model.impossible = pyo.Constraint(expr=model.cross_policy[0, 0] >= 2)
-    pycal.solve(model).save(tmp_path)
+    infeasible = pycal.solve(model)
+    infeasible.save(tmp_path)
     assert pycal.read_result(tmp_path).status == "infeasible"
     pycal.solve(opposites(), "mccormick").save(tmp_path)
     before = contents(tmp_path)
     with pytest.raises(pycal.InputError, match="has no policies"):
-        pycal.solve(model).save(tmp_path)
+        infeasible.save(tmp_path)
     assert contents(tmp_path) == before
     assert before["notes.txt"] == b"mine"
     (tmp_path / "summary.json").write_text('{"format_version": 1}')
     with pytest.raises(pycal.InputError, match="not part of a result"):
-        pycal.solve(model).save(tmp_path)
+        infeasible.save(tmp_path)
 
 
 @settings(max_examples=60)
