@@ -25,8 +25,8 @@ from pycal.transformations.base import require_exact
 
 
 def _with_mismatches(block: Any) -> tuple[Any, list[Any]]:
-    """Pair a block that holds a measure with the blocks that compare it with the expert's."""
-    return block, [m.block for m in Mismatch.all_in(block) if m.environment is block]
+    """Pair a block that holds a measure with the metadata of its mismatch blocks."""
+    return block, [m for m in Mismatch.all_in(block) if m.environment is block]
 
 
 class Instance:
@@ -114,9 +114,7 @@ class Instance:
     @cached_property
     def has_cross_policy(self) -> bool:
         """Whether anything ties the policies to the model's cross policy, at any ε."""
-        if not self.additions.changed or any(block.active for block, _ in self._deployed):
-            return True
-        return ties_policies(self._model, self.additions.idle_rows)
+        return not self.additions.changed or ties_policies(self._model, self.additions.idle_rows)
 
     def determined(
         self, centre: np.ndarray | None, measures: np.ndarray | None = None
@@ -198,7 +196,7 @@ class _Memory(dict):
 pyo.Block.register_private_data_initializer(_Memory, __name__)
 
 
-def _assigned(mdp: Mdp, mismatch: Any, residual: np.ndarray, earlier: list) -> list[tuple]:
+def _assigned(mdp: Mdp, mismatch: Mismatch, residual: np.ndarray, earlier: list) -> list[tuple]:
     """Ask the cost class for the values of a mismatch block's variables.
 
     A user's subclass may inherit an `assign` that does not fit its own `state`. That would give a
@@ -206,14 +204,14 @@ def _assigned(mdp: Mdp, mismatch: Any, residual: np.ndarray, earlier: list) -> l
     variable and its value include the measure.
     """
     if type(mdp.cost).__module__.startswith("pycal."):
-        return list(mdp.cost.assign(mismatch, residual))
+        return list(mdp.cost.assign(mismatch.block, residual))
     advice = f"the method assign of {type(mdp.cost).__name__} does not fit its state; override it"
     try:
-        known = list(mdp.cost.assign(mismatch, residual))
+        known = list(mdp.cost.assign(mismatch.block, residual))
     except AttributeError as error:
         raise InputError(f"{advice}: {error}") from error
     values = {id(variable): float(value) for variable, value in (*earlier, *known)}
-    cost = replace_expressions(Mismatch.all_in(mismatch)[0].cost, values)
+    cost = replace_expressions(mismatch.cost, values)
     true = mdp.cost.worst_case(residual * mdp.unit)
     if pyo.is_fixed(cost) and not np.isclose(pyo.value(cost), true, 1e-6, 1e-6 * mdp.unit):
         raise InputError(f"{advice}: it gives the mismatch {pyo.value(cost):.6g}, not {true:.6g}")

@@ -38,14 +38,6 @@ def test_environments_that_are_far_from_the_cross_policy_are_named():
     assert result.notes == ("The model lets these be further than ε from the cross policy: s.",)
 
 
-def test_a_cross_policy_that_only_the_objective_uses_is_returned():
-    model = pycal.build_model(rivals(), deployed=True)
-    untie(model, "n")
-    untie(model, "s")
-    model.objective.expr += model.deployed["s"].mismatch.cost
-    assert pycal.solve(model).cross_policy.loc[0, 1] == pytest.approx(1, abs=1e-4)
-
-
 class Careless(Box):
     """Its worst case is half the box's, but it inherits the box's variables and their values."""
 

@@ -16,7 +16,7 @@ def test_a_slice_of_the_campaign(seed, monkeypatch):
     assert [faults for *_, faults, _ in campaign.judge(seed, varied=False) if faults] == []
 
 
-@pytest.mark.parametrize("seed", [*range(8), 61, 146])
+@pytest.mark.parametrize("seed", [*range(8), 61, 146, 2008])
 def test_a_slice_of_the_varied_campaign(seed, monkeypatch):
     """Seed 61 names environments by tuples of one, and in seed 146 large terms nearly cancel."""
     monkeypatch.setattr(campaign, "LATE", np.inf)
