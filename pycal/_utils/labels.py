@@ -114,3 +114,8 @@ def aligned(values: Any, what: str, **axes: Labels) -> np.ndarray:
         layout = ", ".join(axes)
         raise InputError(f"{what} must be [{layout}], of shape {shape}; got {array.shape}", what)
     return array
+
+
+def text_order(labels: Iterable[Hashable]) -> np.ndarray:
+    """Return the positions that sort the labels by their text, whatever order they came in."""
+    return np.argsort([str(label) for label in labels])

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from pycal._utils.labels import text_order
 from pycal.estimation.observations import Observations, Steps
 from pycal.logs.state_columns import StateColumn, state_columns
 from pycal.logs.state_encoding import Layout
@@ -30,7 +31,7 @@ class Decisions:
 
     def __init__(self, observations: Observations) -> None:
         self.observations, self.names = observations, sorted(observations.steps, key=str)
-        self._states, self._actions = _by_text(observations.states), _by_text(observations.actions)
+        self._states, self._actions = map(text_order, (observations.states, observations.actions))
         self.pairs = np.add.outer(self._states * len(self._actions), self._actions).ravel()
         states = tuple(observations.states[s] for s in self._states)
         self.columns = state_columns(states, observations.layout)
@@ -93,7 +94,3 @@ class Decisions:
             fold = fold + np.random.default_rng(0).integers(FOLDS, size=time.max() + 1)[time]
         shape = self.observations.shape
         return np.array([steps.counts(shape, fold % FOLDS == k) for k in range(FOLDS)])
-
-
-def _by_text(labels: Sequence[Hashable]) -> np.ndarray:
-    return np.argsort([str(label) for label in labels])

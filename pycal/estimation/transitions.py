@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from pycal._utils.labels import Labels, positions
+from pycal._utils.labels import Labels, positions, text_order
 from pycal.estimation import notes
 from pycal.estimation.neighbours import STEPS, borrowed_outcomes
 from pycal.estimation.observations import Observations, Steps
@@ -73,7 +73,9 @@ def estimate_dynamics(
             "At a discount of 1 every policy must end, so the outcomes that thinly logged pairs "
             "borrow are taken to end the episode as often as a logged step does."
         )
-    pooled = _shrunk(pooled, _from_neighbours(observations, pooled, thin, available), prior)
+    pooled = _shrunk(
+        pooled, _from_neighbours(observations, pooled, thin, available, endings), prior
+    )
 
     dynamics, borrowed = {}, {}
     labels = observations.states, observations.actions, observations.discount
@@ -112,7 +114,11 @@ def _shrunk(counts: sp.csr_array, prior: sp.csr_array, strength: float) -> sp.cs
 
 
 def _from_neighbours(
-    observations: Observations, pooled: sp.csr_array, thin: np.ndarray, available: np.ndarray
+    observations: Observations,
+    pooled: sp.csr_array,
+    thin: np.ndarray,
+    available: np.ndarray,
+    endings: Labels,
 ) -> sp.csr_array:
     """Return the distribution that each thinly logged pair borrows from the nearest states.
 
@@ -121,8 +127,8 @@ def _from_neighbours(
     """
     size, width = available.shape
     # Ties are broken by position, so the outcomes are first sorted by their text.
-    states = np.argsort([*map(str, observations.states)])
-    order = np.append(states, size + np.argsort([*map(str, _endings(observations))]))
+    states = text_order(observations.states)
+    order = np.append(states, size + text_order(endings))
     columns = state_columns(tuple(observations.states[s] for s in states), observations.layout)
     by_action = [pooled[a::width][states][:, order].sorted_indices() for a in range(width)]
     pairs, acting = np.flatnonzero(thin), np.flatnonzero(available[states].any(axis=1))

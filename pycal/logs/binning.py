@@ -12,7 +12,7 @@ from scipy.special import rel_entr
 from pycal.logs.state_encoding import Bins
 from pycal.logs.table import Coded
 
-# These were measured on the logs of benchmarks/real_logs.py. Fine bins cost little, because the
+# These were measured on the logs of benchmarks/real_data.py. Fine bins cost little, because the
 # estimator is smooth across them, and coarse ones lose to a regression on the raw values.
 _MOST_BINS, _MOST_STATES, _ROWS_PER_STATE = 40, 2500, 3
 _BINS_PER_LABEL = 10

@@ -23,11 +23,12 @@ class MeanOfExperts:
     def run(self, job: Job) -> None:
         prove_trivial_bound(job)
         problem, policy = job.problem, _mean_of_experts(job.problem)
-        partner = problem.estimates.pooled_policy
         if problem.observations.dynamics or len(set(problem.weights.values())) > 1:
             seconds = job.budget.seconds / 2 if job.budget.seconds < math.inf else None
             best = solve(problem, FirstOrder(), epsilon=0, time_limit=seconds).cross_policy
             partner = None if best is None else best.to_numpy()
+        else:
+            partner = problem.estimates.pooled_policy
         policy = policy if partner is None else (policy + partner) / 2
         job.offer(np.array([policy] * len(job.problem.mdps)), policy)
 
