@@ -7,9 +7,11 @@ from pycal.blocks import cost_classes  # noqa: F401  (this registers them)
 from pycal.blocks.centrality import Coupling, add_centrality, add_deviation
 from pycal.blocks.mismatch import add_mismatch
 from pycal.blocks.model import build_model
+from pycal.blocks.objectives import CostObjective
 from pycal.blocks.occupation import add_occupation, add_policy
 
 __all__ = [
+    "CostObjective",
     "Coupling",
     "add_centrality",
     "add_deviation",

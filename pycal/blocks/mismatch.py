@@ -9,6 +9,7 @@ from pyomo.core.base.block import BlockData
 
 from pycal.blocks.algebra import family, linear_rows
 from pycal.blocks.metadata import Metadata
+from pycal.errors import InputError
 
 
 @dataclass(eq=False)
@@ -38,8 +39,13 @@ def add_mismatch(block: BlockData, environment: BlockData) -> None:
     Args:
         block: An empty Pyomo block.
         environment: A block filled by `add_occupation`.
+
+    Raises:
+        InputError: If the environment has no expert.
     """
     mdp, earlier = environment.mdp, set(block.component_map())
+    if not mdp.has_expert:
+        raise InputError(f"environment {mdp.name!r} has no expert, so it has no mismatch")
     block.features = pyo.RangeSet(0, len(mdp.target) - 1)
     features = mdp.features[np.flatnonzero(mdp.available)].T / mdp.unit
     totals = list(linear_rows(features, list(environment.occupation.values())))

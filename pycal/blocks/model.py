@@ -1,6 +1,6 @@
 """The exact model, which is problem (21) of Aravind et al."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +9,7 @@ from pyomo.core.base.block import BlockData
 
 from pycal.blocks.algebra import without_gc
 from pycal.blocks.centrality import add_centrality
+from pycal.blocks.guard import add_guard
 from pycal.blocks.indices import indexable, label_set
 from pycal.blocks.metadata import Metadata
 from pycal.blocks.mismatch import add_mismatch
@@ -44,12 +45,19 @@ class Deployment(Metadata):
     """The metadata of a block that `add_deployed` filled."""
 
 
+@dataclass(eq=False)
+class ObjectiveTerms(Metadata):
+    """The metadata of the block that a problem's objective filled, with the expression it gave."""
+
+    expression: Any
+
+
 @without_gc
 def build_model(
     problem: Problem,
     *,
     deployed: bool = False,
-    mismatch: Callable[[BlockData, BlockData], None] = add_mismatch,
+    mismatch: Callable[[BlockData, BlockData], None] | None = add_mismatch,
     centrality: Callable[[BlockData, BlockData, pyo.Var, pyo.Param], None] = add_centrality,
 ) -> pyo.ConcreteModel:
     """Build the exact, bilinear problem as an ordinary Pyomo model.
@@ -61,16 +69,19 @@ def build_model(
         environments, states, actions    sets; `pairs` holds the available (state, action)
         cross_policy[s, a]               π_c
         environment[name]                `add_occupation`, with two blocks inside:
-        environment[name].mismatch       `add_mismatch`
+        environment[name].mismatch       `add_mismatch`, if the environment has an expert
         environment[name].centrality     `add_centrality`
         deployed[name]                   the same for the cross policy itself, if asked for
-        objective                        the sum of each `mismatch.cost` times its weight
+        guard                            the limits of the problem's guard, if it has one
+        objective                        the problem's objective
+        objective_terms                  any variables and constraints that the objective needs
 
     Args:
         problem: The data. If it has no `epsilon`, set one on the model or give one to `solve`.
         deployed: Whether to add the cross policy's own occupation measure in each environment.
         mismatch: A function to call in place of `add_mismatch`, with the same arguments. It must
-            give its block a variable or an expression called `cost`.
+            give its block a variable or an expression called `cost`. `None` leaves the mismatches
+            out, for an objective that does not need them.
         centrality: A function to call in place of `add_centrality`, with the same arguments.
 
     Returns:
@@ -103,6 +114,8 @@ def build_model(
             f"the problem has {nonzeros(problem):,} transition and feature entries, past the "
             f"limit of {MAX_NONZEROS:,} for a Pyomo model; use the method first-order"
         )
+    if mismatch is None and "expert" in problem.criterion.needs:
+        raise InputError(f"the objective {problem.objective} needs the mismatches")
     model = pyo.ConcreteModel(name="pycal")
     model.problem = problem
     model.epsilon = pyo.Param(mutable=True, within=pyo.Reals)
@@ -120,13 +133,22 @@ def build_model(
         model.deployed = pyo.Block(model.environments)
         for name, mdp in problem.mdps.items():
             add_deployed(model.deployed[name], mdp, model.cross_policy, mismatch)
-    model.objective = pyo.Objective(expr=total_mismatch(model.environment.values()))
+    if problem.limits is not None:
+        model.guard = pyo.Block()
+        add_guard(model.guard, model, problem.limits)
+    terms = model.objective_terms = pyo.Block()
+    model.objective = pyo.Objective(expr=problem.criterion.state(terms, model))
+    added = terms.component_objects((pyo.Var, pyo.Constraint), descend_into=False)
+    ObjectiveTerms(terms, model.objective.expr).declare(*added)
     Assembly(model, problem).declare()
     return model
 
 
 def add_deployed(
-    block: Any, mdp: Mdp, cross_policy: Any, mismatch: Callable[[Any, Any], None] = add_mismatch
+    block: Any,
+    mdp: Mdp,
+    cross_policy: Any,
+    mismatch: Callable[[Any, Any], None] | None = add_mismatch,
 ) -> None:
     """Fill a block with the cross policy's own measure, which is centrality with ε = 0.
 
@@ -139,23 +161,20 @@ def add_deployed(
     Deployment(block).declare()
 
 
-def _add_measure(block: Any, mdp: Mdp, mismatch: Callable[[Any, Any], None]) -> None:
+def _add_measure(block: Any, mdp: Mdp, mismatch: Callable[[Any, Any], None] | None) -> None:
     """Fill a block with a measure and its mismatch, and give it an empty block `centrality`."""
     add_occupation(block, mdp)
     block.mismatch, block.centrality = pyo.Block(), pyo.Block()
+    if mismatch is None or not mdp.has_expert:
+        return
     mismatch(block.mismatch, block)
     if block.mismatch.component("cost") is None:
         raise InputError("a mismatch block must have a variable or expression called cost")
 
 
-def total_mismatch(blocks: Iterable[Any]) -> Any:
-    """Return the weighted sum of the mismatches of blocks that each hold a measure."""
-    return sum(block.mdp.weight * block.mismatch.cost for block in blocks)
-
-
 def nonzeros(problem: Problem) -> int:
     """Count the transition and feature entries of all environments, as a measure of size."""
-    return sum(mdp.transitions.nnz + mdp.features.nnz for mdp in problem.mdps.values())
+    return sum(mdp.nonzeros + mdp.features.nnz for mdp in problem.mdps.values())
 
 
 def assembly_of(model: Any) -> Assembly:

@@ -10,6 +10,7 @@ from pyomo.core.base.block import BlockData
 from pycal.blocks.algebra import family
 from pycal.blocks.indices import indexable, label_set
 from pycal.blocks.metadata import Metadata
+from pycal.blocks.objectives import expected_cost
 from pycal.data import Dynamics
 
 
@@ -38,7 +39,8 @@ def add_occupation(block: BlockData, mdp: Dynamics) -> None:
         flow[s]    y(s) − γ Σ_k P(k,s) μ(k) = ν(s),   μ ≥ 0
 
     The block gets the sets `states` and `pairs` (available pairs only), the variables
-    `occupation[s, a]` (μ) and `visits[s]` (y), and the attribute `mdp`.
+    `occupation[s, a]` (μ) and `visits[s]` (y), and the attribute `mdp`. If the environment has
+    known costs, the block also gets the expression `expected_cost`, which is Σ cost(s,a) μ(s,a).
 
     Args:
         block: An empty Pyomo block, which may be in any model.
@@ -78,7 +80,11 @@ def add_occupation(block: BlockData, mdp: Dynamics) -> None:
         arriving = sum(weight * occupation[k] for k, weight in mdp.inflow[s].items())
         return visits[s] - arriving == start[s]
 
-    metadata.declare(occupation, visits, total, flow)
+    priced = []
+    if getattr(mdp, "costs", None) is not None:
+        block.expected_cost = pyo.Expression(expr=expected_cost(block))
+        priced.append(block.expected_cost)
+    metadata.declare(occupation, visits, total, flow, *priced)
 
 
 def add_policy(block: BlockData, mdp: Dynamics, name: str = "cross_policy") -> None:

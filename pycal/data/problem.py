@@ -4,6 +4,7 @@ import copy
 from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,19 @@ from numpy.typing import ArrayLike
 
 from pycal._utils.frozen import FrozenDict, Shared, assign
 from pycal._utils.labels import Labels, checked_labels, positions
-from pycal.errors import InputError, number, unknown
+from pycal._utils.registry import describe
+from pycal.data.guards import GUARDS, Guard
+from pycal.data.objective import OBJECTIVES, Objective
+from pycal.errors import InputError, count, number, unknown
 from pycal.estimation import Estimates, Observations
 from pycal.estimation.choice import ChosenEstimator, EstimatorChoice
 from pycal.estimation.estimates import estimate
-from pycal.estimation.observe import Specification, among, blaming, observe
+from pycal.estimation.observe import Specification, among, blaming, check_size, observe
 from pycal.logs.state_encoding import Layout
 from pycal.mdp.cost_class import COST_CLASSES, CostClass
 from pycal.mdp.environment import Environment
-from pycal.mdp.mdp import Evidence, Mdp, assemble
+from pycal.mdp.limits import Limits
+from pycal.mdp.mdp import Evidence, Expert, Mdp, assemble
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -33,10 +38,20 @@ class Problem(Shared):
 
     Args:
         environments: The environments, by name.
-        discount: The discount factor γ, from 0 to 1. It may be 1 only if every policy ends.
+        discount: The discount factor γ, from 0 to 1. It may be 1 only if there is a horizon, or if
+            every policy ends.
         epsilon: How far each policy's probabilities may be from the cross policy's. It can be
             left out until the problem is solved.
-        weights: The weight of each environment's mismatch, by name. The default is 1.
+        objective: What the policies minimise: `"mismatch"`, `"cost"`, `"worst-cost"`,
+            `"worst-regret"`, or an `Objective` of your own. The default is the mismatch if any
+            environment has an expert, and otherwise the cost.
+        horizon: The number of periods in which decisions are made. The states are then
+            `(period, state)`, period by period. By default there is no last period.
+        guard: What keeps the policies near the experts: `"well-logged"`, `"within-experts"` or
+            `None`. Settings may follow the name, as in `"well-logged:steps=20"`. The default,
+            `"auto"`, is `"well-logged"` if the objective uses costs and the dynamics or the costs
+            were estimated from logs, and otherwise `None`.
+        weights: The weight of each environment's mismatch or cost, by name. The default is 1.
         features: A matrix with row `s * A + a` for the pair and a column for each feature, or a
             mapping of such matrices by environment. A pandas table may be indexed by
             (state, action). The default is one feature for each pair.
@@ -54,8 +69,8 @@ class Problem(Shared):
             logs, dynamics, discount, features and estimator, and are ignored otherwise.
 
     Attributes:
-        mdps: Each environment as arrays, with its checked dynamics, its expert and its features.
-        notes: What was assumed and found in estimating from the logs, in plain words.
+        mdps: Each environment as arrays, with its checked dynamics, costs, expert and features.
+        criterion: The `Objective` whose name is `objective`.
 
     Raises:
         InputError: If the data are inconsistent. The message names the environment and the cause.
@@ -71,6 +86,8 @@ class Problem(Shared):
     environments: Mapping[Hashable, Environment]
     discount: float
     epsilon: float | None
+    objective: str
+    criterion: Objective
     cost_class: str
     estimator: str
     states: Labels
@@ -78,9 +95,9 @@ class Problem(Shared):
     mdps: Mapping[Hashable, Mdp]
     layout: Layout | None
     as_written: bool
-    notes: tuple[str, ...]
     observations: Observations
     _estimates: Estimates
+    _notes: tuple[str, ...]
     _stated: Mapping[str, Any]
 
     def __init__(
@@ -89,6 +106,9 @@ class Problem(Shared):
         discount: float,
         epsilon: float | None = None,
         *,
+        objective: str | Objective | None = None,
+        horizon: int | None = None,
+        guard: str | Guard | None = "auto",
         weights: Mapping[Any, float] | None = None,
         features: ArrayLike | sp.sparray | pd.DataFrame | Mapping | None = None,
         cost_class: str | CostClass = "box",
@@ -112,28 +132,68 @@ class Problem(Shared):
             )
         states = None if states is None else checked_labels("states", states)
         actions = None if actions is None else checked_labels("actions", actions)
-        given = Specification(
-            environments, discount, states, actions, features, feature_names, layout, as_written
-        )
+        criterion = _chosen_objective(objective, environments)
+        periods = None if horizon is None else count("horizon", horizon)
+        # Experts are estimated without the period, so a horizon stands in for a discount of 1.
+        stationary = 1 - 1 / (periods + 1) if periods and discount == 1 else discount
+        logged = any(each.demonstrations for each in environments.values())
+        stated = environments, stationary, states, actions, features, feature_names, layout
+        given = Specification(*stated, as_written, logged or "expert" in criterion.needs)
         chosen = ChosenEstimator.of(estimator)
         observed = _observed_as_before(given, chosen, estimates)
         if observed is None or estimates is None:
             observed = observe(given)
             estimates = estimate(observed, chosen)
 
-        mdps = {name: _mdp(name, given, observed, estimates, cost) for name in environments}
+        check_size(len(observed.states) * (periods or 1), len(observed.actions), len(environments))
+        time = periods, discount
+        mdps = {name: _mdp(name, given, observed, estimates, cost, *time) for name in environments}
+        _refuse_missing_costs(criterion, mdps)
         notes = (*(layout.notes if layout else ()), *estimates.notes)
+        if periods is not None and logged:
+            notes = (*notes, "Each estimated expert is taken to act alike in every period.")
         assign(self, environments=environments, discount=discount, epsilon=epsilon, layout=layout)
         assign(self, cost_class=cost.name, estimator=chosen.text, as_written=as_written)
-        assign(self, states=observed.states, actions=observed.actions, notes=notes)
+        assign(self, objective=criterion.name, criterion=criterion, actions=observed.actions)
         assign(self, mdps=_weighted(mdps, weights), observations=observed, _estimates=estimates)
-        assign(self, _stated={"states": states, "actions": actions, "estimator": chosen})
+        kept: dict[str, Any] = {"states": states, "actions": actions, "estimator": chosen}
+        kept |= {"objective": objective and criterion, "horizon": periods, "guard": guard}
+        assign(self, states=self.first.states, _stated=kept, _notes=notes)
+        _ = self.limits  # A guard that does not fit is refused now.
 
     def __repr__(self) -> str:
         return (
             f"<Problem: {len(self.mdps)} environments, {len(self.states)} states, "
             f"{len(self.actions)} actions, discount {self.discount}, epsilon {self.epsilon}>"
         )
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was assumed and found in estimating from the logs, in plain words."""
+        return self._notes if self._guard is None else (*self._notes, self._guard.note(self))
+
+    @property
+    def matches_experts(self) -> bool:
+        """Whether the objective is the built-in mismatch."""
+        return type(self.criterion) is OBJECTIVES.classes["mismatch"]
+
+    @property
+    def guard(self) -> str | None:
+        """The name of the guard that is in force, with any settings, or `None`."""
+        return None if self._guard is None else describe(self._guard)
+
+    @cached_property
+    def limits(self) -> Limits | None:
+        """The limits that the guard sets on the policies' probabilities, or `None`."""
+        return None if self._guard is None else self._guard.limits(self)
+
+    @property
+    def _guard(self) -> Guard | None:
+        if (guard := self._stated["guard"]) == "auto":
+            estimated = self._estimates.environments.values()
+            counted = any(each.dynamics or each.costs is not None for each in estimated)
+            guard = "well-logged" if counted and "cost" in self.criterion.needs else None
+        return None if guard is None else GUARDS.configured(guard)
 
     @property
     def first(self) -> Mdp:
@@ -147,13 +207,18 @@ class Problem(Shared):
 
     @property
     def weights(self) -> Mapping[Hashable, float]:
-        """The weight of each environment's mismatch in the objective."""
+        """The weight of each environment's mismatch or cost in the objective."""
         return FrozenDict((name, mdp.weight) for name, mdp in self.mdps.items())
 
     @property
+    def periods(self) -> int | None:
+        """The `horizon` that was given, or `None`."""
+        return self.first.periods
+
+    @property
     def horizon(self) -> float:
-        """The most discounted steps that any policy takes in any environment."""
-        return max(mdp.horizon for mdp in self.mdps.values())
+        """The number of periods, or without them the most discounted steps of any policy."""
+        return self.periods or max(mdp.horizon for mdp in self.mdps.values())
 
     @property
     def evidence(self) -> Mapping[Hashable, Evidence]:
@@ -178,27 +243,37 @@ class Problem(Shared):
         policies and not costs.
         """
         cost = self._estimates.shared_cost
-        return None if cost is None else self.first.table(cost)
+        return None if cost is None else self.first.table(self.first.in_every_period(cost))
 
-    def only(self, name: Hashable) -> "Problem":
-        """Take one environment out of the problem.
+    def only(self, name: Hashable, *others: Hashable) -> "Problem":
+        """Take one environment, or several, out of the problem.
 
         Args:
             name: The environment's label.
+            *others: The labels of any further environments.
 
         Returns:
-            A problem of that environment alone. Its expert stays as it was estimated among all.
+            A problem of those environments alone. Their experts stay as they were estimated among
+            all.
 
         Raises:
             InputError: If there is no such environment.
         """
-        if name not in self.mdps:
-            raise unknown("environment", name, self.mdps)
-        part = copy.copy(self)
-        assign(part, environments=FrozenDict({name: self.environments[name]}))
-        assign(part, mdps=FrozenDict({name: self.mdps[name]}))
-        assign(part, observations=self.observations.only(name))
-        return part
+        for each in (names := (name, *others)):
+            if each not in self.mdps:
+                raise unknown("environment", each, self.mdps)
+        return self._with(
+            environments=FrozenDict({each: self.environments[each] for each in names}),
+            mdps=FrozenDict({each: self.mdps[each] for each in names}),
+            observations=self.observations.only(*names),
+        )
+
+    def _with(self, **fields: Any) -> "Problem":
+        """Return a copy with other values in some fields, whose limits are then found afresh."""
+        changed = copy.copy(self)
+        vars(changed).pop("limits", None)
+        assign(changed, **fields)
+        return changed
 
     def replace(self, **changes: Any) -> "Problem":
         """Make a problem in which some of the constructor's arguments are changed.
@@ -222,10 +297,10 @@ class Problem(Shared):
         """
         if set(changes) <= {"epsilon", "weights"}:  # nothing needs to be checked again
             changed = copy.copy(self)
-            assign(changed, epsilon=_checked_epsilon(changes.get("epsilon", self.epsilon)))
             if "weights" in changes:
                 weights = _checked_weights(changes["weights"], tuple(self.mdps))
-                assign(changed, mdps=_weighted(self.mdps, weights))
+                changed = self._with(mdps=_weighted(self.mdps, weights))
+            assign(changed, epsilon=_checked_epsilon(changes.get("epsilon", self.epsilon)))
             return changed
         arguments = ("environments", "discount", "epsilon", "layout", "as_written", "estimates")
         kept: dict[str, Any] = {name: getattr(self, name) for name in arguments}
@@ -244,7 +319,8 @@ class Problem(Shared):
             }
             kept["feature_names"] = {name: each.names for name, each in features.items()}
         changed = Problem(**kept | dict(self._stated) | changes)
-        new = {*changed.states, *changed.actions} - {*self.states, *self.actions}
+        before, after = self.observations, changed.observations
+        new = {*after.states, *after.actions} - {*before.states, *before.actions}
         if new and own and "features" not in changes and by_label:
             raise InputError(f"{min(new, key=str)!r} has no features yet; give them as features=")
         return changed
@@ -269,18 +345,49 @@ def _observed_as_before(
 
 
 def _mdp(
-    name: Hashable, given: Specification, seen: Observations, estimates: Estimates, cost: CostClass
+    name: Hashable,
+    given: Specification,
+    seen: Observations,
+    estimates: Estimates,
+    cost_class: CostClass,
+    periods: int | None,
+    discount: float,
 ) -> Mdp:
     """Join an environment's given data with what was estimated for it."""
-    if (found := estimates.environments.get(str(name))) is None:
-        dynamics = seen.dynamics[name]
-        with blaming(name):
-            expert = given.environments[name].given_expert(dynamics)
-    else:
-        expert, dynamics = found.expert, found.dynamics or seen.dynamics[name]
-        dynamics = replace(dynamics, states=seen.states, actions=seen.actions)
+    stated, found = given.environments[name], estimates.environments.get(str(name))
+    dynamics = (found and found.dynamics) or seen.dynamics[name]
+    dynamics = replace(dynamics, states=seen.states, actions=seen.actions) if found else dynamics
+    if periods is not None:
+        dynamics = dynamics.over_periods(periods, discount)
+    expert, costs = (None, None) if found is None else (found.expert, found.costs)
+    with blaming(name):
+        if expert is None and not stated.predicted:
+            expert = stated.given_expert(dynamics)
+        elif expert is not None and periods is not None:
+            policy = dynamics.in_every_period(expert.policy)
+            measure = dynamics.occupation(policy)
+            expert = Expert(measure, dynamics.end_occupation(measure), policy, expert.evidence)
+        if (costs := costs if stated.cost is None else stated.cost) is not None:
+            costs = dynamics.read_table(costs, "cost")
     logs = seen.steps[name].logs if name in seen.steps else None
-    return assemble(name, dynamics, expert, seen.features.get(name), cost, logs)
+    return assemble(name, dynamics, costs, expert, seen.features.get(name), cost_class, logs)
+
+
+def _chosen_objective(choice: Any, environments: Mapping[Hashable, Environment]) -> Objective:
+    if choice is None:
+        priced = any(each.cost is not None for each in environments.values())
+        no_expert = all(each.predicted for each in environments.values())
+        choice = "cost" if priced and no_expert else "mismatch"
+    if not isinstance(criterion := OBJECTIVES.resolve(choice), Objective):
+        raise InputError(f"objective must be a name or a pycal.data.Objective; got {choice!r}")
+    return criterion
+
+
+def _refuse_missing_costs(criterion: Objective, mdps: Mapping[Hashable, Mdp]) -> None:
+    for name, mdp in mdps.items():
+        if "cost" in criterion.needs and mdp.costs is None:
+            cause = f"environment {name!r} has no cost, which the objective {criterion.name} needs"
+            raise InputError(cause, "cost")
 
 
 def _checked_discount(discount: Any) -> float:

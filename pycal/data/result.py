@@ -12,7 +12,9 @@ import pandas as pd
 
 from pycal._utils.frozen import FrozenDict
 from pycal._utils.labels import as_index
+from pycal.data.conflict import Conflict
 from pycal.data.solution import Bound
+from pycal.data.statistics import Statistics
 from pycal.errors import InputError, unknown
 from pycal.estimation.notes import some
 from pycal.logs.prediction import as_table, locate_states
@@ -56,13 +58,13 @@ class Result:
             nothing in the model ties them to `model.cross_policy`.
         objective: What `policies` score, recomputed from the dynamics.
         lower_bound: A value that no feasible policies can beat, or `None` if none was proved.
-        cross_objective: The weighted sum of the cross policy's mismatch in all environments, or
-            `None` if there is no cross policy.
+        cross_objective: The problem's own objective if every environment followed the cross policy,
+            or `None` if there is no cross policy.
         status: `"optimal"` if the gap is proved to be within the tolerance, `"feasible"`,
             `"infeasible"` if that is proved, or `"unknown"` if no policies were found.
         stopped: Why the method stopped, such as `"finished"`, `"time limit"` or `"interrupted"`.
         method: The method's name, with any settings.
-        epsilon: The ε that was solved for.
+        epsilon: The ε that was solved for. It is 1 if none was given, as nothing used it.
         seconds: The time of the whole solve.
         solver_seconds: The time inside solvers, including pycal's own algorithms.
         solvers: The version of each solver that was used.
@@ -74,6 +76,10 @@ class Result:
             is 10⁻⁶ in the problem's own scale.
         layout: The columns and bins of the log, if the problem came from `from_logs`.
         notes: What was assumed and found in estimating from the logs, in plain words.
+        costs: The expected cost of each environment's own policy, for those that have costs.
+        found_by: What found the policies, or `None` if there are none.
+        statistics: The nodes, iterations, root bound and processor time of the solve.
+        conflict: If the model is infeasible, the user's constraints and bounds that clash.
     """
 
     policies: Mapping[Hashable, pd.DataFrame]
@@ -95,6 +101,10 @@ class Result:
     resolution: float = RESOLUTION
     layout: Layout | None = None
     notes: tuple[str, ...] = ()
+    costs: Mapping[Hashable, float] = field(default_factory=FrozenDict)
+    found_by: str | None = None
+    statistics: Statistics = field(default_factory=Statistics)
+    conflict: Conflict | None = None
     _values: Any = None
 
     @property
@@ -261,13 +271,16 @@ class Result:
     def __repr__(self) -> str:
         text = "\n".join(f"{name:<17}{value}" for name, value in self._summary().items())
         parts = [text, *([self._evidence().to_string()] if self.evidence else [])]
-        return "\n\n".join([*parts, *(textwrap.fill(note, 100) for note in self.notes)])
+        return "\n\n".join([*parts, *(textwrap.fill(note, 100) for note in self._remarks())])
+
+    def _remarks(self) -> tuple[str, ...]:
+        return self.notes if self.conflict is None else (str(self.conflict), *self.notes)
 
     def _repr_html_(self) -> str:
         page = self._summary().to_frame().to_html(header=False)
         if self.evidence:
             page += self._evidence().to_html(max_rows=20)
-        page += "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
+        page += "".join(f"<p>{html.escape(note)}</p>" for note in self._remarks())
         if self.cross_policy is not None:
             table = self.cross_policy.round(3).to_html(max_rows=12, max_cols=12)
             page += f"<p>Cross policy</p>{table}"

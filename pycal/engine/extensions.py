@@ -17,10 +17,13 @@ from pyomo.core.expr import identify_mutable_parameters, identify_variables
 from pyomo.repn import generate_standard_repn
 
 from pycal.blocks.centrality import Coupling
+from pycal.blocks.guard import Guarding
 from pycal.blocks.metadata import Metadata
 from pycal.blocks.mismatch import Mismatch
-from pycal.blocks.model import Deployment, problem_of
+from pycal.blocks.model import Deployment, ObjectiveTerms, problem_of
+from pycal.blocks.objectives import CostObjective
 from pycal.blocks.occupation import Occupation, Policy
+from pycal.data import Problem
 from pycal.errors import InputError
 from pycal.standard_form.compiler import the_objective
 
@@ -42,13 +45,15 @@ class Additions:
             deactivated wholly or in part.
         objective: `"mismatch"` if the objective is a weighted sum of the mismatches, and otherwise
             `"linear"` or `"nonlinear"`.
+        new_objective: Whether the objective is one that only the model can score. That is any but
+            a weighted sum of the mismatches and the problem's own `CostObjective`.
         weights: The weights of that sum, if they are not the problem's own. They do not count as an
             addition, because they only make another plain problem.
-        uses_epsilon: Whether the objective, a bound or a constraint of the user's mentions ε. If
-            so, a larger ε may allow fewer policies.
+        uses_epsilon: Whether the objective, a bound, a constraint of the user's or the guard
+            mentions ε. If so, a larger ε may allow fewer policies.
         idle_rows: The constraints that their variables' bounds imply. They do not count as
             additions.
-        idle_blocks: The blocks in `model.deployed` that nothing uses.
+        idle_blocks: The blocks in `model.deployed`, and the mismatches, that nothing uses.
     """
 
     bounds: tuple[VarData, ...] = ()
@@ -57,10 +62,17 @@ class Additions:
     nonlinear_rows: tuple[ConstraintData, ...] = ()
     changed: tuple[ComponentData, ...] = ()
     objective: Literal["mismatch", "linear", "nonlinear"] = "mismatch"
+    new_objective: bool = False
     weights: tuple[float, ...] = ()
     uses_epsilon: bool = False
     idle_rows: tuple[ConstraintData, ...] = ()
     idle_blocks: tuple[BlockData, ...] = ()
+
+    @classmethod
+    def none(cls, problem: Problem) -> "Additions":
+        """Return the additions of a model that leaves its problem as it is."""
+        kind: Any = "mismatch" if problem.matches_experts else "linear"
+        return cls(objective=kind, uses_epsilon=bool(problem.limits and problem.limits.held.any()))
 
     @property
     def need_no_products(self) -> bool:
@@ -85,7 +97,7 @@ class Additions:
             "the changes to {}": self.changed,
         }
         found = (words.format(members[0].name) for words, members in kinds.items() if members)
-        return next(found, None if self.objective == "mismatch" else "the model's objective")
+        return next(found, "the model's objective" if self.new_objective else None)
 
     def __bool__(self) -> bool:
         return self.example() is not None
@@ -95,11 +107,16 @@ def read_extensions(model: Any, variables: list[Any]) -> Additions:
     """Compare a model with its problem. Whatever is not known to be built in is an addition."""
     objective, (metadata, changed) = the_objective(model).expr, _built_in_metadata(model)
     deployed = [each.block for each in Deployment.all_in(model)]
-    ours = [*metadata, *(each for block in deployed for each in _deployed_metadata(block))]
+    problem, terms = problem_of(model), next(iter(ObjectiveTerms.all_in(model)), None)
+    ours = [*metadata, *Guarding.all_in(model)]
+    ours += [*(each for block in deployed for each in _deployed_metadata(block))]
     built_in = {id(row) for each in ours for row, _ in (*each.rows, *each.optional_rows)}
     original = {id(variable): bounds for each in ours for variable, bounds in each.variables}
     every = model.component_data_objects(pyo.Constraint, active=True)
     own = [row for row in every if id(row) not in built_in]
+    if terms is not None:  # The user's own constraints come first, as messages name the first.
+        original |= {id(variable): bounds for variable, bounds in terms.variables}
+        own.sort(key=lambda row: row.parent_block() is terms.block)
 
     def mention_epsilon(*expressions: Any) -> bool:
         return any(p is model.epsilon for e in expressions for p in identify_mutable_parameters(e))
@@ -115,8 +132,11 @@ def read_extensions(model: Any, variables: list[Any]) -> Additions:
     expressions = objective, *(row.expr for row in own), *limits
     _refuse_missing_values(model, variables, expressions)
     uses_epsilon = mention_epsilon(*expressions)
-    weights = None if mention_epsilon(objective) else _weights_in(objective, metadata)
-    stated = list(problem_of(model).weights.values())
+    may_weigh = problem.matches_experts and not mention_epsilon(objective)
+    weights = _weights_in(objective, metadata) if may_weigh else None
+    as_built = terms is not None and objective is terms.expression
+    by_costs = as_built and isinstance(problem.criterion, CostObjective)
+    stated = list(problem.weights.values())
     same = weights is None or np.allclose(weights, stated, rtol=1e-13, atol=0)
     declared = {id(row) for each in Metadata.all_in(model) for row, _ in each.rows}
     idle = {id(r): r for r in own if not uses_epsilon and id(r) not in declared and _is_idle(r)}
@@ -127,11 +147,25 @@ def read_extensions(model: Any, variables: list[Any]) -> Additions:
         nonlinear_rows=tuple(row for row in own if not is_linear(row.body)),
         changed=tuple(changed),
         objective="mismatch" if weights else "linear" if is_linear(objective) else "nonlinear",
+        new_objective=not (weights or by_costs),
         weights=() if same else weights or (),
-        uses_epsilon=uses_epsilon,
+        uses_epsilon=uses_epsilon or Additions.none(problem).uses_epsilon,
         idle_rows=tuple(idle.values()),
     )
-    return replace(additions, idle_blocks=tuple(_unused(deployed, additions, the_objective(model))))
+    optional = [each for block in deployed for each in (block, block.mismatch)]
+    if not problem.matches_experts:
+        optional += [each.block for each in metadata if isinstance(each, Mismatch)]
+    idle_blocks = tuple(_unused(optional, additions, the_objective(model)))
+    if by_costs and terms is not None:  # The objective's constraints alone are no addition.
+        others = tuple(
+            row for row in additions.linear_rows if row.parent_block() is not terms.block
+        )
+        additions = (
+            additions
+            if replace(additions, linear_rows=others)
+            else replace(additions, linear_rows=())
+        )
+    return replace(additions, idle_blocks=idle_blocks)
 
 
 def idle_value(variable: Any) -> float:
@@ -183,7 +217,8 @@ def _built_in_metadata(model: Any) -> tuple[list[Metadata], list[Any]]:
             raise InputError(f"{name} is deactivated or replaced; build the model without it")
         mismatch = [each for each in Mismatch.all_in(block) if each.environment is block]
         found += [own[0], *mismatch[:1], *_default_couplings(model, block)[:1]]
-        if not mismatch or not has_default_centrality(model, block):
+        lacking = not mismatch and problem_of(model).matches_experts
+        if lacking or not has_default_centrality(model, block):
             changed.append(block)
     return found, changed
 
@@ -203,15 +238,15 @@ def _deployed_metadata(block: Any) -> list[Metadata]:
     return [Occupation.all_in(block)[0], *mismatch, *coupling]
 
 
-def _unused(deployed: list[Any], additions: Additions, objective: Any) -> list[Any]:
-    """Return the deployed blocks, and their mismatch blocks, of which the model uses nothing."""
-    rows = (*additions.linear_rows, *additions.nonlinear_rows, objective) if deployed else ()
+def _unused(blocks: list[Any], additions: Additions, objective: Any) -> list[Any]:
+    """Return those of these blocks of which the model uses nothing."""
+    rows = (*additions.linear_rows, *additions.nonlinear_rows, objective) if blocks else ()
     variables = (each for row in rows for each in identify_variables(row.expr))
     used = set()
     for member in (*rows, *variables, *additions.bounds, *additions.integers):
         while (member := member.parent_block()) is not None:
             used.add(id(member))
-    return [each for block in deployed for each in (block, block.mismatch) if id(each) not in used]
+    return [each for each in blocks if id(each) not in used]
 
 
 def _default_couplings(model: Any, environment: Any) -> list[Coupling]:

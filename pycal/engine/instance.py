@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
-from pyomo.core.expr import replace_expressions
+from pyomo.core.expr import identify_mutable_parameters, replace_expressions
 
 from pycal.blocks import build_model
 from pycal.blocks.algebra import present_values, without_gc
 from pycal.blocks.centrality import Coupling
-from pycal.blocks.mismatch import Mismatch
+from pycal.blocks.mismatch import Mismatch, add_mismatch
 from pycal.blocks.model import Deployment, assembly_of, problem_of
+from pycal.blocks.objectives import CostObjective
 from pycal.data import Candidate, Mdp, Problem
 from pycal.engine.extensions import Additions, idle_value, read_extensions
+from pycal.engine.scale import objective_unit
 from pycal.engine.ties import ties_policies
 from pycal.engine.values import Values, held_measures, held_start
 from pycal.errors import InputError
@@ -45,7 +47,11 @@ class Instance:
 
     @without_gc
     def __init__(self, source: Any) -> None:
-        self.problem, self.additions = problem_of(source), Additions()
+        self.problem = problem_of(source)
+        self.additions = Additions.none(self.problem)
+        by_costs = isinstance(self.problem.criterion, CostObjective)
+        if source is self.problem and not (by_costs or self.problem.matches_experts):
+            source = build_model(self.problem)  # A user's own objective is solved as an extension.
         self.stated_epsilon, self._stated_weights = self.problem.epsilon, self.problem.weights
         self._deployed: list[tuple[Any, list[Any]]] = []
         self.start: Candidate | None = None
@@ -61,6 +67,7 @@ class Instance:
             added = [*self.additions.linear_rows, *self.additions.nonlinear_rows]
             assembly_of(self._model).added_rows = added
             self._deployed = [_with_mismatches(d.block) for d in Deployment.all_in(self._model)]
+            _ = self._measured  # An idle mismatch gets its values too.
             for each in (*self.additions.idle_rows, *self.additions.idle_blocks):
                 each.deactivate()
             self.start = held_start(self._model)
@@ -85,7 +92,50 @@ class Instance:
 
     @cached_property
     def _model(self) -> Any:
-        return _tracked(build_model(self.problem) if self._source is None else self._source.clone())
+        return _built(self.problem) if self._source is None else _tracked(self._source.clone())
+
+    @cached_property
+    def _measured(self) -> list[tuple[Any, list[Any]]]:
+        return list(map(_with_mismatches, self._model.environment.values()))
+
+    @property
+    def minimises_costs(self) -> bool:
+        """Whether the objective is the problem's own `CostObjective`."""
+        return not (self.additions.new_objective or self.problem.matches_experts)
+
+    @cached_property
+    def cost_sums(self) -> tuple[np.ndarray, np.ndarray]:
+        """The weights and the constants of the problem's `CostObjective`."""
+        criterion = self.problem.criterion
+        assert isinstance(criterion, CostObjective)
+        weights, constants = (np.asarray(each, float) for each in criterion.sums(self.problem))
+        fits = weights.shape == (constants.size, len(self.problem.mdps))
+        if not (fits and (weights >= 0).all() and np.isfinite(weights.sum() + constants.sum())):
+            raise InputError(
+                f"the objective {criterion.name} must give finite weights [sum, environment] of at "
+                "least 0, and a constant for each sum"
+            )
+        return weights, constants
+
+    def score(self, measures: np.ndarray) -> float:
+        """Return the problem's own objective at these measures, whatever the model's may be."""
+        if self.problem.matches_experts:
+            return self.stack.mismatch(self.stack.residual(measures))
+        if isinstance(self.problem.criterion, CostObjective):
+            weights, constants = self.cost_sums
+            costs = np.einsum("isa,isa->i", self.stack.costs, measures)
+            return float(np.max(weights @ costs - constants))
+        return float(self.problem.criterion.score(self.problem, measures))
+
+    @cached_property
+    def needs_epsilon(self) -> bool:
+        """Whether ε matters, because an active constraint or the objective uses it."""
+        if not self.additions:
+            return len(self.problem.mdps) > 1
+        model = self._model
+        rows = model.component_data_objects(pyo.Constraint, active=True)
+        mentioned = (each for row in rows for each in identify_mutable_parameters(row.expr))
+        return self.additions.uses_epsilon or any(each is model.epsilon for each in mentioned)
 
     def copy_at(self, epsilon: float) -> Any:
         """Return another copy of the exact model.
@@ -93,7 +143,7 @@ class Instance:
         A plain problem is built again, which is quicker than cloning and can be interrupted.
         """
         if self._source is None:
-            return _tracked(build_model(self.problem.replace(epsilon=epsilon)))
+            return _built(self.problem.replace(epsilon=epsilon))
         return self.model_at(epsilon).clone()
 
     def model_at(self, epsilon: float) -> Any:
@@ -127,7 +177,10 @@ class Instance:
             known += zip(model.cross_policy.values(), centre[available], strict=True)
             blocks += ((each, each[0].mdp.occupation(centre)) for each in self._deployed)
         if measures is not None:
-            blocks += zip(map(_with_mismatches, model.environment.values()), measures, strict=True)
+            blocks += zip(self._measured, measures, strict=True)
+            if not self.additions and self.minimises_costs and len(self.cost_sums[1]) > 1:
+                unit = objective_unit(self.problem)
+                known.append((model.objective_terms.largest, self.score(measures) / unit))
         for (block, mismatches), measure in blocks:
             visits = measure.sum(axis=1)[available.any(axis=1)]
             known += zip(block.occupation.values(), measure[available], strict=True)
@@ -138,8 +191,11 @@ class Instance:
         return [variable for variable, _ in known], np.array([value for _, value in known], float)
 
     def cross_objective(self, centre: np.ndarray) -> float:
-        """Return the cross policy's total mismatch, with the weights that the problem states."""
-        mismatches = self.stack.mismatches(self.stack.residual(self.stack.occupations(centre)))
+        """Return the problem's objective for the cross policy, with the weights that it states."""
+        measures = self.stack.occupations(centre)
+        if not self.problem.matches_experts:
+            return self.score(measures)
+        mismatches = self.stack.mismatches(self.stack.residual(measures))
         return float(mismatches @ list(self._stated_weights.values()))
 
     def values(self, candidate: Candidate) -> np.ndarray:
@@ -178,6 +234,13 @@ class Instance:
             return None
         self.model_at(epsilon)
         return Values(self._source, self.all_values(solution), epsilon)
+
+
+def _built(problem: Problem) -> Any:
+    """Build the model of a plain problem, without mismatches that its objective does not use."""
+    return _tracked(
+        build_model(problem, mismatch=add_mismatch if problem.matches_experts else None)
+    )
 
 
 def _tracked(model: Any) -> Any:

@@ -11,10 +11,10 @@ import pyomo.environ as pyo
 from pycal.algorithms.policy_gradient.augmented_lagrangian import LinearConstraints
 from pycal.blocks.algebra import without_gc
 from pycal.blocks.model import assembly_of
-from pycal.data import Bound, Candidate, Solution
+from pycal.data import Bound, Candidate, Conflict, Solution
 from pycal.engine.incumbent import Incumbent
 from pycal.engine.instance import Instance
-from pycal.engine.linear_form import linear_form
+from pycal.engine.linear_form import linear_form, plain_form
 from pycal.engine.monitor import Monitor
 from pycal.engine.verification import Verifier
 from pycal.errors import InputError, number
@@ -35,15 +35,16 @@ class Job:
     report a wrong objective. Bounds are trusted, so a method must only hand in true ones.
 
     The objective is minimised. For a plain problem it is the sum of each environment's mismatch
-    times its weight. If `extended` is true, the user's model may have other constraints and another
-    objective, and a bound must hold for that model. A relaxation made with `transformed` includes
-    those additions. A method that works from `problem` alone should first call `require_plain`.
+    times its weight. If `extended` is true, the problem or the user's model has other constraints
+    or another objective, and a bound must hold for those. A relaxation made with `transformed`
+    includes them. A method that works from `problem` alone should first call `require_plain`.
     pycal makes the job, so you never call its constructor.
 
     Attributes:
         problem: The data. `problem.mdps` holds each environment's dynamics, features and expert.
         additions: What the user's model adds to the problem.
-        extended: Whether the model adds anything, which the method must then honour.
+        extended: Whether the model adds anything, or the problem has a guard or an objective other
+            than the mismatch. The method must then honour that.
         epsilon: The largest allowed difference between a probability of an environment's policy and
             that of the cross policy.
         solver: The solver that the user chose, or `None`. Pass it to `solve` for your main program.
@@ -84,10 +85,13 @@ class Job:
     ) -> None:
         self.watch, self.method = watch or Monitor(), method
         self.instance, self.problem, self.additions = instance, instance.problem, instance.additions
-        self.budget, self.extended = self.watch.budget, bool(instance.additions)
-        self.epsilon = required_epsilon(instance.stated_epsilon if epsilon is None else epsilon)
+        self.budget, self.extended = self.watch.budget, self._extension() is not None
+        epsilon = instance.stated_epsilon if epsilon is None else epsilon
+        unused = epsilon is None and not instance.needs_epsilon
+        self.epsilon = 1.0 if unused else required_epsilon(epsilon)
         self.solver = None if solver is None else find_solver(solver)
         self.verifier = Verifier(instance, self.epsilon, self.solve_remaining)
+        self.conflict: Conflict | None = None
         self.incumbent = Incumbent(self.budget.gap, self.verifier.scale.resolution)
 
     @property
@@ -115,7 +119,7 @@ class Job:
         """The same as `linear_rows`, or else words that name the addition that prevents it."""
         if self.additions:
             return linear_form(self.instance, self.program)
-        return LinearConstraints.weighted_sum(self.instance.stack)
+        return plain_form(self.instance)
 
     @property
     def linear_rows(self) -> LinearConstraints | None:
@@ -164,16 +168,25 @@ class Job:
         return self.verifier.scale.applied(compile_model(model, first))
 
     def require_plain(self, method: str) -> None:
-        """Refuse a model with additions. Call it in a method that works from `problem` alone.
+        """Refuse an `extended` job. Call it in a method that minimises the plain mismatch alone.
 
         Args:
             method: The name of the method, for the message.
 
         Raises:
-            InputError: If the user's model adds anything to the problem.
+            InputError: If the user's model adds anything to the problem, or if the problem has a
+                guard or another objective.
         """
-        if added := self.additions.example():
+        if added := self._extension():
             raise InputError(f"{method} cannot honour {added}; use auto, local or global")
+
+    def _extension(self) -> str | None:
+        """Name one thing that sets the job apart from minimising the plain mismatch."""
+        if not self.problem.matches_experts:
+            return f"the objective {self.problem.objective}"
+        return self.additions.example() or (
+            self.problem.guard and f"the guard {self.problem.guard}"
+        )
 
     def solve(
         self, program: Program, solver: Solver | None = None, budget: Budget | None = None

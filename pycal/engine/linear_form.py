@@ -11,8 +11,17 @@ from pycal.blocks.mismatch import Mismatch
 from pycal.blocks.model import assembly_of
 from pycal.engine.extensions import Additions, has_default_centrality
 from pycal.engine.instance import Instance
+from pycal.engine.scale import objective_unit
 from pycal.solvers import Program
 from pycal.standard_form.compiler import limits
+
+
+def plain_form(instance: Instance) -> LinearConstraints:
+    """The objective of a problem to which no model adds anything. It needs no Pyomo model."""
+    if instance.problem.matches_experts:
+        return LinearConstraints.weighted_sum(instance.stack)
+    unit = objective_unit(instance.problem)
+    return LinearConstraints.largest_cost(instance.stack, *instance.cost_sums, unit)
 
 
 def linear_form(instance: Instance, program: Program) -> LinearConstraints | str:

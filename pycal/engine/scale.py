@@ -7,6 +7,7 @@ import numpy as np
 from pycal.blocks.metadata import Metadata
 from pycal.blocks.mismatch import Mismatch
 from pycal.blocks.model import assembly_of
+from pycal.blocks.objectives import CostObjective
 from pycal.data import Problem
 from pycal.data.result import RESOLUTION
 from pycal.solvers import Program
@@ -23,7 +24,8 @@ class Scale:
     which the user gave those.
 
     Attributes:
-        objective: The cost of one step's worth of mismatch. A penalty may be far above it.
+        objective: The cost of one typical step, or of one step's worth of mismatch. A penalty may
+            be far above it.
         resolution: Two objectives this close count as equal, however near 0 they are.
         units: The natural size of each of `Instance.variables`, or `None` if all are 1.
     """
@@ -59,8 +61,19 @@ class Scale:
 
 
 def objective_unit(problem: Problem) -> float:
-    """Return the cost of one step's worth of mismatch in the environment of least weight."""
+    """Return a typical step's known cost, or one step's mismatch at the least weight."""
+    if isinstance(problem.criterion, CostObjective):
+        return problem.criterion.unit(problem)
     return min(problem.weights.values()) * max(mdp.unit for mdp in problem.mdps.values())
+
+
+def plain_scale(problem: Problem) -> Scale:
+    """Return the scale of a problem to which no model adds anything."""
+    unit, least = objective_unit(problem), 1.0
+    if not problem.matches_experts:
+        sizes = np.abs(np.array([mdp.costs for mdp in problem.mdps.values()]))
+        least = sizes[sizes > 0].min() / np.median(sizes[sizes > 0]) if sizes.any() else 1.0
+    return Scale.of(problem, unit, least)
 
 
 def measure_scale(problem: Problem, program: Program) -> Scale:

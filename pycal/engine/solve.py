@@ -1,6 +1,5 @@
 """The function `pycal.solve`, which runs a method on a job and makes the result."""
 
-import math
 import warnings
 from collections.abc import Sequence
 from itertools import pairwise
@@ -13,6 +12,7 @@ from pycal._utils.frozen import FrozenDict
 from pycal._utils.progress import progress_bar
 from pycal._utils.registry import describe
 from pycal.data import Problem, Result, Solution
+from pycal.engine.conflict import find_conflict, prove_contradiction
 from pycal.engine.incumbent import Incumbent
 from pycal.engine.instance import Instance
 from pycal.engine.job import Job
@@ -45,7 +45,8 @@ def solve(
         solver: The solver of the method's main problem: a name, or an object from `pycal.solvers`
             or from Pyomo's `SolverFactory`. By default the method chooses.
         epsilon: The largest allowed difference between a probability of an environment's policy and
-            that of the cross policy. By default it is the source's own ε.
+            that of the cross policy. By default it is the source's own ε. It is needed only
+            if something in the model uses it.
         time_limit: The seconds after which the best policies so far are returned. They are also
             returned after Ctrl-C. By default there is no limit.
         gap: The relative gap between objective and bound within which a result is optimal.
@@ -58,8 +59,8 @@ def solve(
         status. An infeasible model raises no error, and gives a result without policies.
 
     Raises:
-        InputError: If an argument is not valid, if ε is set nowhere, or if the method or the solver
-            cannot take the model.
+        InputError: If an argument is not valid, if ε is needed and not set, or if the method or
+            the solver cannot take the model.
 
     Examples:
         There is one state with two actions, and the two experts disagree. Each policy may
@@ -112,19 +113,26 @@ def _run(method: Method, job: Job, start: Solution | None, progress: bool) -> No
             job.offer(start)
         elif start is not None:  # policies that are feasible at a smaller ε still are
             job.incumbent.keep(start)
-        if job.additions and job.program.contradiction:
-            job.prove(math.inf, "the model's own bounds and constants")
-        elif isinstance(reason := method.run(job), str):
+        if not prove_contradiction(job) and isinstance(reason := method.run(job), str):
             job.watch.stopped = reason
         if start is not None and not job.additions.uses_epsilon:
             # Breaking ties may have exchanged the start for a slightly worse solution.
             job.incumbent.keep(start)
+        job.conflict = find_conflict(job)
 
 
 def _result(job: Job) -> Result:
     problem, best = job.problem, job.best
     fields: dict = {"method": job.method, "epsilon": job.epsilon, "evidence": problem.evidence}
-    fields |= {"layout": problem.layout, "notes": problem.notes}
+    fields |= {"layout": problem.layout, "notes": problem.notes, "conflict": job.conflict}
+    if best is not None and any(mdp.costs is not None for mdp in problem.mdps.values()):
+        pairs = zip(
+            problem.mdps.items(), job.instance.stack.occupations(best.policies), strict=True
+        )
+        costs = {
+            name: np.vdot(mdp.costs, each) for (name, mdp), each in pairs if mdp.costs is not None
+        }
+        fields["costs"] = FrozenDict((name, float(cost)) for name, cost in costs.items())
     if best is not None and job.instance.has_cross_policy:
         fields["cross_objective"] = job.instance.cross_objective(best.centre)
         distances = np.abs(best.policies - best.centre).max(axis=(1, 2))

@@ -10,9 +10,10 @@ from pycal.blocks.algebra import without_gc
 from pycal.data import Candidate, Solution
 from pycal.engine.extensions import idle_value
 from pycal.engine.instance import Instance
-from pycal.engine.scale import Scale, measure_scale, objective_unit
+from pycal.engine.scale import Scale, measure_scale, plain_scale
 from pycal.errors import InputError
 from pycal.mdp.dynamics import UNVISITED
+from pycal.mdp.limits import PolicyBounds
 from pycal.mdp.projection import Leeway, project, within
 from pycal.solvers import Program, StopReason, compile_model
 from pycal.standard_form.program import FEASIBLE
@@ -51,7 +52,7 @@ class Verifier:
         problem, additions = self._instance.problem, self._instance.additions
         if additions:
             return measure_scale(problem, self._compiled)
-        return Scale.of(problem, objective_unit(problem))
+        return plain_scale(problem)
 
     @cached_property
     def program(self) -> Program:
@@ -72,6 +73,27 @@ class Verifier:
                 limits[cells] = np.minimum(limits[cells], coupling.leeway())
         return Leeway(*limits)
 
+    @cached_property
+    def bounds(self) -> PolicyBounds | None:
+        """The bounds that the problem's guard sets on the probabilities, if it has one."""
+        limits = self._instance.problem.limits
+        return None if limits is None else limits.at(self._epsilon)
+
+    @cached_property
+    def widest(self) -> PolicyBounds:
+        """The same as `bounds`, or without a guard, the bounds of any policy."""
+        first = self._instance.problem.first
+        upper = np.broadcast_to(1.0 * first.available, (2, *first.shape))
+        return self.bounds or PolicyBounds(0 * upper, upper, first.uniform)
+
+    def projected(self, policies: np.ndarray, cross: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return nearby policies and a nearby cross policy that obey centrality and the guard."""
+        if self.bounds is not None:
+            return self.bounds.nearest(policies, cross, self.leeway)
+        available = self._instance.problem.available
+        cross = project(cross, 0.0, 1.0 * available)
+        return within(policies, cross, self.leeway, available), cross
+
     def verify(self, candidate: Candidate) -> Solution | None:
         """Make policies exactly feasible, score them from the dynamics, and check the model.
 
@@ -82,19 +104,17 @@ class Verifier:
         Returns:
             The solution, or `None` if it violates what the user added.
         """
-        available, stack = self._instance.problem.available, self._instance.stack
+        stack = self._instance.stack
         if candidate.policies.shape != stack.shape:
             raise InputError(f"policies must be [environment, state, action], {stack.shape}")
-        cross_policy = project(candidate.centre, 0.0, 1.0 * available)
-        policies = within(candidate.filled(), cross_policy, self.leeway, available)
+        policies, cross_policy = self.projected(candidate.filled(), candidate.centre)
         measures = stack.occupations(policies)
         unvisited = measures.sum(axis=2, keepdims=True) <= UNVISITED
         if unvisited.any():
             policies = np.where(unvisited, self._where_unvisited(cross_policy), policies)
             measures = stack.occupations(policies)
         if not self._instance.additions:
-            objective = stack.mismatch(stack.residual(measures))
-            return Solution(policies, cross_policy, objective=objective)
+            return Solution(policies, cross_policy, objective=self._instance.score(measures))
         return self._in_model(Candidate(policies, cross_policy, candidate.values), measures)
 
     def _where_unvisited(self, cross_policy: np.ndarray) -> np.ndarray:
@@ -106,6 +126,8 @@ class Verifier:
         problem = self._instance.problem
         aims = [m.expert_policy if m.evidence else cross_policy for m in problem.mdps.values()]
         estimated = np.array([mdp.evidence is not None for mdp in problem.mdps.values()])
+        if self.bounds is not None:
+            return project(np.array(aims), *self.bounds.around(cross_policy, self.leeway))
         if not estimated.any():
             return cross_policy
         own = within(np.array(aims), cross_policy, self.leeway, problem.available)

@@ -55,7 +55,7 @@ class Decisions:
             given,
             states=tuple(given.states[s] for s in self._states),
             actions=tuple(given.actions[a] for a in self._actions),
-            transitions=given.transitions[self.pairs][:, self._states],
+            kernel=given.transitions[self.pairs][:, self._states],
             endings=given.endings._replace(probability=given.endings.probability[self.pairs]),
             initial=given.initial[self._states],
         )

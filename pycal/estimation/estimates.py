@@ -20,10 +20,11 @@ from pycal.mdp.mdp import Evidence, Expert
 
 
 class Estimate(NamedTuple):
-    """One environment's estimated expert, and its dynamics if those were estimated too."""
+    """One environment's estimated expert, and its dynamics and costs if those were estimated."""
 
     expert: Expert
     dynamics: Dynamics | None
+    costs: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -110,13 +110,15 @@ class Observations:
         """
         return {name: steps.counts(self.shape) for name, steps in self.steps.items()}
 
-    def only(self, name: Hashable) -> "Observations":
-        """Return the observations of one environment, with the states and actions of all."""
+    def only(self, *names: Hashable) -> "Observations":
+        """Return the observations of some environments, with the states and actions of all."""
         parts: dict[str, Any] = {
-            part: {key: each for key, each in getattr(self, part).items() if key == name}
+            part: {key: each for key, each in getattr(self, part).items() if key in names}
             for part in ("steps", "initial", "dynamics", "features")
         }
-        return replace(self, predicted=(name,) if name in self.predicted else (), **parts)
+        return replace(
+            self, predicted=tuple(each for each in self.predicted if each in names), **parts
+        )
 
     def fingerprint(self) -> str:
         """Return a digest that changes whenever an estimator's input does.

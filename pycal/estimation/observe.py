@@ -36,6 +36,7 @@ class Specification(NamedTuple):
     feature_names: Any
     layout: Layout | None
     as_written: bool
+    predict: bool = True
 
     @property
     def has_dynamics(self) -> bool:
@@ -108,7 +109,9 @@ def observe(given: Specification) -> Observations:
                 features[name] = checked_features(
                     matrix, labels, states, actions, not given.has_dynamics
                 )
-    predicted = tuple(name for name, each in environments.items() if each.predicted)
+    predicted = tuple(
+        name for name, each in environments.items() if each.predicted and given.predict
+    )
     return Observations(
         states, actions, given.discount, steps, predicted, initial, dynamics, features, given.layout
     )

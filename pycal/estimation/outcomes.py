@@ -1,5 +1,6 @@
 """What happens after an action, where the logs show it only indirectly."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 
 import numpy as np
@@ -53,6 +54,25 @@ def infer_outcomes(observations: Observations) -> tuple[Observations, list[str]]
     ]
     steps = {name: filled(each) for name, each in observations.steps.items()}
     return replace(observations, steps=steps), notes
+
+
+def known_outcomes(observations: Observations) -> dict[Hashable, np.ndarray]:
+    """Count, for each environment and pair, the logged steps that the model may rely on.
+
+    Where the dynamics are given, that is all of them. Otherwise it is those whose outcome was
+    logged. An action that is only inferred to end its episode has none, because such an ending
+    has no future cost and would look like a way to save it all.
+    """
+    if observations.dynamics:
+        return observations.counts()
+    inferred, doubtful = infer_outcomes(observations)[0], np.zeros(observations.shape[1], bool)
+    for name, steps in observations.steps.items():
+        doubtful[steps.action[inferred.steps[name].logs.terminated & ~steps.logs.terminated]] = True
+    return {
+        name: steps.counts(inferred.shape, (steps.outcomes() >= 0) | steps.logs.terminated)
+        * ~doubtful
+        for name, steps in inferred.steps.items()
+    }
 
 
 def _end_episodes(last: np.ndarray, taken: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ def write_estimates(estimates: Estimates, path: Path) -> None:
     for key in _TABLES:
         if (table := getattr(estimates, key)) is not None:
             arrays[key] = table
-    for number, (name, (expert, dynamics)) in enumerate(estimates.environments.items()):
+    for number, (name, (expert, dynamics, _)) in enumerate(estimates.environments.items()):
         assert expert.evidence is not None
         entry = {"name": name, "end": expert.end, "evidence": asdict(expert.evidence)}
         header.setdefault("environments", []).append(entry)

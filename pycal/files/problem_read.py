@@ -101,10 +101,10 @@ def read_problem(folder: str | PathLike, epsilon: float | None = None, **setting
         raise InputError(f"{paths[role].name}: {error}") from None
     if logs:
         notes = (*on_empty_flags(logs), *on_unused_columns(logs.others))
-        assign(problem, notes=(*problem.notes, *notes))
+        assign(problem, _notes=(*problem._notes, *notes))
     reused = stored is not None and stored.marks == problem.estimates.marks
     if problem.evidence and not reused and (stated_version or "estimates" in paths):
-        assign(problem, notes=(*problem.notes, _STALE if stored else _NOT_STORED))
+        assign(problem, _notes=(*problem._notes, _STALE if stored else _NOT_STORED))
     return problem
 
 

@@ -1,9 +1,9 @@
 """The dynamics of one environment, and the checks of transitions and policies."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, product
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -13,10 +13,11 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from pycal._utils.frozen import Shared, frozen_array, frozen_matrix
-from pycal._utils.labels import Labels, aligned, as_index
+from pycal._utils.labels import Labels, aligned, as_index, positions
 from pycal.errors import InputError
 from pycal.mdp.improper import improper_state
 from pycal.mdp.linear_system import FlowSystem
+from pycal.mdp.periods import PeriodSystem
 
 Pair = tuple[Hashable, Hashable]
 
@@ -32,6 +33,9 @@ _LONGEST = 1e9  # At a discount of 1, the expected length of an episode must be 
 
 END = "end"
 """The label of an ending that the user has not named."""
+
+HORIZON = "horizon"
+"""The label of the ending that follows the last period."""
 
 
 class Endings(NamedTuple):
@@ -57,26 +61,65 @@ class Dynamics(Shared):
     `s * A + a` in each sparse matrix. Its rows in `transitions` and `endings` together sum to 1, or
     to 0 if the action is not available in that state.
 
+    With a finite horizon, the states are `(period, state)`, period by period, and every action of
+    the last period ends the episode.
+
     Attributes:
         states: The labels of the states, in the order of every array.
         actions: The labels of the actions, in the order of every array.
         discount: The discount factor γ.
-        transitions: A sparse matrix of the probability that each pair leads to each next state.
+        kernel: The transitions of one period. Without a finite horizon they are `transitions`.
         endings: The probability that each pair ends the episode, for each kind of ending.
         initial: The distribution of the first state.
+        periods: The number of periods, or `None` if the horizon is not finite.
     """
 
     states: Labels = field(repr=False)
     actions: Labels = field(repr=False)
     discount: float
-    transitions: sp.csr_array = field(repr=False)
+    kernel: sp.csr_array = field(repr=False)
     endings: Endings = field(repr=False)
     initial: np.ndarray = field(repr=False)
+    periods: int | None = field(default=None, kw_only=True, repr=False)
 
     @property
     def shape(self) -> tuple[int, int]:
         """The number of states and the number of actions."""
         return len(self.states), len(self.actions)
+
+    @property
+    def transitions(self) -> sp.csr_array:
+        """A sparse matrix of the probability that each pair leads to each next state.
+
+        With a finite horizon it repeats `kernel` for each period, and is made only on first use.
+        """
+        return self.kernel if self.periods is None else self._repeated_kernel
+
+    @cached_property
+    def _repeated_kernel(self) -> sp.csr_array:
+        return frozen_matrix(sp.kron(sp.eye_array(self.periods, k=1), self.kernel, "csr"))
+
+    @property
+    def nonzeros(self) -> int:
+        """The number of entries in `transitions`."""
+        return self.kernel.nnz * (1 if self.periods is None else self.periods - 1)
+
+    def over_periods(self, periods: int, discount: float) -> "Dynamics":
+        """Return these dynamics with a finite horizon, and with the period in the state."""
+        ends, later = self.endings.probability, len(self.states) * (periods - 1)
+        last = np.pad(self.kernel.sum(axis=1), (later * len(self.actions), 0))
+        ends = sp.hstack([sp.vstack([ends] * periods), sp.csr_array(last[:, None])])
+        endings = Endings((*self.endings.labels, HORIZON), frozen_matrix(ends))
+        states, initial = (
+            tuple(product(range(periods), self.states)),
+            np.pad(self.initial, (0, later)),
+        )
+        parts = self.kernel, endings, frozen_array(initial)
+        return Dynamics(states, self.actions, discount, *parts, periods=periods)
+
+    def in_every_period(self, values: np.ndarray) -> np.ndarray:
+        """Repeat an array `[state, action]` of one period for each period, if there are any."""
+        return values if self.periods is None else np.tile(values, (self.periods, 1))
 
     @cached_property
     def terminated(self) -> np.ndarray:
@@ -86,7 +129,8 @@ class Dynamics(Shared):
     @cached_property
     def available(self) -> np.ndarray:
         """Whether each pair `[state, action]` can be chosen."""
-        mask = (np.diff(self.transitions.indptr).reshape(self.shape) > 0) | (self.terminated > 0)
+        moves = np.diff(self.kernel.indptr).reshape(-1, len(self.actions)) > 0
+        mask = self.in_every_period(moves) | (self.terminated > 0)
         mask.flags.writeable = False
         return mask
 
@@ -125,13 +169,15 @@ class Dynamics(Shared):
         return frozen_array(shares(self.available, 0.0))
 
     @cached_property
-    def flow(self) -> FlowSystem:
+    def flow(self) -> FlowSystem | PeriodSystem:
         """The linear system that gives a policy's discounted visits and its values."""
-        return FlowSystem([self.transitions], self.discount)
+        return flow_system([self])
 
     @cached_property
     def horizon(self) -> float:
         """An upper bound on the expected discounted steps of any policy, from any state."""
+        if self.periods is not None:
+            return float((self.discount ** np.arange(self.periods)).sum())
         if self.discount < 1:
             return 1 / (1 - self.discount)
         _, action_values = self.plan(-1.0 * self.available)
@@ -139,7 +185,9 @@ class Dynamics(Shared):
         return steps * (1 + 10 * _TIE * (1 + steps))  # The margin covers near ties in `plan`.
 
     def plan(self, cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Find a deterministic policy of least expected discounted cost, by policy iteration.
+        """Find a deterministic policy of least expected discounted cost.
+
+        It uses policy iteration, or backward induction if the horizon is finite.
 
         Args:
             cost: The cost of each pair, as an array `[state, action]`.
@@ -148,11 +196,13 @@ class Dynamics(Shared):
             The policy and its action values Q, both as arrays `[state, action]`. The value of an
             unavailable action is infinite.
         """
+        if isinstance(self.flow, PeriodSystem):
+            return self._plan_backward(self.flow, cost)
         states = np.arange(len(cost))
         policy, choice = self.uniform, None
         while True:
             values = self.flow.under(policy).values((policy * cost).sum(axis=1))
-            onward = self.discount * (self.transitions @ values).reshape(cost.shape)
+            onward = self.flow.expected(values).reshape(cost.shape)
             action_values = np.where(self.available, cost + onward, np.inf)
             best = action_values.argmin(axis=1)
             if choice is not None:
@@ -163,6 +213,16 @@ class Dynamics(Shared):
                 best = np.where(improves, best, choice)
             choice = best
             policy = np.eye(cost.shape[1])[choice] * self.available
+
+    def _plan_backward(
+        self, system: PeriodSystem, cost: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        policy, action_values = np.zeros((2, *system.shape))
+        available, choose = self.available[: system.shape[2]], np.eye(len(self.actions))
+        for period, values in system.induction(cost.reshape(system.shape), policy):
+            action_values[:, period] = np.where(available, values, np.inf)
+            policy[:, period] = choose[action_values[:, period].argmin(axis=2)] * available
+        return policy.reshape(self.shape), action_values.reshape(self.shape)
 
     def occupation(self, policy: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
         """Compute the occupation measure of a policy.
@@ -210,7 +270,8 @@ class Dynamics(Shared):
 
         Args:
             values: An array `[state, action]`, which is taken by position, or a pandas table, which
-                is aligned by label. Entries that a pandas table leaves out are 0.
+                is aligned by label. Entries that a pandas table leaves out are 0. With a finite
+                horizon, it may also be one table for every period, or `[period, state, action]`.
             what: The name of the values in an error message, such as `"cost"`.
 
         Returns:
@@ -220,9 +281,22 @@ class Dynamics(Shared):
             InputError: If the shape is wrong, a label is unknown, or an entry is not a finite
                 number.
         """
-        array = aligned(values, what, state=self.states, action=self.actions)
+        array = aligned(self._by_period(values, what), what, state=self.states, action=self.actions)
         self.refuse_pairs(~np.isfinite(array), array, what + " is {}", what)
         return array
+
+    def _by_period(self, values: ArrayLike | pd.DataFrame, what: str) -> ArrayLike | pd.DataFrame:
+        """Give a table a row for each `(period, state)`, unless it has them or needs none."""
+        if self.periods is None:
+            return values
+        states = tuple(state for _, state in self.states[: self.kernel.shape[1]])  # type: ignore
+        shape = frozen_array(values, what).shape
+        if isinstance(values, pd.DataFrame):
+            if (positions(self.states, values.index) >= 0).any():
+                return values
+        elif shape == self.shape or shape == (self.periods, len(states), len(self.actions)):
+            return np.reshape(values, self.shape)
+        return self.in_every_period(aligned(values, what, state=states, action=self.actions))
 
     def refuse_pairs(self, bad: np.ndarray, values: np.ndarray, cause: str, part: str) -> None:
         """Raise an error that names the first pair marked as bad, if there is one.
@@ -259,6 +333,14 @@ class Dynamics(Shared):
             raise InputError(f"state {self.states[bad.argmax()]!r}: {cause.format(value)}", part)
 
 
+def flow_system(environments: Sequence[Dynamics]) -> FlowSystem | PeriodSystem:
+    """Return the linear system that gives the visits and the values in all these environments."""
+    first, kernels = environments[0], [each.kernel for each in environments]
+    if first.periods is None:
+        return FlowSystem(kernels, first.discount)
+    return PeriodSystem(kernels, first.discount, first.periods)
+
+
 def labelled(values: np.ndarray, states: Labels, actions: Labels) -> pd.DataFrame:
     """Return an array `[state, action]` as a read-only pandas table with these labels."""
     axes = as_index(states, "state"), as_index(actions, "action")
@@ -275,7 +357,7 @@ def checked(given: Dynamics) -> Dynamics:
     """Refuse dynamics that are not probabilities, and renormalise those that were rounded."""
     endings = given.endings._replace(probability=_without_noise(given.endings.probability))
     start = np.where(given.initial < -_NOISE, given.initial, given.initial.clip(0))
-    given = replace(given, transitions=_without_noise(given.transitions), endings=endings)
+    given = replace(given, kernel=_without_noise(given.transitions), endings=endings)
     matrices = {"transitions": given.transitions, "terminated": given.endings.probability}
     for argument, matrix in matrices.items():
         cells = matrix.tocoo()
@@ -312,7 +394,7 @@ def checked(given: Dynamics) -> Dynamics:
 def _refuse_improper_policies(dynamics: Dynamics) -> None:
     """Refuse undiscounted dynamics in which a policy never ends, or takes too long to end."""
     continuing = dynamics.available & (dynamics.terminated <= _NOISE)
-    remedy = "Give a discount below 1, or put the period in the state"
+    remedy = "Give a discount below 1, or a horizon"
     if (state := improper_state(dynamics.transitions, continuing)) is not None:
         loop = f"one can return to the state {dynamics.states[state]!r} for ever"
         cause = f"at a discount of 1 every policy must end, but {loop}. {remedy}"

@@ -24,12 +24,12 @@ _LAYOUT = (
 
 @dataclass(frozen=True, eq=False, init=False)
 class Environment(Shared):
-    """The dynamics of one environment, and what its expert did there.
+    """The dynamics of one environment, with what its expert did there, or its costs, or both.
 
     Give at most one of `expert`, `policy` and `demonstrations`. With none of them, the expert is
-    predicted from the other environments' demonstrations. Every argument is copied. pandas tables
-    are aligned by label, and arrays by position. Shapes are checked here, and values are checked by
-    `Problem`, which knows the labels.
+    predicted from the other environments' demonstrations, if they have any. Every argument is
+    copied. pandas tables are aligned by label, and arrays by position. Shapes are checked here, and
+    values are checked by `Problem`, which knows the labels.
 
     Args:
         transitions: An array `[state, action, next_state]`, or a sparse matrix whose row
@@ -43,6 +43,8 @@ class Environment(Shared):
             `(states, actions)` or `(states, actions, terminated)`.
         terminated: The probability `[state, action]` that the episode ends there, or `Endings`.
             It sums to 1 with the pair's transitions. A pair with neither is unavailable.
+        cost: The cost `[state, action]` of each step. A reward is a negative cost. With a finite
+            horizon it may be `[period, state, action]`, and so may `expert` and `policy`.
 
     Raises:
         InputError: If an argument has the wrong shape, or the arguments do not go together.
@@ -61,6 +63,7 @@ class Environment(Shared):
     policy: Any = field(repr=False)
     demonstrations: Demonstrations | None
     terminated: Any = field(repr=False)
+    cost: Any = field(repr=False)
 
     def __init__(
         self,
@@ -70,6 +73,7 @@ class Environment(Shared):
         policy: ArrayLike | pd.DataFrame | None = None,
         demonstrations: pd.DataFrame | Iterable[tuple] | Demonstrations | None = None,
         terminated: ArrayLike | pd.DataFrame | Endings | None = None,
+        cost: ArrayLike | pd.DataFrame | None = None,
     ) -> None:
         if sum(each is not None for each in (expert, policy, demonstrations)) > 1:
             raise InputError("an environment takes only one of expert, policy and demonstrations")
@@ -82,12 +86,13 @@ class Environment(Shared):
         elif terminated is not None:
             raise InputError("terminated goes with transitions; in logs it is a column")
         arrays = {"initial": initial, "expert": expert, "policy": policy, "terminated": terminated}
+        arrays["cost"] = cost
         assign(self, **{name: _copy(values, name) for name, values in arrays.items()})
         assign(self, transitions=transitions, demonstrations=demonstrations)
 
     @property
     def predicted(self) -> bool:
-        """Whether the environment has no expert of its own, so that one is predicted."""
+        """Whether the environment has no expert of its own, so that one may be predicted."""
         return self.expert is None and self.policy is None and self.demonstrations is None
 
     def dynamics(self, states: Labels, actions: Labels, discount: float, initial: Any) -> Dynamics:

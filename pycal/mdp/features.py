@@ -29,7 +29,8 @@ class Features(NamedTuple):
 
     def on(self, dynamics: Dynamics) -> sp.csr_array:
         """Return the matrix with zeros for the pairs that are unavailable in these dynamics."""
-        return frozen_matrix(sp.diags_array(dynamics.available.ravel() * 1.0) @ self.matrix)
+        matrix = sp.vstack([self.matrix] * (dynamics.periods or 1))
+        return frozen_matrix(sp.diags_array(dynamics.available.ravel() * 1.0) @ matrix)
 
 
 def default_features(

@@ -40,6 +40,12 @@ class FlowSystem:
         self._patterns = [_Pattern(moves, discount) for moves in transitions]
         self.size = sum(each.size for each in self._patterns)
         self.iterative = any(each.iterative for each in self._patterns)
+        self._transitions, self._discount = transitions, discount
+
+    def expected(self, values: np.ndarray) -> np.ndarray:
+        """Return the discounted value that each pair expects in its next state, as a vector."""
+        blocks = zip(self._transitions, np.split(values, len(self._transitions)), strict=True)
+        return self._discount * np.concatenate([moves @ own for moves, own in blocks])
 
     def under(self, policy: np.ndarray) -> "Flow":
         """Prepare the system for a policy `[state, action]`, or for one in each environment."""

@@ -1,4 +1,4 @@
-"""One environment as the model needs it: its dynamics, its expert's measure and its features."""
+"""One environment as the model needs it: its dynamics, its costs, its expert and its features."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, fields
@@ -62,10 +62,13 @@ class Expert(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Mdp(Dynamics):
-    """One environment as arrays, with its expert and features. `problem.mdps` holds these.
+    """One environment as arrays, with its costs, expert and features. `problem.mdps` holds these.
 
     Attributes:
         name: The environment's label.
+        costs: The known cost of each step `[state, action]`, or `None`.
+        has_expert: Whether there is an expert. If not, `expert` and `expert_policy` are all zeros,
+            and so is the only feature.
         expert: The expert's occupation measure `[state, action]`.
         expert_policy: The expert's policy. A row is 0 where nothing says what the expert would do.
         features: The matrix Ψ, with row `s * A + a` for the pair and a column for each feature. By
@@ -74,12 +77,14 @@ class Mdp(Dynamics):
         feature_names: The labels of the user's features, or `None` for the default features.
         target: The expert's total of each feature, ΨᵀE.
         cost: The class of costs that the expert may be minimising.
-        weight: The weight of this environment's mismatch in the objective.
+        weight: The weight of this environment in the objective.
         evidence: What the expert rests on, if it was estimated.
         demonstrations: The logs that the expert was estimated from, if any.
     """
 
     name: Hashable
+    costs: np.ndarray | None = field(repr=False)
+    has_expert: bool = field(repr=False)
     expert: np.ndarray = field(repr=False)
     expert_policy: np.ndarray = field(repr=False)
     features: sp.csr_array = field(repr=False)
@@ -95,6 +100,12 @@ class Mdp(Dynamics):
         """The size of the largest of the user's features. Constraints divide them by this."""
         largest = float(np.abs(self.features.data).max(initial=0))
         return largest if largest and self.feature_names is not None else 1.0
+
+    @cached_property
+    def least_cost(self) -> float:
+        """The least expected cost that any policy has here. It needs known `costs`."""
+        assert self.costs is not None
+        return float(np.vdot(self.costs, self.occupation(self.plan(self.costs)[0])))
 
     @cached_property
     def feature_labels(self) -> Labels:
@@ -132,13 +143,18 @@ class Mdp(Dynamics):
 def assemble(
     name: Hashable,
     dynamics: Dynamics,
-    expert: Expert,
+    costs: np.ndarray | None,
+    expert: Expert | None,
     features: Features | None,
     cost: CostClass,
     logs: Demonstrations | None,
 ) -> Mdp:
-    """Join one environment's dynamics, expert and features."""
-    if features is None:
+    """Join one environment's dynamics, costs, expert and features."""
+    has_expert = expert is not None
+    if expert is None:
+        expert, features = Expert(np.zeros(dynamics.shape), 0.0, np.zeros(dynamics.shape)), None
+        matrix, target = sp.csr_array((dynamics.available.size, 1)), np.zeros(1)
+    elif features is None:
         matrix, target = default_features(dynamics, expert.occupation, expert.end)
     else:
         matrix = features.on(dynamics)
@@ -146,6 +162,8 @@ def assemble(
     return Mdp(
         **{each.name: getattr(dynamics, each.name) for each in fields(Dynamics)},
         name=name,
+        costs=None if costs is None else frozen_array(costs * dynamics.available),
+        has_expert=has_expert,
         expert=frozen_array(expert.occupation),
         expert_policy=frozen_array(expert.policy),
         features=matrix,

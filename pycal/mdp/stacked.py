@@ -1,12 +1,14 @@
 """All environments as one block-diagonal system, so that a loop over them is one NumPy call."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 import scipy.sparse as sp
 
-from pycal.mdp.linear_system import Flow, FlowSystem
+from pycal.mdp.dynamics import flow_system
+from pycal.mdp.linear_system import Flow
 from pycal.mdp.mdp import Mdp
 
 
@@ -27,8 +29,7 @@ class StackedMdp:
         self.available, self.discount, self.cost = first.available, first.discount, first.cost
         self.weights = np.array([mdp.weight for mdp in mdps])
         self.horizon = max(mdp.horizon for mdp in mdps)
-        self.transitions = sp.block_diag([mdp.transitions for mdp in mdps], format="csr")
-        self.system = FlowSystem([mdp.transitions for mdp in mdps], self.discount)
+        self.mdps, self.system = mdps, flow_system(mdps)
         self.initial = np.concatenate([mdp.initial for mdp in mdps])
         self.expert = np.array([mdp.expert for mdp in mdps])
         self.features = sp.block_diag([mdp.features for mdp in mdps], format="csr")
@@ -37,6 +38,16 @@ class StackedMdp:
         ends = np.cumsum([0, *(len(mdp.target) for mdp in mdps)])
         self.parts = [slice(*each) for each in pairwise(ends)]
         self._totals = sp.csr_array(self.features.T)
+
+    @cached_property
+    def transitions(self) -> sp.csr_array:
+        """The transitions of all environments, for every period."""
+        return sp.block_diag([mdp.transitions for mdp in self.mdps], format="csr")
+
+    @cached_property
+    def costs(self) -> np.ndarray:
+        """The known costs `[environment, state, action]`, if every environment has them."""
+        return np.array([mdp.costs for mdp in self.mdps])
 
     def flow(self, policies: np.ndarray) -> tuple[Flow, np.ndarray]:
         """Return the factorised system and the occupation measures of these policies.
@@ -82,4 +93,4 @@ class StackedMdp:
         where y(s) is the discounted number of visits to s.
         """
         values = flow.values(np.einsum("...a,...a->...", cost, policies).ravel())
-        return cost + self.discount * (self.transitions @ values).reshape(self.shape)
+        return cost + self.system.expected(values).reshape(self.shape)

@@ -37,7 +37,7 @@ def tight_bounds(dynamics: Dynamics) -> tuple[np.ndarray, np.ndarray]:
         The lower bounds and the upper bounds, each as an array over the states.
     """
     (states, actions), horizon = dynamics.shape, dynamics.horizon
-    sweeps = _MOST_MULTIPLICATIONS // (states * (dynamics.transitions.nnz + states * actions))
+    sweeps = _MOST_MULTIPLICATIONS // (states * (dynamics.nonzeros + states * actions))
     if sweeps < 20:
         return dynamics.initial, np.full(states, horizon)
     # An unavailable action stands in for an available one, which changes no minimum or maximum.

@@ -9,6 +9,7 @@ from pycal.blocks.model import assembly_of
 from pycal.data import Candidate, Solution
 from pycal.engine.job import Job
 from pycal.mdp.projection import project
+from pycal.methods.heuristics.known_costs import offer_best_responses
 from pycal.solvers import Budget, Outcome, Program, Solver
 from pycal.standard_form.substitution import substitute
 
@@ -53,6 +54,8 @@ def solve_for_cross_policy(job: Job, start: Candidate) -> Solution | None:
     job.watch.activity = "solving with the cross policy fixed"
     if job.budget.spent:
         return None
+    if job.instance.minimises_costs and not job.additions:
+        return job.offer(offer_best_responses(job, start.centre))
     program = starting_at(job, with_cross_policy(job, start.centre), start)
     point = job.solve(program, budget=replace(job.budget, needs_proof=False)).point
     return None if point is None else job.offer(job.recover(program, point))

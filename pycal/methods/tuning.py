@@ -82,7 +82,7 @@ def seconds_taken(job: Job) -> float:
 
 def lifted_size(job: Job) -> int:
     """The number of transitions times the number of actions, which measures the lifted model."""
-    return sum(mdp.transitions.nnz for mdp in job.problem.mdps.values()) * len(job.problem.actions)
+    return sum(mdp.nonzeros for mdp in job.problem.mdps.values()) * len(job.problem.actions)
 
 
 def _pairs(job: Job) -> int:

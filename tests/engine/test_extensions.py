@@ -58,7 +58,8 @@ def test_each_change_is_read_as_what_it_is(change, expected):
     change(model)
     additions = Instance(model).additions
     usual = Additions()
-    assert {name for name, v in vars(additions).items() if v != getattr(usual, name)} == expected
+    found = {name for name, v in vars(additions).items() if v != getattr(usual, name)}
+    assert found == expected | ({"new_objective"} if "objective" in expected else set())
     assert bool(additions) == bool(expected - {"idle_rows", "weights"})
 
 

@@ -1,6 +1,6 @@
 """The augmented Lagrangian method, or method of multipliers, for a user's linear constraints."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +49,33 @@ class LinearConstraints:
         measures, cross, auxiliary = (sp.csr_array((1, width)) for width in widths)
         rhs = np.array([[-np.inf], [np.inf]])
         return cls(stack.weights[None], measures, cross, auxiliary, rhs, np.zeros((2, 0)))
+
+    @classmethod
+    def largest_cost(
+        cls, stack: StackedMdp, weights: np.ndarray, constants: np.ndarray, unit: float
+    ) -> "LinearConstraints":
+        """The largest of the sums `weights @ costs - constants`, with no other constraints."""
+        costs = sp.block_diag(list(stack.costs.reshape(len(stack.costs), 1, -1) / unit), "csr")
+        sums, constants = sp.csr_array(weights) @ costs, constants / unit
+        if len(constants) == 1:
+            return replace(
+                cls.weighted_sum(stack),
+                mismatch=0 * weights,
+                measures=sums,
+                offset=-constants[0],
+                unit=unit,
+            )
+        # An auxiliary variable is the objective, and is at least each sum.
+        rows = 1 + len(constants)
+        return cls(
+            np.zeros((rows, weights.shape[1])),
+            sp.vstack([sp.csr_array((1, sums.shape[1])), sums], "csr"),
+            sp.csr_array((rows, stack.available.size)),
+            sp.csr_array(np.append(1, -np.ones(len(constants)))[:, None]),
+            np.array([np.full(rows, -np.inf), np.append(np.inf, constants)]),
+            np.array([[-np.inf], [np.inf]]),
+            unit=unit,
+        )
 
     @property
     def hard(self) -> np.ndarray:

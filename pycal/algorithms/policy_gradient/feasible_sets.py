@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pycal.mdp.projection import Leeway, project, within
+from pycal.mdp.limits import PolicyBounds
+from pycal.mdp.projection import Leeway, project
 
 # Both were tuned on the problems of benchmarks/large.py.
 _DUAL_STEPS = 6  # The steps of dual ascent in each projection.
@@ -59,14 +60,14 @@ class OnePolicy:
 
 
 class FixedCrossPolicy:
-    """A policy for each environment, within ε of a cross policy that is fixed."""
+    """A cross policy that is fixed, and a policy for each environment between bounds."""
 
-    def __init__(self, cross: np.ndarray, available: np.ndarray, epsilon: float) -> None:
-        self.cross_policy, self.available, self.leeway = cross, available, Leeway(epsilon, epsilon)
+    def __init__(self, cross: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> None:
+        self.cross_policy, self.lower, self.upper = cross, lower, upper
 
     def move(self, point: np.ndarray, grad: Gradient, step: np.ndarray, part: slice) -> np.ndarray:
         target, cross = point[:-1] - step[:, None] * grad.values, self.cross_policy[part]
-        return np.vstack([within(target, cross, self.leeway, self.available[part]), [cross]])
+        return np.vstack([project(target, self.lower[:, part], self.upper[:, part]), [cross]])
 
 
 class FreeCrossPolicy:
@@ -74,11 +75,17 @@ class FreeCrossPolicy:
 
     The projection has no closed form. It takes a few steps of accelerated dual ascent on the
     multipliers of |π_i − π_c| ≤ ε, continued from the last call. These place the cross policy, and
-    nearly place the policies.
+    nearly place the policies. A guard's `bounds` narrow the set further.
     """
 
-    def __init__(self, available: np.ndarray, epsilon: float, environments: int) -> None:
-        self.available, self.epsilon = available, epsilon
+    def __init__(
+        self,
+        available: np.ndarray,
+        epsilon: float,
+        environments: int,
+        bounds: PolicyBounds | None = None,
+    ) -> None:
+        self.available, self.epsilon, self._bounds = available, epsilon, bounds
         self._barred = np.where(available, 0, -1e30).T[:, None]
         self._multipliers = np.zeros((available.shape[1], environments, len(available)))
 
@@ -87,18 +94,26 @@ class FreeCrossPolicy:
         target = point.transpose(2, 0, 1).copy()
         target[:, :-1] -= step * grad.values.transpose(2, 0, 1)
         target[:, -1] -= step / _CROSS_WEIGHT * grad.cross.T
-        target += self._barred[..., part]
+        if (bounds := self._bounds and self._bounds.of(part)) is None:
+            target += self._barred[..., part]
         rate, share = _CROSS_WEIGHT / (1 + _CROSS_WEIGHT), grad.share / _CROSS_WEIGHT
         pull = ahead = self._multipliers[..., part] * step
         layers, level = np.empty_like(target), None
         for count in range(_DUAL_STEPS):
             np.subtract(target[:, :-1], ahead, out=layers[:, :-1])
             np.add(target[:, -1], np.einsum("ais,is->as", ahead, share), out=layers[:, -1])
-            level = _onto_simplex(layers, level)
+            if bounds is None:
+                level = _onto_simplex(layers, level)
+            else:
+                layers = project(layers.transpose(1, 2, 0), *bounds[:2]).transpose(2, 0, 1)
             moved = ahead + rate * (layers[:, :-1] - layers[:, -1:])
             moved -= moved.clip(-rate * self.epsilon, rate * self.epsilon)
             pull, ahead = moved, moved + count / (count + 3) * (moved - pull)
         self._multipliers[..., part] = pull / step
+        if bounds is not None:
+            point, leeway = layers.transpose(1, 2, 0), Leeway(self.epsilon, self.epsilon)
+            policies, cross = bounds.nearest(point[:-1], point[-1], leeway)
+            return np.vstack([policies, [cross]])
         layers /= np.maximum(layers.sum(axis=0), 1e-300)
         return _clip_to_feasible(layers, self.epsilon, self.available[part].T[:, None])
 

@@ -92,6 +92,8 @@ def _changes(job: Job, search: Search, before: Any) -> tuple[np.ndarray, np.ndar
 
     It returns `None` if the model differs from the earlier one in any other way.
     """
+    if not job.additions and job.additions.uses_epsilon:
+        return None
     if not job.additions:  # Only the right-hand sides of |π − π_c| ≤ ε change with ε.
         rows = np.flatnonzero(search.terms.centrality)
         return rows, np.outer([-job.epsilon, job.epsilon], np.ones(len(rows)))

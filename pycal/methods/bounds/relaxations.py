@@ -8,6 +8,7 @@ import numpy as np
 from pycal.data import Bound, Candidate
 from pycal.engine.extensions import range_of
 from pycal.engine.job import Job
+from pycal.methods.heuristics.known_costs import plan_alone
 from pycal.methods.subproblems import solve_and_offer, starting_at
 from pycal.solvers import Highs, Outcome, Program, Solver
 from pycal.standard_form.compiler import the_objective
@@ -18,9 +19,14 @@ _ALONE = "each environment alone"
 def prove_trivial_bound(job: Job) -> None:
     """Prove the bound 0, which holds if the cost class contains the zero weights.
 
-    No LP bounds a nonlinear objective, so its trivial bound comes from the variables' ranges.
+    No LP bounds a nonlinear objective, so its trivial bound comes from the variables' ranges. Known
+    costs have the wait-and-see bound, in which each environment takes its own best policy.
     """
     stack = job.instance.stack
+    if job.instance.minimises_costs:
+        weights, constants = job.instance.cost_sums
+        least = float(np.max(weights @ plan_alone(job)[1] - constants))
+        job.prove(Bound(least, _ALONE, math.inf if job.problem.limits is None else job.epsilon))
     if job.additions.objective == "nonlinear":
         job.prove(range_of(the_objective(job.model).expr)[0], "the variables' ranges")
     nearest_to_zero = stack.project_weights(np.zeros(len(stack.target)))
@@ -38,7 +44,8 @@ def solve_decoupled(job: Job) -> Candidate | None:
     program, outcome = memory.get(_ALONE) or (job.program, _solve_convex(job, job.program, _ALONE))
     if outcome is None or outcome.point is None:
         return None
-    if outcome.bound is not None and not job.additions and not job.budget.spent:
+    holds_for_all = not (job.additions or job.additions.uses_epsilon)
+    if outcome.bound is not None and holds_for_all and not job.budget.spent:
         memory[_ALONE] = program, outcome
         job.prove(Bound(outcome.bound, _ALONE, up_to_epsilon=math.inf))
     found = replace(job.recover(program, outcome.point), centre=job.problem.first.uniform)

@@ -7,6 +7,7 @@ import numpy as np
 from pycal.data import Candidate
 from pycal.engine.job import Job
 from pycal.mdp.dynamics import UNVISITED, shares
+from pycal.methods.heuristics.known_costs import offer_cost_policies
 from pycal.methods.subproblems import solve_and_offer, starting_at
 from pycal.solvers import Ipopt, Outcome, Solver
 
@@ -21,11 +22,13 @@ def offer_experts(job: Job) -> Candidate:
 
 
 def offer_starts(job: Job) -> Candidate:
-    """Offer the experts' policies and the user's own values, and return the start to go on from."""
-    experts, given = offer_experts(job), job.instance.start
+    """Offer the experts' policies, any of low cost and the user's values, and return a start."""
+    usual, given = offer_experts(job), job.instance.start
+    if job.instance.minimises_costs:
+        usual = offer_cost_policies(job)
     if given is not None:
         job.offer(given)
-    return given if given is not None and job.instance.resumes else job.best or given or experts
+    return given if given is not None and job.instance.resumes else job.best or given or usual
 
 
 def solve_exact(job: Job, solver: Solver, start: Candidate | None, seconds: float = inf) -> Outcome:

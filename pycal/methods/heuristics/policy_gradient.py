@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pycal.algorithms.policy_gradient import feasible_sets
-from pycal.algorithms.policy_gradient.descent import PolicyGradient
+from pycal.algorithms.policy_gradient.descent import Iterate, PolicyGradient
 from pycal.data import Candidate, Solution
 from pycal.engine.job import Job
-from pycal.mdp.projection import Leeway, within
+from pycal.engine.linear_form import plain_form
+from pycal.mdp.projection import Leeway, project
+from pycal.methods.heuristics.known_costs import offer_best_responses
 from pycal.methods.heuristics.rounding import Rules
 from pycal.methods.subproblems import offer_or_repair
 from pycal.solvers import Budget
@@ -50,34 +52,47 @@ def improve_by_policy_gradient(
     if linear is not None:
         tolerance *= 5  # Multipliers settle slowly, and to little gain.
     with job.watch.solving():
-        optimiser = PolicyGradient(stack, *_feasible_start(job, start), warm_start, linear)
-        least, best_point = stack.weights @ optimiser.current.mismatches, optimiser.current.point
+        form = linear or plain_form(job.instance)
+        optimiser = PolicyGradient(stack, *_feasible_start(job, start), warm_start, form)
+        least, best_point = score(job, optimiser.current), optimiser.current.point
         for number, iterate in enumerate(optimiser.run(tolerance), 1):
-            if (objective := stack.weights @ iterate.mismatches) < least:
+            if (objective := score(job, iterate)) < least:
                 least, best_point = objective, iterate.point
             if number % _OFFER_EVERY == 0 and not job.additions:
                 job.offer(_candidate(job, best_point))
             if budget.spent:
                 break
     reason = budget.spent or "converged"
-    multipliers = None if linear is None else optimiser.evaluation.multipliers
+    plain_mismatch = linear is None and job.problem.matches_experts
+    multipliers = None if plain_mismatch else optimiser.evaluation.multipliers
     found = (
         job.offer(_candidate(job, best_point)) if linear is None else _make_feasible(job, optimiser)
     )
     if found is None:  # The multipliers of constraints that cannot hold grow without limit.
         reason = budget.spent or "policy gradient did not meet the constraints"
         return GradientRun(_candidate(job, optimiser.current.point), reason=reason)
+    if job.instance.minimises_costs and not job.additions:
+        offer_best_responses(job, found.centre)
     return GradientRun(found, True, multipliers, reason)
+
+
+def score(job: Job, iterate: Iterate) -> float:
+    """Return the problem's own objective at an iterate."""
+    if job.problem.matches_experts:
+        return float(job.instance.stack.weights @ iterate.mismatches)
+    return job.instance.score(iterate.measures)
 
 
 def _feasible_start(job: Job, start: Candidate) -> tuple[feasible_sets.FeasibleSet, np.ndarray]:
     """The set of policies that centrality allows, and a point of it near the start."""
-    available, epsilon = job.problem.available, job.epsilon
+    epsilon, widest = job.epsilon, job.verifier.widest
+    policies, cross = widest.nearest(start.filled(), start.centre, Leeway(epsilon, epsilon))
     if epsilon == 0:
-        return feasible_sets.OnePolicy(0.0 * available, 1.0 * available), start.centre[None].copy()
-    policies = within(start.filled(), start.centre, Leeway(epsilon, epsilon), available)
-    point = np.vstack([policies, [start.centre]])
-    return feasible_sets.FreeCrossPolicy(available, epsilon, len(policies)), point
+        return feasible_sets.OnePolicy(*widest.for_cross_policy(Leeway(0, 0))), cross[None]
+    sizes = job.problem.available, epsilon, len(policies)
+    return feasible_sets.FreeCrossPolicy(*sizes, job.verifier.bounds), np.vstack(
+        [policies, [cross]]
+    )
 
 
 def _candidate(job: Job, point: np.ndarray) -> Candidate:
@@ -100,10 +115,11 @@ def _make_feasible(job: Job, optimiser: PolicyGradient) -> Solution | None:
     candidate = restore(job.budget.at_most(0.6 * job.budget.seconds))
     if (found := job.offer(candidate)) or job.budget.spent:
         return found
-    rules, available = Rules(job), job.problem.available
+    rules = Rules(job)
     if (obeying := rules.rounded(rules.point(job.instance.values(candidate)))) is None:
         return None
-    fixed = feasible_sets.FixedCrossPolicy(rules.cross_policy(obeying), available, job.epsilon)
-    policies = within(candidate.policies, fixed.cross_policy, fixed.leeway, available)
-    optimiser.move_to(fixed, np.vstack([policies, [fixed.cross_policy]]))
+    cross = rules.cross_policy(obeying)
+    box = job.verifier.widest.around(cross, Leeway(job.epsilon, job.epsilon))
+    point = np.vstack([project(candidate.policies, *box), [cross]])
+    optimiser.move_to(feasible_sets.FixedCrossPolicy(cross, *box), point)
     return offer_or_repair(job, restore(job.budget))

@@ -2,7 +2,7 @@
 
 The model's objective does not mention the cross policy, so a solver returns any cross policy that
 is within ε of the policies. Yet that is the policy to deploy in a new environment. So
-`choose_cross_policy` looks for the one with the least weighted mismatch over all environments.
+`choose_cross_policy` looks for the one that does best if all environments follow it.
 
 Nor does the objective notice what a policy does in rarely visited states. There `follow_experts`
 makes it act as the expert does.
@@ -17,12 +17,16 @@ from pycal.algorithms.policy_gradient.descent import PolicyGradient
 from pycal.algorithms.policy_gradient.feasible_sets import OnePolicy
 from pycal.blocks.algebra import set_values
 from pycal.blocks.centrality import share_bounds
-from pycal.blocks.model import add_deployed, assembly_of, total_mismatch
+from pycal.blocks.model import add_deployed, assembly_of
+from pycal.blocks.objectives import CostObjective, total_mismatch
 from pycal.data import Solution
+from pycal.engine.extensions import Additions
 from pycal.engine.job import Job
+from pycal.engine.linear_form import plain_form
 from pycal.mdp.dynamics import UNVISITED, shares
 from pycal.mdp.projection import admissible_cross_policies, project
 from pycal.methods import tuning
+from pycal.methods.heuristics.policy_gradient import score as score_of
 from pycal.methods.heuristics.rounding import Rules
 from pycal.solvers import Budget, Ipopt, compile_model
 from pycal.standard_form.compiler import the_objective
@@ -52,31 +56,57 @@ def choose_cross_policy(job: Job, unless: Solution | None = None) -> Solution | 
     measures = stack.occupations(best.policies)
     visited = measures.sum(axis=2) > UNVISITED
     lower, upper = admissible_cross_policies(best.policies, visited, job.verifier.leeway, available)
+    if (guarded := job.verifier.bounds) is not None:
+        least, most = guarded.for_cross_policy(job.verifier.leeway)
+        lower, upper = lower.clip(least, most), upper.clip(least, most)
     if job.additions.bounds:
         least, most = np.transpose([share_bounds(v) for v in job.model.cross_policy.values()])
         lower[available] = lower[available].clip(least, most)
         upper[available] = upper[available].clip(least, most)
 
-    # The score is not convex, so start from the mean policy, and from the best policy too.
-    score, cross = stack.score(best.centre), best.centre
-    steps = int(np.clip(tuning.CURRENT.tie_work / measures.size, 20, 2000))
     mean = shares(np.tensordot(stack.weights, best.policies * visited[..., None], 1), best.centre)
-    starts = [project(mean, lower, upper)]
-    if steps > 20 * len(measures):
-        starts.append(min(project(best.policies, lower, upper), key=stack.score))
-    runs = (PolicyGradient(stack, OnePolicy(lower, upper), each[None]).run(1e-3) for each in starts)
-    with job.watch.solving():
-        for iterate in islice(chain.from_iterable(runs), steps):
-            if (value := stack.weights @ iterate.mismatches) < score:
-                score, cross = value, iterate.point[0]
-            if budget.spent:
-                break
+    cross = project(mean, lower, upper)
+    # Under a guard that holds probabilities, a search would exploit the errors that it guards
+    # against. Policy gradient cannot follow an objective that only the model can score.
+    followed = job.problem.matches_experts or isinstance(job.problem.criterion, CostObjective)
+    if followed and not Additions.none(job.problem).uses_epsilon:
+        cross = _descend(job, best, cross, OnePolicy(lower, upper), budget)
     refused = cross is not best.centre and not _adopt(job, best, cross, best.values)
-    if refused and job.extended and not budget.spent and not tuning.is_large(job):
+    by_ipopt = job.additions and job.problem.matches_experts and not tuning.is_large(job)
+    if refused and by_ipopt and not budget.spent:
         budget = budget.at_most(max(tuning.seconds_taken(job), tuning.CURRENT.tie_seconds))
         _choose_with_ipopt(job, best, np.array([lower, upper])[:, available], budget)
     follow_experts(job)
     return job.best
+
+
+def _descend(
+    job: Job, best: Solution, mean: np.ndarray, box: OnePolicy, budget: Budget
+) -> np.ndarray:
+    """Return the cross policy of least score that policy gradient finds in a box.
+
+    The score is not convex, so it starts from the mean policy, and from the best policy too.
+    """
+    stack = job.instance.stack
+
+    def deployed(cross: np.ndarray) -> float:
+        return job.instance.score(stack.occupations(cross))
+
+    if (box.upper - box.lower).max() < 1e-12:
+        return best.centre
+    score, cross, starts = deployed(best.centre), best.centre, [mean]
+    steps = int(np.clip(tuning.CURRENT.tie_work / best.policies.size, 20, 2000))
+    if steps > 20 * len(best.policies):
+        starts.append(min(project(best.policies, box.lower, box.upper), key=deployed))
+    form = plain_form(job.instance)
+    runs = (PolicyGradient(stack, box, each[None], linear=form).run(1e-3) for each in starts)
+    with job.watch.solving():
+        for iterate in islice(chain.from_iterable(runs), steps):
+            if (value := score_of(job, iterate)) < score:
+                score, cross = value, iterate.point[0]
+            if budget.spent:
+                break
+    return cross
 
 
 def _adopt(job: Job, best: Solution, cross: np.ndarray, values: np.ndarray | None) -> bool:
@@ -124,7 +154,7 @@ def _choose_with_ipopt(job: Job, best: Solution, box: np.ndarray, budget: Budget
 def follow_experts(job: Job) -> None:
     """Act as the experts do, within ε, in as many rarely visited states as the objective allows."""
     best, stack, incumbent = job.best, job.instance.stack, job.incumbent
-    if best is None or not job.problem.evidence:
+    if best is None or not job.problem.evidence or not job.problem.matches_experts:
         return
     experts = np.array([mdp.expert_policy for mdp in job.problem.mdps.values()])
     measures = stack.expert, stack.occupations(best.policies)

@@ -1,0 +1,105 @@
+"""Guards, which keep the policies near the experts where the model cannot be trusted."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+from pycal._utils.registry import Registry
+from pycal.errors import InputError, count
+from pycal.estimation.outcomes import known_outcomes
+from pycal.mdp.dynamics import shares
+from pycal.mdp.limits import Limits
+
+if TYPE_CHECKING:
+    from pycal.data.problem import Problem
+
+
+class Guard(Protocol):
+    """A rule that limits the policies' probabilities. `Problem(guard=...)` chooses one."""
+
+    name: str
+
+    def limits(self, problem: "Problem") -> Limits:
+        """Return the limits for this problem."""
+
+    def note(self, problem: "Problem") -> str:
+        """Say in plain words what the limits of this problem are."""
+
+
+GUARDS: Registry[Guard] = Registry("guard")
+"""The guards by name."""
+
+
+@GUARDS.register
+@dataclass(frozen=True)
+class WellLogged:
+    """The guard `"well-logged"`: only well-logged actions may depart from the expert.
+
+    An optimiser exploits every error in dynamics or costs that were estimated from a few steps. So
+    an action keeps the expert's probability in a state, unless that environment's logs show its
+    outcome there often enough. An ending that was only inferred is no such outcome.
+
+    Attributes:
+        steps: How many logged steps make an action well logged in a state.
+    """
+
+    steps: int = 5
+
+    name = "well-logged"
+
+    def __post_init__(self) -> None:
+        count("steps", self.steps)
+
+    def limits(self, problem: "Problem") -> Limits:
+        seen, held = known_outcomes(problem.observations), []
+        for name, mdp in problem.mdps.items():
+            trusted = mdp.in_every_period(seen[name] >= self.steps) if name in seen else False
+            held.append(mdp.available & ~np.asarray(trusted) & (mdp.evidence is not None))
+        available = problem.available
+        return Limits(0.0 * available, 1.0 * available, np.array(held), *_experts(problem))
+
+    def note(self, problem: "Problem") -> str:
+        assert problem.limits is not None
+        free = problem.available & ~problem.limits.held
+        free &= free.sum(axis=2, keepdims=True) > 1
+        measures = np.array([mdp.expert for mdp in problem.mdps.values()])
+        share = measures[free.any(axis=2)].sum() / measures.sum()
+        return (
+            "Minimising a cost exploits every error in what was estimated from the logs. So an "
+            "action may depart from the expert only where it is well logged, which is at least "
+            f"{self.steps} times in that state and environment, with a known outcome. That leaves "
+            f"a choice in {share:.0%} of the experts' decisions. The other actions keep the "
+            "expert's probability, moved toward the experts' mean as far as ε requires."
+        )
+
+
+@GUARDS.register
+@dataclass(frozen=True)
+class WithinExperts:
+    """The guard `"within-experts"`: no probability is outside the range of the experts' own.
+
+    Matching occupations can stop an action in one state, to make up visits elsewhere. This guard
+    closes such holes. It holds for the cross policy too.
+    """
+
+    name = "within-experts"
+
+    def limits(self, problem: "Problem") -> Limits:
+        experts, mean = _experts(problem)
+        silent = ~np.any([mdp.expert_policy for mdp in problem.mdps.values()], axis=(0, 2))
+        lower = np.where(silent[:, None], 0, experts.min(axis=0))
+        upper = np.where(silent[:, None], problem.available, experts.max(axis=0))
+        return Limits(lower, upper, np.zeros(experts.shape, bool), experts, mean)
+
+    def note(self, problem: "Problem") -> str:
+        return "Every probability stays between the least and the most that any expert gives it."
+
+
+def _experts(problem: "Problem") -> tuple[np.ndarray, np.ndarray]:
+    """Return the experts' policies and their weighted mean, which fills any row that they lack."""
+    if not any(mdp.has_expert for mdp in problem.mdps.values()):
+        raise InputError("a guard keeps the policies near the experts, but there are none", "guard")
+    experts = np.array([mdp.expert_policy for mdp in problem.mdps.values()])
+    mean = shares(np.tensordot(list(problem.weights.values()), experts, 1), problem.first.uniform)
+    return np.where(experts.any(axis=2, keepdims=True), experts, mean), mean

@@ -1,0 +1,56 @@
+"""Policies for known costs, by dynamic programming and coordinate descent.
+
+Every built-in cost objective rises with each environment's cost. So once the cross policy is
+fixed, the best policies are those that each environment finds alone within ε of it.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pycal.algorithms.multi_model.descent import CoordinateDescent
+from pycal.algorithms.multi_model.planning import best_within
+from pycal.data import Candidate
+from pycal.engine.job import Job
+
+
+def offer_cost_policies(job: Job) -> Candidate:
+    """Offer each environment's own best policy, and one good policy for all. Return a start."""
+    stack, weights = job.instance.stack, job.instance.cost_sums[0].mean(axis=0)
+    with job.watch.solving():
+        job.watch.activity = "dynamic programming"
+        alone = Candidate(plan_alone(job)[0], job.problem.first.uniform).around_mean(weights)
+        job.offer(alone)
+        if job.done:
+            return alone
+        job.watch.activity = "coordinate descent"
+        least, shared = np.inf, alone.centre
+        for cost, policy in CoordinateDescent(stack, weights).from_several_starts(job.budget.seed):
+            if cost < least:
+                least, shared = cost, policy
+                job.offer(np.broadcast_to(shared, stack.shape), shared)
+            if job.done:
+                break
+    starts = [offer_best_responses(job, each) for each in (alone.centre, shared)]
+    return min(starts, key=lambda each: job.instance.score(stack.occupations(each.policies)))
+
+
+def offer_best_responses(job: Job, cross_policy: np.ndarray) -> Candidate:
+    """Offer, and return, the policies of least cost within ε of a cross policy."""
+    stack, verifier = job.instance.stack, job.verifier
+    found = Candidate(*verifier.projected(np.broadcast_to(cross_policy, stack.shape), cross_policy))
+    if job.epsilon > 0 or job.additions.changed:
+        with job.watch.solving():
+            box = verifier.widest.around(found.centre, verifier.leeway)
+            found = replace(found, policies=best_within(stack, *box)[0])
+    job.offer(found)
+    return found
+
+
+def plan_alone(job: Job) -> tuple[np.ndarray, np.ndarray]:
+    """Return the policies of least cost without centrality, and a bound on each one's cost."""
+    memory, key = job.instance.memory, "each environment's least cost"
+    known, lower, upper = memory.get(key), *job.verifier.widest[:2]
+    if known is None or job.problem.limits is not None:
+        known = memory[key] = best_within(job.instance.stack, lower[:-1], upper[:-1])
+    return known
