@@ -9,6 +9,7 @@ from pycal.data import Bound, Solution
 from pycal.data.result import RESOLUTION, Milestone, Status, relative_gap
 
 _ROUNDING = 1e-10  # two scores this close, relatively, are those of the same policies
+_TOLERANCE = 1e-5  # solvers' tolerances explain a relative difference of this size
 
 
 class Incumbent:
@@ -27,24 +28,25 @@ class Incumbent:
         self.gap, self.resolution = gap, resolution
         self.best: Solution | None = None
         self.bound: Bound | None = None
-        self._objectives: list[tuple[float, float]] = []  # each with the time at which it came
+        self._objectives: list[tuple[float, float, str]] = []  # the time, the value and the source
         self._bounds: list[tuple[float, Bound]] = []
 
-    def keep(self, solution: Solution) -> None:
-        """Make a verified solution the incumbent, if it is better."""
+    def keep(self, solution: Solution, source: str) -> None:
+        """Make a verified solution the incumbent, if it is better. `source` names what found it."""
         if solution.objective < self._objective:
-            self._objectives.append((time.monotonic(), solution.objective))
+            self._objectives.append((time.monotonic(), solution.objective, source))
             self.best = solution
             self.bound = next(iter(self.bounds()), None)
 
     def exchange(self, solution: Solution) -> None:
         """Replace the incumbent by a solution that is about as good.
 
-        If the two objectives differ only by rounding, the objective stays as it was.
+        If the two objectives differ only by rounding, the objective stays as it was. The credit
+        stays with the step that found the incumbent.
         """
         same = abs(solution.objective - self._objective) <= _ROUNDING * self.size
         self.best = replace(solution, objective=self._objective) if same else solution
-        self._objectives = [(at, max(value, self._objective)) for at, value in self._objectives]
+        self._objectives = [(at, max(v, self._objective), by) for at, v, by in self._objectives]
         self.bound = next(iter(self.bounds()), None)
 
     def prove(self, bound: Bound) -> None:
@@ -67,6 +69,14 @@ class Incumbent:
             if bound.value > best.setdefault(bound.source, bound).value:
                 best[bound.source] = bound
         return sorted(best.values(), key=lambda bound: -bound.value)
+
+    @property
+    def found_by(self) -> str | None:
+        """The first source that reached the best objective, within solvers' tolerances."""
+        if self.best is None:
+            return None
+        enough = self._objectives[-1][1] + _TOLERANCE * self.size
+        return next(source for _, value, source in self._objectives if value <= enough)
 
     @property
     def lower_bound(self) -> float | None:
@@ -111,7 +121,7 @@ class Incumbent:
 
     def history(self, started: float, ended: float) -> Iterator[Milestone]:
         """Yield each improvement between two times, and the final figures, without false bounds."""
-        objectives = [(at, value, -math.inf) for at, value in self._objectives]
+        objectives = [(at, value, -math.inf) for at, value, _ in self._objectives]
         bounds = [(at, math.inf, b.value) for at, b in self._bounds if not self._contradicts(b)]
         known = math.inf, -math.inf
         for at, objective, bound in sorted([*objectives, *bounds]):
@@ -133,4 +143,4 @@ class Incumbent:
 
     def _contradicts(self, bound: Bound) -> bool:
         """Return whether the incumbent beats a bound by more than solvers' tolerances explain."""
-        return bound.value > self._objective + 1e-5 * self.size
+        return bound.value > self._objective + _TOLERANCE * self.size

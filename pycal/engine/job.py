@@ -49,7 +49,8 @@ class Job:
             that of the cross policy.
         solver: The solver that the user chose, or `None`. Pass it to `solve` for your main program.
         budget: The limits at which to stop. A long loop should check `done`.
-        watch: The monitor of the solve. Set `watch.activity` to a few words for the progress line.
+        watch: The monitor of the solve. Set `watch.activity` to a few words for the progress line
+            and for `result.found_by`. Report your own nodes and iterations to `watch.record`.
 
     Examples:
         This method solves a relaxation, proves its bound, and offers the policies at its optimum.
@@ -191,7 +192,7 @@ class Job:
     def solve(
         self, program: Program, solver: Solver | None = None, budget: Budget | None = None
     ) -> Outcome:
-        """Solve a program, and record the solver and its time for the result.
+        """Solve a program, and record the solver, its time and its counts for the result.
 
         This neither offers the point nor proves the bound; use `offer` and `prove_from` for that.
 
@@ -207,11 +208,17 @@ class Job:
         Raises:
             InputError: If the solver cannot take the program.
         """
+        outcome = self._solve(program, solver, budget or self.budget)
+        self.watch.record(nodes=outcome.nodes, iterations=outcome.iterations)
+        return outcome
+
+    def _solve(self, program: Program, solver: Solver | None, budget: Budget) -> Outcome:
+        """Solve without counting nodes and iterations, as verification is no part of a search."""
         if solver is None:
             candidates = map(find_solver, ("highs", "pycal.ipopt", "scip"))
             solver = next(each for each in candidates if program.kinds <= each.kinds)
         with self.watch.solving(solver, program):
-            return solver.solve(program, budget or self.budget)
+            return solver.solve(program, budget)
 
     def recover(self, program: Program, point: np.ndarray) -> Candidate:
         """Read the policies at a point of a program.
@@ -234,6 +241,7 @@ class Job:
         policies: Candidate | np.ndarray,
         centre: np.ndarray | None = None,
         values: np.ndarray | None = None,
+        source: str | None = None,
     ) -> Solution | None:
         """Make policies exactly feasible, score them, and keep them if they are the best so far.
 
@@ -243,6 +251,8 @@ class Job:
             centre: The cross policy `[state, action]`, which is projected onto the distributions.
             values: A guess at each variable of `model`, in Pyomo's order, with NaN for no guess.
                 The user's own variables are optimised for the policies, starting from this guess.
+            source: The name that the result gives for what found the policies. By default it is
+                `watch.activity`, which is the method's name until a step changes it.
 
         Returns:
             The verified solution, even if it is not the best. It is `None` if the projected
@@ -255,7 +265,7 @@ class Job:
         if not isinstance(policies, Candidate):
             policies = Candidate(policies, np.asarray(centre), values)
         if solution := self.verifier.verify(policies):
-            self.incumbent.keep(solution)
+            self.incumbent.keep(solution, source or self.watch.activity)
         return solution
 
     def verify(
@@ -305,6 +315,7 @@ class Job:
                 method's.
         """
         self.prove(outcome.proved_bound, source)
+        self.watch.record(root_bound=outcome.root_bound)
 
     def proving(self, source: str) -> Budget:
         """Make a budget that records a solver's bounds while it is still running.
@@ -329,9 +340,9 @@ class Job:
         seconds = float(np.clip(self.budget.seconds, *_SECONDS_TO_VERIFY))
         budget = Budget(gap=self.budget.gap / 10, needs_proof=False).at_most(seconds)
         smooth = program.nonconvex.any() and not program.integer.any()
-        outcome = self.solve(program, Ipopt.exact() if smooth else None, budget)
+        outcome = self._solve(program, Ipopt.exact() if smooth else None, budget)
         if program.kinds == {"linear"} and outcome.point is not None:
-            outcome = refined(program, outcome, lambda finer: self.solve(finer, budget=budget))
+            outcome = refined(program, outcome, lambda finer: self._solve(finer, None, budget))
         return outcome
 
 

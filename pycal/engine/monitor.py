@@ -1,6 +1,7 @@
 """The monitor of a solve, which keeps its clock, handles Ctrl-C and shows the progress line."""
 
 import math
+import os
 import signal
 import threading
 import time
@@ -12,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from pycal._utils.deadline import until
 from pycal._utils.progress import progress_bar
+from pycal.data.statistics import Statistics
 from pycal.engine.incumbent import Incumbent
 from pycal.errors import count, number
 from pycal.solvers import Budget, Solver
@@ -24,7 +26,8 @@ class Monitor:
 
     Attributes:
         budget: The limits at which to stop.
-        activity: The words in the progress line that say what is going on.
+        activity: The words in the progress line that say what is going on. Policies that are
+            offered without a source are credited to it.
         stopped: Why the solve stopped.
         solver_seconds: The total time that was spent inside `solving`.
         solvers: The version of each solver that was used, by its name.
@@ -40,6 +43,36 @@ class Monitor:
         self.solver_seconds = 0.0
         self.solvers: dict[str, str] = {}
         self.size: dict[str, int] = {}
+        self._counts: dict[str, int] = {}
+        self._root_bound, self._cpu_seconds = -math.inf, 0.0
+
+    def record(
+        self,
+        *,
+        nodes: int | None = None,
+        iterations: int | None = None,
+        root_bound: float | None = None,
+    ) -> None:
+        """Add an algorithm's work to `result.statistics`. `Job.solve` does so for a solver's.
+
+        Args:
+            nodes: The nodes of branch-and-bound since the last call. They are added up.
+            iterations: The iterations since the last call. They are added up too.
+            root_bound: A lower bound on the exact model that was proved before any branching. The
+                best one is kept.
+        """
+        for name, more in {"nodes": nodes, "iterations": iterations}.items():
+            if more is not None:
+                self._counts[name] = self._counts.get(name, 0) + int(more)
+        if root_bound is not None:
+            self._root_bound = max(self._root_bound, float(root_bound))
+
+    def statistics(self, lower_bound: float | None) -> Statistics:
+        """Return what was recorded. The root bound is capped by the proved `lower_bound`."""
+        root = None
+        if lower_bound is not None and self._root_bound > -math.inf:
+            root = min(self._root_bound, lower_bound)
+        return Statistics(**self._counts, root_bound=root, cpu_seconds=self._cpu_seconds)
 
     @contextmanager
     def solving(self, solver: Solver | None = None, program: Any = None) -> Iterator[None]:
@@ -58,6 +91,7 @@ class Monitor:
     def running(self, incumbent: Incumbent, progress: bool) -> Iterator[None]:
         """Time a solve. Ctrl-C spends its budget, and a second Ctrl-C ends it at once."""
         interrupt, deadline = self.budget.interrupt, self.budget.deadline
+        processor_time = _processor_time()
 
         def on_interrupt(*_: Any) -> None:
             nonlocal deadline
@@ -80,7 +114,7 @@ class Monitor:
         except KeyboardInterrupt:
             interrupt.set()
         finally:
-            self.ended = time.monotonic()
+            self.ended, self._cpu_seconds = time.monotonic(), _processor_time() - processor_time
             self.stopped = self.budget.spent or self.stopped
             if ours:
                 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -107,3 +141,9 @@ class Monitor:
             finally:
                 finished.set()
                 display.join()
+
+
+def _processor_time() -> float:
+    """Return the processor time of this process and of its child processes that have ended."""
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system

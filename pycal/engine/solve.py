@@ -108,16 +108,19 @@ def solve_for_each(
 
 
 def _run(method: Method, job: Job, start: Solution | None, progress: bool) -> None:
+    inherited, job.watch.activity = "the solve at a smaller ε", job.method
     with job.watch.running(job.incumbent, progress):
         if start is not None and job.additions.uses_epsilon:
-            job.offer(start)
+            job.offer(start, source=inherited)
         elif start is not None:  # policies that are feasible at a smaller ε still are
-            job.incumbent.keep(start)
-        if not prove_contradiction(job) and isinstance(reason := method.run(job), str):
-            job.watch.stopped = reason
+            job.incumbent.keep(start, inherited)
+        if not prove_contradiction(job):
+            job.watch.activity = job.method
+            if isinstance(reason := method.run(job), str):
+                job.watch.stopped = reason
         if start is not None and not job.additions.uses_epsilon:
             # Breaking ties may have exchanged the start for a slightly worse solution.
-            job.incumbent.keep(start)
+            job.incumbent.keep(start, inherited)
         job.conflict = find_conflict(job)
 
 
@@ -167,6 +170,8 @@ def conclude(incumbent: Incumbent, watch: Monitor, labels: tuple, fields: dict[s
         policies=FrozenDict(zip(names, tables, strict=False)),
         objective=incumbent.objective,
         lower_bound=incumbent.lower_bound,
+        found_by=incumbent.found_by,
+        statistics=watch.statistics(incumbent.lower_bound),
         bounds=tuple(incumbent.bounds()),
         resolution=incumbent.resolution,
         status=incumbent.status,

@@ -129,6 +129,9 @@ class Outcome:
         duals: The multiplier of each row of the program, which is the rate at which the optimum
             changes with the row's right-hand side. Entry 0 belongs to the objective, and is
             ignored.
+        nodes: The nodes of branch-and-bound that the solver processed, if it tells.
+        iterations: The solver's iterations, if it tells.
+        root_bound: The solver's lower bound before it branched, if it tells.
     """
 
     stopped: StopReason
@@ -136,6 +139,9 @@ class Outcome:
     objective: float | None = None
     bound: float | None = None
     duals: np.ndarray | None = None
+    nodes: int | None = None
+    iterations: int | None = None
+    root_bound: float | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "stopped", StopReason(self.stopped))

@@ -36,7 +36,7 @@ def run_admm(sites: Sites, agreement: Agreement, incumbent: Incumbent, watch: Mo
 
     def offer() -> None:
         policies, scores = zip(*ask("respond", lambda _: (cross, budget.seconds)), strict=True)
-        incumbent.keep(Solution(np.array(policies), cross, objective=sum(scores)))
+        incumbent.keep(Solution(np.array(policies), cross, objective=sum(scores)), "ADMM")
 
     def prove() -> None:
         """Weak duality holds for any multipliers that sum to 0 over the sites, converged or not."""
@@ -50,6 +50,7 @@ def run_admm(sites: Sites, agreement: Agreement, incumbent: Incumbent, watch: Mo
         if incumbent.settled or budget.spent:
             break
         watch.activity = f"round {number}"
+        watch.record(iterations=1)
         copies, previous = np.array(ask("propose", proposal_arguments)), cross
         mean = (copies + multipliers / penalty).mean(axis=0)
         cross = project(mean, 0.0, 1.0 * (agreement.uniform > 0))
