@@ -11,6 +11,7 @@ from pycal.estimation import notes
 from pycal.estimation.base import Fit
 from pycal.estimation.checks import impossible_steps
 from pycal.estimation.choice import ChosenEstimator
+from pycal.estimation.costs import estimate_costs
 from pycal.estimation.empirical import Frequencies
 from pycal.estimation.observations import Observations
 from pycal.estimation.observe import blaming
@@ -57,7 +58,7 @@ class Estimates:
 
 
 def estimate(observations: Observations, chosen: ChosenEstimator) -> Estimates:
-    """Estimate the dynamics unless they are given, and then the experts."""
+    """Estimate the dynamics unless they are given, and then the experts and any costs."""
     estimator = chosen.fresh()
     counts, given = observations.counts(), bool(observations.dynamics)
     pooled = np.sum(list(counts.values()), axis=0)
@@ -72,6 +73,8 @@ def estimate(observations: Observations, chosen: ChosenEstimator) -> Estimates:
     if not isinstance(fit, Fit):
         raise InputError(f"the estimator {estimator.name} must return a pycal.estimation.Fit")
 
+    costs, on_costs = estimate_costs(observations)
+    said += on_costs
     found = {}
     for name in (*counts, *observations.predicted):
         if name not in fit.policies:
@@ -105,7 +108,8 @@ def estimate(observations: Observations, chosen: ChosenEstimator) -> Estimates:
             unlogged_share=float(measure[pooled == 0].sum() / mass),
             predicted=steps is None,
         )
-        found[str(name)] = Estimate(Expert(measure, end, policy, evidence), None if given else own)
+        expert = Expert(measure, end, policy, evidence)
+        found[str(name)] = Estimate(expert, None if given else own, costs.get(name))
     tables = fit.shared_cost, fit.pooled_policy
     return Estimates(found, *tables, (*fit.notes, *said), "", chosen.text, chosen.digest)
 

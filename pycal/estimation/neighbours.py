@@ -46,6 +46,14 @@ def borrowed_outcomes(
     return outcome
 
 
+def nearest_logged_states(
+    columns: Sequence[StateColumn], counts: np.ndarray, wanted: np.ndarray
+) -> np.ndarray:
+    """Return the states of the nearest steps `[wanted state, STEPS]`, given each state's count."""
+    points = _points(columns, np.column_stack([column.codes for column in columns]))
+    return _nearest_steps(points, sp.csr_array(counts[:, None]), wanted)[0]
+
+
 def _points(columns: Sequence[StateColumn], codes: np.ndarray) -> np.ndarray:
     """Return coordinates in which numeric columns count by their ranks."""
     parts = []

@@ -84,6 +84,7 @@ class Observations:
         features: The user's features, for each environment that has any.
         layout: The columns and bins of the log, if the problem came from `from_logs`.
         estimated_dynamics: Whether `dynamics` were estimated from the logs.
+        estimated_costs: The environments whose costs come from the logs, as none were given.
     """
 
     states: Labels
@@ -96,6 +97,7 @@ class Observations:
     features: Mapping[Hashable, Features]
     layout: Layout | None
     estimated_dynamics: bool = False
+    estimated_costs: Labels = ()
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -157,3 +159,5 @@ class Observations:
                 yield logs.episode.take(logs.first).cells()
                 yield logs.episode_group.take(logs.first & logs.grouped).cells()
                 yield logs.next_state.take(next_state == UNKNOWN).cells()
+                if logs.has_costs:  # Exponents go apart, as single precision has a short range.
+                    yield from (np.isnan(logs.cost), *np.frexp(np.nan_to_num(logs.cost) + 0.0))

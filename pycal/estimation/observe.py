@@ -112,9 +112,10 @@ def observe(given: Specification) -> Observations:
     predicted = tuple(
         name for name, each in environments.items() if each.predicted and given.predict
     )
-    return Observations(
-        states, actions, given.discount, steps, predicted, initial, dynamics, features, given.layout
-    )
+    priced = any(each.has_costs for each in logs.values())
+    costs = tuple(name for name, each in environments.items() if priced and each.cost is None)
+    parts = steps, predicted, initial, dynamics, features, given.layout
+    return Observations(states, actions, given.discount, *parts, estimated_costs=costs)
 
 
 def among(given: Specification, states: Labels, actions: Labels) -> Specification:

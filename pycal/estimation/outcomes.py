@@ -61,18 +61,19 @@ def known_outcomes(observations: Observations) -> dict[Hashable, np.ndarray]:
 
     Where the dynamics are given, that is all of them. Otherwise it is those whose outcome was
     logged. An action that is only inferred to end its episode has none, because such an ending
-    has no future cost and would look like a way to save it all.
+    has no future cost and would look like a way to save it all. Where the costs are estimated, a
+    step must have a logged cost as well.
     """
-    if observations.dynamics:
-        return observations.counts()
-    inferred, doubtful = infer_outcomes(observations)[0], np.zeros(observations.shape[1], bool)
-    for name, steps in observations.steps.items():
-        doubtful[steps.action[inferred.steps[name].logs.terminated & ~steps.logs.terminated]] = True
-    return {
-        name: steps.counts(inferred.shape, (steps.outcomes() >= 0) | steps.logs.terminated)
-        * ~doubtful
-        for name, steps in inferred.steps.items()
-    }
+    given, doubtful = bool(observations.dynamics), np.zeros(observations.shape[1], bool)
+    inferred, counts = observations if given else infer_outcomes(observations)[0], {}
+    for name, steps in inferred.steps.items():
+        logs = observations.steps[name].logs
+        doubtful[steps.action[steps.logs.terminated & ~logs.terminated]] = True
+        known = given | (steps.outcomes() >= 0) | logs.terminated
+        if name in observations.estimated_costs:
+            known &= ~np.isnan(logs.cost)
+        counts[name] = steps.counts(observations.shape, known)
+    return {name: each * ~doubtful for name, each in counts.items()}
 
 
 def _end_episodes(last: np.ndarray, taken: np.ndarray) -> np.ndarray:

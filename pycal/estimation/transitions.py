@@ -17,7 +17,7 @@ from pycal.logs.state_columns import state_columns
 from pycal.logs.table import MISSING
 from pycal.mdp.dynamics import END, Dynamics, Endings, checked
 
-_PRIOR_STEPS = 2  # What is borrowed weighs as much as this many steps of one's own.
+PRIOR_STEPS = 2  # What is borrowed weighs as much as this many steps of one's own.
 
 
 class EstimatedDynamics(NamedTuple):
@@ -58,7 +58,7 @@ def estimate_dynamics(
         plain_counts: Whether to borrow only for pairs that have no counts at all.
     """
     observations, said = infer_outcomes(observations)
-    size, prior = len(observations.states), 0 if plain_counts else _PRIOR_STEPS
+    size, prior = len(observations.states), 0 if plain_counts else PRIOR_STEPS
     endings = _endings(observations)
     tallies = {
         name: _tally(steps, available, endings) for name, steps in observations.steps.items()

@@ -28,11 +28,13 @@ def write_estimates(estimates: Estimates, path: Path) -> None:
     for key in _TABLES:
         if (table := getattr(estimates, key)) is not None:
             arrays[key] = table
-    for number, (name, (expert, dynamics, _)) in enumerate(estimates.environments.items()):
+    for number, (name, (expert, dynamics, costs)) in enumerate(estimates.environments.items()):
         assert expert.evidence is not None
         entry = {"name": name, "end": expert.end, "evidence": asdict(expert.evidence)}
         header.setdefault("environments", []).append(entry)
         own = {"occupation": expert.occupation, "policy": expert.policy}
+        if costs is not None:
+            own["costs"] = costs
         if dynamics is not None:
             axes = dynamics.states, dynamics.actions, dynamics.endings.labels
             header["labels"] = [list(map(str, labels)) for labels in axes]
@@ -61,14 +63,15 @@ def read_estimates(path: Path) -> Estimates | None:
 
 
 def _estimate(stored: Any, header: dict[str, Any], number: int) -> Estimate:
-    """Read the expert at this position, and its dynamics if those were estimated too."""
+    """Read the expert at this position, and its dynamics and costs if those were estimated too."""
     entry = header["environments"][number]
     evidence = Evidence(**entry["evidence"] | {"dropped_states": ()})
     expert = Expert(
         stored[f"occupation{number}"], entry["end"], stored[f"policy{number}"], evidence
     )
+    costs = stored.get(f"costs{number}")
     if "labels" not in header:
-        return Estimate(expert, None)
+        return Estimate(expert, None, costs)
     states, actions, endings = map(tuple, header["labels"])
     size, cells = len(states), tuple(stored[f"cells{number}"])
     moves = sp.csr_array(
@@ -76,4 +79,5 @@ def _estimate(stored: Any, header: dict[str, Any], number: int) -> Estimate:
     )
     outcomes = frozen_matrix(moves[:, :size]), Endings(endings, frozen_matrix(moves[:, size:]))
     initial = frozen_array(stored[f"initial{number}"])
-    return Estimate(expert, Dynamics(states, actions, header["discount"], *outcomes, initial))
+    dynamics = Dynamics(states, actions, header["discount"], *outcomes, initial)
+    return Estimate(expert, dynamics, costs)

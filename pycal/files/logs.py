@@ -31,8 +31,11 @@ from pycal.logs.state_choice import choose_states
 from pycal.logs.state_encoding import Bins, Layout, keys_of
 from pycal.logs.table import Table, refuse_foreign_table
 
-ROLES = ("environment", "episode", "step", "state", "action", "next_state", "terminated", "group")
-_REQUIRED = ("episode", "state", "action", "group")
+ROLES = (
+    *("environment", "episode", "step", "state", "action"),
+    *("next_state", "terminated", "group", "cost"),
+)
+_REQUIRED = ("episode", "state", "action", "group", "cost")
 
 
 def from_logs(
@@ -48,6 +51,7 @@ def from_logs(
     next_state: str | Sequence[str] | None = "next_state",
     terminated: str | None = "terminated",
     group: str | None = None,
+    cost: str | None = None,
     bins: Mapping[str, float | Iterable[float] | None] | None = None,
     ends: Hashable | Iterable[Hashable] | Mapping[str, Iterable[Hashable]] = (),
     available: AvailabilityRule | None = None,
@@ -72,6 +76,8 @@ def from_logs(
         next_state: What was seen afterwards. Without it, that is the next row's state.
         terminated: Whether the episode ended with this step.
         group: What ties episodes together, such as one race. Folds and samples never split it.
+        cost: What the step cost. An empty cell is unknown, and not 0. The policies minimise it
+            only if `objective` says so, as in `objective="cost"`.
         bins: For a numeric column, the width of its bins, a list of their edges, or `None` for no
             bins. A state column with no entry is binned if its values would be logged too thinly.
         ends: The states that end an episode, such as death. With several state columns, it may be
@@ -80,7 +86,7 @@ def from_logs(
             actions, or `None` for all.
         date_format: A format as for `strptime`, where the dates could be read in two ways. `"none"`
             says that the steps are plain numbers, and `"excel"` that they are Excel's serial dates.
-        **settings: Other arguments of `Problem`, such as `estimator` and `weights`.
+        **settings: Other arguments of `Problem`, such as `objective`, `guard` and `estimator`.
 
     Returns:
         The problem. Its `notes` say which bins were chosen, which columns were not used, and what
@@ -98,7 +104,7 @@ def from_logs(
         <Problem: 1 environments, 2 states, 2 actions, discount 0.9, epsilon None>
     """
     _refuse_unknown_arguments(settings)
-    given = environment, episode, step, state, action, next_state, terminated, group
+    given = environment, episode, step, state, action, next_state, terminated, group, cost
     columns = {role: _names(role, each) for role, each in zip(ROLES, given, strict=True)}
     stated = _checked_bins(bins or {}, columns)
     binned: Mapping[str, Bins] = FrozenDict(
@@ -167,7 +173,7 @@ def _checked_labels(table: Table, layout: Layout) -> list[str]:
     for role, names in layout.columns.items():
         binned_as = layout.columns["state"] if role == "next_state" else names
         for key, name in zip(keys_of(role, names), binned_as, strict=True):
-            if role not in ("step", "terminated") and name not in layout.bins:
+            if role not in ("step", "terminated", "cost") and name not in layout.bins:
                 table.refuse_rounded(key)
                 notes += on_labels(table, key)
     for place, name in enumerate(layout.columns["state"]):
@@ -207,4 +213,7 @@ def _wanted(columns: Mapping[str, tuple[str, ...]], bins: Mapping[str, Bins]) ->
         (optional if by_default else required).update(zip(keys_of(role, names), names, strict=True))
     taken = set(map(plain, required.values()))
     optional = {key: name for key, name in optional.items() if plain(name) not in taken}
-    return Wanted(required, optional, [key for key, name in required.items() if name in bins])
+    numeric = [key for key, name in required.items() if name in bins]
+    if list(required.values()).count(required.get("cost", "")) == 1:  # It has no other role.
+        numeric.append("cost")
+    return Wanted(required, optional, numeric)

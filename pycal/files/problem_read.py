@@ -49,7 +49,7 @@ _STALE = "The folder's estimates no longer fit its logs or settings, so they are
 _NOT_STORED = "The folder holds no readable estimates, so the experts were estimated afresh."
 _MAY_BE_EMPTY = {
     "transitions": ("next_state",),
-    "demonstrations": ("state", "action", "next_state", "episode_group"),
+    "demonstrations": ("state", "action", "next_state", "episode_group", "cost"),
 }
 
 

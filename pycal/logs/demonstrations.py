@@ -11,12 +11,13 @@ import pandas as pd
 from pycal._utils.frozen import Shared
 from pycal._utils.spellings import SpellingRule, merged_spellings
 from pycal.errors import InputError, RowError
+from pycal.logs.amounts import read_amounts
 from pycal.logs.columns import find_columns, plain
 from pycal.logs.table import MISSING, Coded, Table, as_flag, refuse_foreign_table
 from pycal.logs.timeline import Timeline, timeline
 
 REQUIRED = ("episode", "step", "state", "action")
-OPTIONAL = ("next_state", "terminated", "episode_group")
+OPTIONAL = ("next_state", "terminated", "episode_group", "cost")
 LABELLED = ("episode", "state", "action", "next_state", "episode_group")
 
 
@@ -34,6 +35,7 @@ class Demonstrations(Shared):
         episode_group: The group of episodes that folds and samples keep together, if there is one.
         step: The step's number. Where a number is skipped, the log has a gap.
         terminated: Whether the episode ended with this step.
+        cost: What the step cost, or NaN where the log does not say.
         row: The step's position in the table that it came from.
         skipped: How many rows were dropped because they lack a state or an action. A last row that
             only says where the previous decision led is not counted.
@@ -49,6 +51,7 @@ class Demonstrations(Shared):
     episode_group: Coded
     step: np.ndarray
     terminated: np.ndarray
+    cost: np.ndarray
     row: np.ndarray
     skipped: int = 0
     lost_endings: int = 0
@@ -81,6 +84,11 @@ class Demonstrations(Shared):
         return bool((self.episode_group.codes != MISSING).any())
 
     @property
+    def has_costs(self) -> bool:
+        """Whether any step has a logged cost."""
+        return not np.isnan(self.cost).all()
+
+    @property
     def gaps(self) -> int:
         """The number of times that steps are missing inside an episode."""
         return int(np.count_nonzero(~self.last & ~self.followed))
@@ -88,8 +96,8 @@ class Demonstrations(Shared):
     def take(self, rows: np.ndarray | slice) -> "Demonstrations":
         """Return the steps that `rows` selects."""
         columns = {name: getattr(self, name).take(rows) for name in LABELLED}
-        columns |= {name: getattr(self, name)[rows] for name in ("step", "terminated", "row")}
-        return replace(self, **columns)
+        arrays = ("step", "terminated", "cost", "row")
+        return replace(self, **columns, **{name: getattr(self, name)[rows] for name in arrays})
 
     def respelt(self, states: Mapping, actions: Mapping) -> "Demonstrations":
         """Return a copy in which labels of states and actions are replaced as the mappings say.
@@ -106,7 +114,7 @@ class Demonstrations(Shared):
         """Return a copy without the rows that lack a state or an action.
 
         A row with no action still says where the previous step led and whether the episode ended
-        there. Both facts are moved to that previous step.
+        there. Both facts are moved to that previous step, and so is the cost of such an ending.
         """
         seen, acted = self.state.codes != MISSING, self.action.codes != MISSING
         if seen.all() and acted.all():
@@ -120,10 +128,12 @@ class Demonstrations(Shared):
             cause = "most rows have no action. If an empty cell means doing nothing, write that in"
             self.refuse(seen & ~acted, cause)
         after = self.state.take(np.roll(np.arange(len(self)), -1))
+        ends = leads & np.roll(self.terminated, -1)
         return replace(
             self,
             next_state=self.next_state.where(leads & (self.next_state.codes == MISSING), after),
-            terminated=self.terminated | (leads & np.roll(self.terminated, -1)),
+            terminated=self.terminated | ends,
+            cost=self.cost + ends * np.nan_to_num(np.roll(self.cost, -1)),
             skipped=self.skipped + int(skipped.sum()),
             lost_endings=self.lost_endings + int((skipped & self.terminated).sum()),
         ).take(seen & acted)
@@ -136,7 +146,8 @@ class Demonstrations(Shared):
         """
         columns = {name: getattr(self, name) for name in (*REQUIRED, *OPTIONAL)}
         table = pd.DataFrame(columns | {name: columns[name].cells() for name in LABELLED})
-        return table if self.grouped else table.drop(columns="episode_group")
+        present = {"episode_group": self.grouped, "cost": self.has_costs}
+        return table.drop(columns=[name for name in present if not present[name]])
 
     def refuse(self, bad: np.ndarray, cause: str, column: Coded | None = None) -> None:
         """Raise a `RowError` for the first step marked `bad`, if there is one.
@@ -167,14 +178,19 @@ def as_demonstrations(given: Any) -> Demonstrations:
     for name in ("episode", "episode_group"):
         table.refuse_rounded(name)
     columns = {name: table.coded(name) for name in LABELLED}
-    return in_order(columns, table.flags("terminated"), timeline(table, columns["episode"].codes))
+    line = timeline(table, columns["episode"].codes)
+    return in_order(columns, table.flags("terminated"), read_amounts(table), line)
 
 
-def in_order(columns: Mapping[str, Coded], ended: np.ndarray, line: Timeline) -> Demonstrations:
+def in_order(
+    columns: Mapping[str, Coded], ended: np.ndarray, cost: np.ndarray, line: Timeline
+) -> Demonstrations:
     """Put a log's rows in the order of a timeline, check them, and return the decisions."""
     rows = line.order
     labelled: dict[str, Any] = {name: columns[name].take(rows) for name in LABELLED}
-    logs = Demonstrations(**labelled, step=line.step, terminated=ended[rows], row=rows)
+    logs = Demonstrations(
+        **labelled, step=line.step, terminated=ended[rows], cost=cost[rows], row=rows
+    )
     logs.refuse(~logs.first & (np.diff(logs.step, prepend=0) == 0), "this step is repeated")
     logs = logs.decisions()
     groups = logs.episode_group.codes

@@ -14,6 +14,7 @@ import pandas as pd
 from pycal._utils.frozen import FrozenDict
 from pycal._utils.labels import in_numeric_order, positions
 from pycal.errors import InputError, RowError
+from pycal.logs.amounts import read_amounts
 from pycal.logs.binning import well_logged
 from pycal.logs.columns import plain
 from pycal.logs.demonstrations import Demonstrations, in_order
@@ -42,7 +43,8 @@ def by_environment(
     line = in_strides(line, key) if strides else line
     parts = (np.split(each, np.bincount(place).cumsum()[:-1]) for each in line)
     pieces = zip(cells["environment"].labels[used], *parts, strict=True)
-    return {name: in_order(cells, ended, Timeline(order, step)) for name, order, step in pieces}
+    cost = read_amounts(table)
+    return {name: in_order(cells, ended, cost, Timeline(*own)) for name, *own in pieces}
 
 
 def episode_codes(cells: Mapping[str, Coded]) -> np.ndarray:

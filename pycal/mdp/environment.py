@@ -39,7 +39,7 @@ class Environment(Shared):
         expert: The expert's occupation measure `[state, action]`, of mass 1/(1 − discount).
         policy: The expert's probabilities `[state, action]`.
         demonstrations: A table with the columns `episode`, `step`, `state`, `action` and optionally
-            `next_state` and `terminated`; or a sequence of episodes, each of which is
+            `next_state`, `terminated` and `cost`; or a sequence of episodes, each of which is
             `(states, actions)` or `(states, actions, terminated)`.
         terminated: The probability `[state, action]` that the episode ends there, or `Endings`.
             It sums to 1 with the pair's transitions. A pair with neither is unavailable.
