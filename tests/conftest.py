@@ -1,5 +1,15 @@
-import logging
+"""Settings and fixtures for all tests.
 
+This file imports pycal only inside fixtures, so that the checks for deprecations see that import.
+"""
+
+import compileall
+import json
+import logging
+import threading
+from itertools import islice
+
+import cloudpickle
 import matplotlib
 import pytest
 from hypothesis import HealthCheck, Phase, settings
@@ -15,6 +25,56 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def brief_tie_breaking(monkeypatch):
+    """Stop the choice of the cross policy after a dozen steps from each start, and not thousands.
+
+    It suits any test that does not ask how well the cross policy scores.
+    """
+    from pycal.methods.heuristics import tie_breaking
+
+    class Brief(tie_breaking.PolicyGradient):
+        def run(self, tolerance):
+            return islice(super().run(tolerance), 12)
+
+    monkeypatch.setattr(tie_breaking, "PolicyGradient", Brief)
+
+
+@pytest.fixture
+def few_stages(monkeypatch):
+    """Stop each run of policy gradient early, for a test of what the solvers then find or prove."""
+    monkeypatch.setattr("pycal.algorithms.policy_gradient.descent._MAX_STAGES", 2)
+
+
+@pytest.fixture
+def no_lifted_bound(monkeypatch):
+    """Leave out branch-and-cut, for a test that looks only at the policies."""
+    monkeypatch.setattr("pycal.methods.bounds.branch_and_cut.branch_and_cut", lambda *_, **__: None)
+
+
+@pytest.fixture
+def runs_in_this_process(monkeypatch):
+    """Solve a study's runs here, one at a time, as a new process takes seconds to start.
+
+    Each run is still pickled, and its row still passes through JSON.
+    """
+    from pycal.studies.benchmark import comparison, worker
+
+    lock = threading.Lock()
+
+    def run_here(run, *_):
+        with lock:
+            return json.loads(json.dumps(worker._solve(cloudpickle.loads(cloudpickle.dumps(run)))))
+
+    monkeypatch.setattr(comparison, "run_apart", run_here)
+    monkeypatch.setattr(worker, "try_out", lambda _: None)  # It would fix HiGHS's threads for good.
+
+
+def pytest_sessionstart(session):
+    """Compile pycal once, or with PYTHONDONTWRITEBYTECODE each child process would compile it."""
+    compileall.compile_dir(session.config.rootpath / "pycal", quiet=2)
 
 
 class PyomoDeprecations:

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from functools import partial
 
 import numpy as np
 import pytest
@@ -86,6 +87,7 @@ def test_course_of_treatment():
     assert free < held
 
 
+@pytest.mark.usefixtures("brief_tie_breaking")
 def test_other_centrality():
     usual, variation, by_state = example("other_centrality").values()
     for policy in variation.policies.values():
@@ -112,6 +114,7 @@ def test_frozen_lake():
     assert example("frozen_lake", episodes=60) > 0.1
 
 
+@pytest.mark.usefixtures("brief_tie_breaking", "no_lifted_bound")
 def test_bus_engines():
     assert all(
         115 <= count <= 135 for count in example("bus_engines", shared("bus-engines")).values()
@@ -141,6 +144,7 @@ def test_reproduce_paper(tmp_path):
     assert len(list(tmp_path.iterdir())) == 7
 
 
+@pytest.mark.usefixtures("brief_tie_breaking", "runs_in_this_process")
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
 )
@@ -149,6 +153,7 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     for name in ("models", "examples"):
         (tmp_path / name).symlink_to(ROOT / name)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(pycal, "report", partial(pycal.report, samples=2))
     text, names = page.read_text(), {"__name__": "__main__"}
     for language, code in re.findall(r"^```(python|sh)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         if language == "python":

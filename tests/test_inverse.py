@@ -27,6 +27,7 @@ def with_expert(seed, choose, cost_class="simplex"):
     return problem.replace(environments={"a": expert})
 
 
+@pytest.mark.usefixtures("brief_tie_breaking")
 @given(SEEDS)
 @pytest.mark.parametrize("cost_class", ["box", "simplex", "ball"])
 def test_primal_and_dual_agree(cost_class, seed):
@@ -41,6 +42,7 @@ def test_primal_and_dual_agree(cost_class, seed):
     assert pycal.infer_cost(problem)["a"].objective == pytest.approx(primal, abs=1e-7)
 
 
+@pytest.mark.usefixtures("brief_tie_breaking")
 @given(SEEDS)
 def test_proposition_2_an_optimal_expert(seed):
     true = np.random.default_rng(seed).dirichlet(np.ones(4))
@@ -56,6 +58,7 @@ def test_proposition_2_an_optimal_expert(seed):
     assert (true <= cost.ranges["upper"] + 1e-7).all()
 
 
+@pytest.mark.usefixtures("brief_tie_breaking")
 @settings(max_examples=10)
 @given(SEEDS)
 def test_proposition_3_an_expert_who_can_be_beaten(seed):

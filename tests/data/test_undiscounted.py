@@ -46,6 +46,7 @@ def test_it_is_accepted_just_where_every_policy_ends(seed):
         assert longest <= Problem({"a": environment}, 1).horizon <= longest * (1 + 1e-6)
 
 
+@pytest.mark.usefixtures("brief_tie_breaking")
 @settings(max_examples=8)
 @given(SEEDS, EPSILONS)
 def test_optima_and_bounds(seed, epsilon):

@@ -133,6 +133,7 @@ def test_logs_that_give_no_dynamics_are_refused(logs, message):
         from_logs(a=logs)
 
 
+@pytest.mark.usefixtures("brief_tie_breaking", "no_lifted_bound")
 @pytest.mark.parametrize("estimator", ["shared-cost", "frequencies", "discounted-visits"])
 def test_ten_demonstrations_are_enough_beside_plenty_elsewhere(estimator):
     worlds, logged = script("models/windy_gridworld.py")["build"](), {}
@@ -140,7 +141,8 @@ def test_ten_demonstrations_are_enough_beside_plenty_elsewhere(estimator):
         episodes = 10 if name == "world3" else 1000
         logs = pycal.simulate(world.policy, worlds, name, episodes=episodes, steps=40)
         logged[name] = Environment(world.transitions, world.initial, demonstrations=logs)
-    result = pycal.solve(worlds.replace(environments=logged, estimator=estimator), epsilon=0.4)
+    problem = worlds.replace(environments=logged, estimator=estimator)
+    result = pycal.solve(problem, epsilon=0.4)
     assert pycal.evaluate(result, worlds, goal="r3c7").steps.loc["world3", "world3"] < 10
 
 

@@ -22,6 +22,8 @@ from pycal.evaluation.transfer import fit_policy
 from pycal.logs.binning import roundest
 from tests.estimation.logs import chance, from_rows, pumps
 
+pytestmark = pytest.mark.usefixtures("brief_tie_breaking")
+
 STATE = ["hours", "load"]
 LOG, UNSEEN = pumps(), pumps(seed=1)
 

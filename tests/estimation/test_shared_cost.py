@@ -194,6 +194,7 @@ def test_the_notes_say_what_the_experts_share():
     assert "share little" in logged(known(lambda _: rng.dirichlet([0.3] * 2, 12)), 10).notes[0]
 
 
+@pytest.mark.usefixtures("brief_tie_breaking")
 @pytest.mark.parametrize(("method", "epsilon"), [("auto", 0), ("auto", 1), ("first-order", 0)])
 def test_states_that_the_discount_hardly_reaches_follow_the_logs(method, epsilon):
     """From wear 8 on, the occupation is below 10⁻⁷, and each level is logged some 50 times."""

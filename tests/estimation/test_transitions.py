@@ -86,6 +86,7 @@ def test_an_environment_follows_its_expert_in_a_state_that_it_never_reaches(epsi
     assert apart == pytest.approx(min(2 * epsilon, 1))
 
 
+@pytest.mark.usefixtures("brief_tie_breaking")
 @settings(max_examples=25)
 @given(SEEDS)
 def test_any_scrap_of_a_log_keeps_all_its_decisions(seed):

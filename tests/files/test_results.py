@@ -62,7 +62,7 @@ def test_saving_replaces_a_result_and_nothing_else(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     model = pycal.build_model(opposites())
     model.impossible = pyo.Constraint(expr=model.cross_policy[0, 0] >= 2)
-    infeasible = pycal.solve(model)
+    infeasible = pycal.solve(model, "mccormick")
     infeasible.save(tmp_path)
     assert pycal.read_result(tmp_path).status == "infeasible"
     pycal.solve(opposites(), "mccormick").save(tmp_path)

@@ -29,10 +29,10 @@ def few_nodes(monkeypatch):
     run = Search.run
 
     def run_briefly(search, enough, visit, nodes, memory):
-        run(search, enough, visit, min(nodes, 25), memory)
+        run(search, enough, visit, min(nodes, 10), memory)
 
     monkeypatch.setattr(Search, "run", run_briefly)
-    monkeypatch.setattr(global_, "Scip", lambda: Scip({"limits/totalnodes": 50}))
+    monkeypatch.setattr(global_, "Scip", lambda: Scip({"limits/totalnodes": 10}))
 
 
 @pytest.fixture

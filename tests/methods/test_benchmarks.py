@@ -40,6 +40,7 @@ def test_a_reference_row(place):
     check_reference_row(place)
 
 
+@pytest.mark.usefixtures("brief_tie_breaking")
 @pytest.mark.parametrize(("epsilon", "best"), [(0.3, 1.08450), (0.1, 2.69317)])
 def test_global_proves_windy_12_and_keeps_its_history(epsilon, best):
     result = pycal.solve(small_windy(epsilon), "global")

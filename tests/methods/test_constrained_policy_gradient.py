@@ -11,6 +11,8 @@ import pycal
 from tests import oracle
 from tests.problems import EPSILONS, SEEDS, machines, random_problem
 
+pytestmark = pytest.mark.usefixtures("brief_tie_breaking")
+
 
 def costs(model):
     return [block.mismatch.cost for block in model.environment.values()]

@@ -26,6 +26,7 @@ def test_a_budget_holds_when_it_is_recomputed(few_nodes, method):
     assert result.value(model.budget) == pytest.approx(used)
 
 
+@pytest.mark.usefixtures("brief_tie_breaking")
 @settings(max_examples=8)
 @given(SEEDS, EPSILONS)
 def test_every_relaxation_bounds_a_budget(seed, epsilon):

@@ -19,6 +19,7 @@ def printed(model):
     return text.getvalue()
 
 
+@pytest.mark.usefixtures("brief_tie_breaking")
 @pytest.mark.parametrize("method", METHODS)
 def test_constraints_hold_and_the_model_is_left_as_it_was(few_nodes, method):
     problem = machines()
@@ -40,6 +41,7 @@ def test_constraints_hold_and_the_model_is_left_as_it_was(few_nodes, method):
     )
 
 
+@pytest.mark.usefixtures("few_stages")
 @settings(max_examples=10)
 @given(SEEDS, EPSILONS)
 def test_bounds_hold_under_a_constraint_on_the_cross_policy(seed, epsilon):
@@ -54,6 +56,7 @@ def test_bounds_hold_under_a_constraint_on_the_cross_policy(seed, epsilon):
     )
 
 
+@pytest.mark.usefixtures("few_stages")
 @pytest.mark.parametrize("method", METHODS)
 def test_an_infeasible_model_is_a_status(method):
     model = pycal.build_model(opposites())

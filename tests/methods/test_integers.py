@@ -59,23 +59,24 @@ def test_a_binary_cross_policy(seed, epsilon):
         assert oracle.best_bound(result) <= best + 1e-6
 
 
+@pytest.mark.usefixtures("no_lifted_bound")
 @pytest.mark.parametrize("linked", [False, True])
 def test_the_search_finds_the_best_threshold_without_the_milp(monkeypatch, linked):
     monkeypatch.setattr(auto.relaxations, "bound_by_milp", lambda *_, **__: None)
-    monkeypatch.setattr(auto.branch_and_cut, "branch_and_cut", lambda *_, **__: None)
     result = pycal.solve(threshold_model(machines(), linked))
     assert result.objective == pytest.approx(best_threshold(machines()), abs=1e-6)
 
 
+@pytest.mark.usefixtures("no_lifted_bound")
 def test_the_bus_records_get_their_best_threshold(tune):
     tune(milp_seconds=0)
     result = pycal.solve(threshold_model(pycal.read_problem(shared("bus-engines"), 0.05)))
     assert result.objective == pytest.approx(10.9576, abs=1e-4)
 
 
+@pytest.mark.usefixtures("no_lifted_bound")
 @pytest.mark.parametrize("solver", ["highs", "scip", pytest.param("cbc", marks=needs("cbc"))])
-def test_a_milp_solver_proves_it(monkeypatch, solver):
-    monkeypatch.setattr(auto.branch_and_cut, "branch_and_cut", lambda *_, **__: None)
+def test_a_milp_solver_proves_it(solver):
     result = pycal.solve(threshold_model(machines()), "global", solver)
     assert result.status == "optimal"
     assert result.objective == pytest.approx(best_threshold(machines()), abs=1e-6)

@@ -34,6 +34,7 @@ def test_the_hand_worked_optimum(method, epsilon, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.usefixtures("brief_tie_breaking")
 @settings(max_examples=8)
 @given(SEEDS, EPSILONS)
 @pytest.mark.parametrize("cost_class", ["box", "simplex", "ball"])
@@ -45,6 +46,7 @@ def test_every_method_keeps_the_promises(few_nodes, cost_class, seed, epsilon):
         assert oracle.best_bound(result) <= min(each.objective for each in results) + 1e-6
 
 
+@pytest.mark.usefixtures("few_stages")
 @settings(max_examples=12)
 @given(SEEDS, EPSILONS)
 @pytest.mark.parametrize("cost_class", ["box", "simplex"])
@@ -57,6 +59,7 @@ def test_no_bound_exceeds_a_fine_grid_of_exact_lps(cost_class, seed, epsilon):
     assert result.status == "optimal"
 
 
+@pytest.mark.usefixtures("few_stages")
 @settings(max_examples=10)
 @given(SEEDS, EPSILONS)
 def test_the_search_alone_finds_and_proves_what_scip_does(seed, epsilon):
@@ -74,6 +77,7 @@ def test_the_search_alone_finds_and_proves_what_scip_does(seed, epsilon):
     assert oracle.best_bound(scip) <= ours.objective + 1e-5
 
 
+@pytest.mark.usefixtures("few_stages")
 @settings(max_examples=8)
 @given(SEEDS)
 def test_propositions_5_and_7_and_that_the_optimum_never_rises(seed):
@@ -89,6 +93,7 @@ def test_propositions_5_and_7_and_that_the_optimum_never_rises(seed):
         assert (results[0].objective <= table.sum(axis=1) + slack).all()
 
 
+@pytest.mark.usefixtures("brief_tie_breaking")
 def test_the_search_goes_on_when_nodes_no_longer_fit_in_memory(tune):
     tune(node_bytes=0, tiny_variables=0)
     cold = pycal.solve(machines(), "global", gap=0.05)
@@ -124,6 +129,7 @@ def check_stopped_search(solver, reason):
     assert result.lower_bound > 0
 
 
+@pytest.mark.usefixtures("brief_tie_breaking")
 @pytest.mark.parametrize(("solver", "source"), [(None, "branch-and-cut"), ("scip", "scip")])
 def test_an_interrupted_search_returns_its_policies_and_bound(
     monkeypatch, ctrl_c_works, solver, source
@@ -132,11 +138,13 @@ def test_an_interrupted_search_returns_its_policies_and_bound(
     check_stopped_search(solver, "interrupted")
 
 
+@pytest.mark.usefixtures("brief_tie_breaking")
 def test_a_search_out_of_time_returns_its_policies_and_bound(monkeypatch, skip_time):
     at_the_first_bound(monkeypatch, "branch-and-cut", lambda: skip_time(1e6))
     check_stopped_search(None, "time limit")
 
 
+@pytest.mark.usefixtures("brief_tie_breaking")
 def test_scip_out_of_time_returns_its_policies_and_bound(monkeypatch, skip_time):
     """SCIP has a clock of its own, so the time runs out just as it starts."""
     run = Scip.run
@@ -194,6 +202,7 @@ def test_an_unvisited_state_copies_the_cross_policy(method):
     assert result.policies[0].loc[1].tolist() == result.cross_policy.loc[1].tolist()
 
 
+@pytest.mark.usefixtures("brief_tie_breaking")
 def test_one_policy_for_many_environments_is_not_too_many_equations(capfd):
     environments = machines().environments
     problem = machines(0).replace(
@@ -207,6 +216,7 @@ def test_one_policy_for_many_environments_is_not_too_many_equations(capfd):
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.usefixtures("brief_tie_breaking")
 @pytest.mark.parametrize("scale", [1e-3, 1e4, 1e9])
 @pytest.mark.parametrize("cost_class", ["box", "simplex", "ball"])
 def test_the_size_of_the_features_does_not_matter(cost_class, scale, capfd):
@@ -260,6 +270,7 @@ def test_the_cross_policy_is_as_good_as_any_on_a_grid_that_fits(seed):
     assert result.cross_objective <= 1.02 * min(scores) + 1e-4
 
 
+@pytest.mark.usefixtures("brief_tie_breaking")
 def test_auto_leaves_large_problems_to_policy_gradient_without_a_model(monkeypatch, tune):
     tune(max_pairs=10)
     model = pycal.build_model(machines())

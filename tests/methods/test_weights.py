@@ -17,6 +17,7 @@ def twice(problem, name):
     )
 
 
+@pytest.mark.usefixtures("few_stages")
 @settings(max_examples=8)
 @given(SEEDS, EPSILONS)
 def test_the_proved_optimum(seed, epsilon):
@@ -28,6 +29,7 @@ def test_the_proved_optimum(seed, epsilon):
     assert one.objective == pytest.approx(other.objective, rel=2e-4, abs=2e-6)
 
 
+@pytest.mark.usefixtures("brief_tie_breaking")
 @pytest.mark.parametrize("method", ["auto", "local", "first-order", "mccormick", "relaxation"])
 def test_each_method(method):
     weighted = machines().replace(weights={"coast": 2})

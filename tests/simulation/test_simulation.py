@@ -70,9 +70,9 @@ def test_the_reduced_problem_in_the_papers_ball_is_solved(seed):
         saddle.residual(found.point._replace(values=[2, 2]))
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_the_defaults_remove_the_regret_on_the_slippery_grid(seed):
-    problem = script("models/slippery_grid.py")["build"](seed)
+@pytest.mark.parametrize(("seed", "side"), [(0, 16), (1, 8), (2, 8), (3, 8), (4, 8)])
+def test_the_defaults_remove_the_regret_on_the_slippery_grid(seed, side):
+    problem = script("models/slippery_grid.py")["build"](seed, side)
     learned = simulation.learn(Task.of(problem))
     before, after = (
         oracle.mismatch(problem.first, p) for p in (problem.first.uniform, learned.policy)

@@ -17,6 +17,8 @@ import pycal
 from pycal.studies.benchmark.false_bounds import refuted
 from tests.problems import ROOT, opposites
 
+pytestmark = pytest.mark.usefixtures("runs_in_this_process")
+
 AMPLE = 3600  # a time limit that no run comes near
 
 

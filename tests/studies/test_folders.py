@@ -36,6 +36,7 @@ def test_a_study_refuses_another_programs_files(tmp_path, name):
     assert (tmp_path / name).read_text() == "mine"
 
 
+@pytest.mark.usefixtures("runs_in_this_process")
 @pytest.mark.parametrize("version", ["version1", "version2", "version3"])
 def test_a_stored_study_resumes_around_a_users_own_result(tmp_path, version):
     folder, problem = tmp_path / "study", STORED / "version1/problem"
@@ -71,6 +72,7 @@ def test_every_change_to_a_model_changes_its_fingerprint():
     assert len({fingerprint(model()), fingerprint(model()), *marks}) == 1 + len(changes)
 
 
+@pytest.mark.usefixtures("runs_in_this_process")
 def test_one_study_holds_a_folder_and_its_runs_die_with_it(tmp_path):
     script = f"""
 import pathlib, time, pycal

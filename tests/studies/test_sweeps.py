@@ -9,6 +9,7 @@ from tests import oracle
 from tests.problems import machines, opposites
 
 
+@pytest.mark.usefixtures("brief_tie_breaking")
 @pytest.mark.parametrize(
     ("method", "extended", "models"),
     [
