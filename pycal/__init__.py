@@ -24,6 +24,7 @@ from pycal.files.result_folder import read_result
 from pycal.inverse import infer_cost
 from pycal.methods.consensus.method import solve_sites
 from pycal.methods.new_environment import new_environment_policy
+from pycal.methods.simple_rule import simple_rule
 from pycal.studies import bootstrap, choose_epsilon, compare, report, sweep
 
 __version__ = _version("pycal")
@@ -47,6 +48,7 @@ __all__ = [
     "read_problem",
     "read_result",
     "report",
+    "simple_rule",
     "simulate",
     "simulation",
     "solve",
