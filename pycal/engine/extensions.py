@@ -108,7 +108,9 @@ def read_extensions(model: Any, variables: list[Any]) -> Additions:
     objective, (metadata, changed) = the_objective(model).expr, _built_in_metadata(model)
     deployed = [each.block for each in Deployment.all_in(model)]
     problem, terms = problem_of(model), next(iter(ObjectiveTerms.all_in(model)), None)
-    ours = [*metadata, *Guarding.all_in(model)]
+    ours = [*metadata, *(guards := Guarding.all_in(model))]
+    if problem.guard is not None and not guards:
+        raise InputError("the guard is built in; build the model of problem.replace(guard=None)")
     ours += [*(each for block in deployed for each in _deployed_metadata(block))]
     built_in = {id(row) for each in ours for row, _ in (*each.rows, *each.optional_rows)}
     original = {id(variable): bounds for each in ours for variable, bounds in each.variables}

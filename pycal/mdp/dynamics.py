@@ -199,17 +199,18 @@ class Dynamics(Shared):
         if isinstance(self.flow, PeriodSystem):
             return self._plan_backward(self.flow, cost)
         states = np.arange(len(cost))
-        policy, choice = self.uniform, None
+        policy, choice, tried = self.uniform, None, set()
         while True:
             values = self.flow.under(policy).values((policy * cost).sum(axis=1))
             onward = self.flow.expected(values).reshape(cost.shape)
             action_values = np.where(self.available, cost + onward, np.inf)
             best = action_values.argmin(axis=1)
             if choice is not None:
-                rounding = _TIE * (1 + np.abs(values).max())
+                rounding = tie_tolerance(self.flow, cost, values)[states, choice]
                 improves = action_values[states, best] < action_values[states, choice] - rounding
-                if not improves.any():
+                if not improves.any() or choice.tobytes() in tried:
                     return policy, action_values
+                tried.add(choice.tobytes())
                 best = np.where(improves, best, choice)
             choice = best
             policy = np.eye(cost.shape[1])[choice] * self.available
@@ -339,6 +340,18 @@ def flow_system(environments: Sequence[Dynamics]) -> FlowSystem | PeriodSystem:
     if first.periods is None:
         return FlowSystem(kernels, first.discount)
     return PeriodSystem(kernels, first.discount, first.periods)
+
+
+def tie_tolerance(
+    system: FlowSystem | PeriodSystem, cost: np.ndarray, values: np.ndarray
+) -> np.ndarray:
+    """Return, for each pair, the gain over its action value that may be only rounding.
+
+    It follows the pair's own terms, so that a large penalty elsewhere hides no real gain. A Krylov
+    method is accurate only in relation to the largest value.
+    """
+    sizes = np.abs(cost) + system.expected(np.abs(values)).reshape(cost.shape)
+    return _TIE * (sizes + (1 if system.iterative else 1e-4) * np.abs(values).max())
 
 
 def labelled(values: np.ndarray, states: Labels, actions: Labels) -> pd.DataFrame:

@@ -8,8 +8,8 @@ from hypothesis import given, settings, strategies
 
 import pycal
 from pycal.algorithms.aggregated_lp.matrices import saddle_problem
-from pycal.algorithms.aggregated_lp.pdhg import iterate
 from pycal.algorithms.aggregated_lp.relaxation import AggregatedLp
+from pycal.algorithms.pdhg import iterate
 from pycal.files import read_source
 from pycal.mdp.stacked import StackedMdp
 from pycal.methods import tuning
@@ -23,7 +23,7 @@ def run_pdhg(problem, rounds):
         stack, problem.epsilon, stack.weights, np.zeros(stack.expert.size + uniform.size)
     )
     saddle = saddle_problem(lp, np.broadcast_to(uniform, stack.shape), uniform)
-    return lp, list(islice(iterate(saddle, lambda: False), rounds))
+    return lp, [duals for _, duals in islice(iterate(saddle, lambda: False), rounds)]
 
 
 @settings(max_examples=25)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import pycal
-from pycal.algorithms.aggregated_lp import pdhg
+from pycal.algorithms import pdhg
 from pycal.cli import main
 from pycal.instances.suites import SUITES
 from tests import oracle

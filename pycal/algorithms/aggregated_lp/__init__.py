@@ -2,5 +2,4 @@
 
 relaxation   the data of the LP, and the bound that any multipliers prove
 matrices     its constraints as one matrix, with a start and the expected size of each variable
-pdhg         the primal-dual hybrid gradient method, which finds good multipliers
 """

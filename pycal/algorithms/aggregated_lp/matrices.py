@@ -8,8 +8,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from pycal._utils.deadline import check_deadline
-from pycal.algorithms.aggregated_lp.pdhg import SaddleProblem
 from pycal.algorithms.aggregated_lp.relaxation import AggregatedLp
+from pycal.algorithms.pdhg import SaddleProblem
 from pycal.blocks.cost_classes import is_unit_box
 from pycal.mdp.dynamics import shares
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from pycal.mdp.dynamics import tie_tolerance
 from pycal.mdp.periods import PeriodSystem
 from pycal.mdp.stacked import StackedMdp
 
-_TIE = 1e-12  # A policy is changed only for a gain above this share of the largest value.
 _MAX_ITERATIONS = 200
 
 
@@ -43,7 +43,9 @@ def best_within(
         action_values = stack.costs + system.expected(values.ravel()).reshape(stack.shape)
         greedy = cheapest(action_values, lower, upper)
         gains = np.einsum("isa,isa->is", action_values, policies - greedy)
-        improves = gains > _TIE * np.abs(values).max(axis=1, keepdims=True)
+        improves = gains > (policies * tie_tolerance(system, stack.costs, values.ravel())).sum(
+            axis=2
+        )
         if not improves.any():
             break
         policies = np.where(improves[..., None], greedy, policies)

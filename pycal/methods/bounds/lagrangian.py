@@ -7,7 +7,8 @@ import math
 
 import numpy as np
 
-from pycal.algorithms.aggregated_lp import matrices, pdhg, relaxation
+from pycal.algorithms import pdhg
+from pycal.algorithms.aggregated_lp import matrices, relaxation
 from pycal.algorithms.policy_gradient.augmented_lagrangian import LinearConstraints
 from pycal.engine.job import Job
 from pycal.methods import tuning
@@ -60,7 +61,7 @@ def bound_by_pdhg(
         if budget.spent:
             return
         saddle = matrices.saddle_problem(lp, start.filled(), start.centre)
-        for duals in pdhg.iterate(saddle, lambda: budget.spent):
+        for _, duals in pdhg.iterate(saddle, lambda: budget.spent):
             bounds.append(max([linear.unit * (constant + lp.bound(duals)), *bounds[-1:]]))
             job.prove(bounds[-1], SOURCE)
             size = job.incumbent.size if job.best else abs(bounds[-1]) + unit

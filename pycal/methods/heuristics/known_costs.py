@@ -14,6 +14,12 @@ from pycal.data import Candidate
 from pycal.engine.job import Job
 
 
+def is_multi_model(job: Job) -> bool:
+    """Whether the job is a multi-model MDP: one policy, one weighted cost, and no constraints."""
+    plain = job.instance.minimises_costs and not job.additions and job.problem.limits is None
+    return plain and job.epsilon == 0 and len(job.instance.cost_sums[1]) == 1
+
+
 def offer_cost_policies(job: Job) -> Candidate:
     """Offer each environment's own best policy, and one good policy for all. Return a start."""
     stack, weights = job.instance.stack, job.instance.cost_sums[0].mean(axis=0)
@@ -31,6 +37,7 @@ def offer_cost_policies(job: Job) -> Candidate:
                 job.offer(np.broadcast_to(shared, stack.shape), shared)
             if job.done:
                 break
+    job.watch.activity = "dynamic programming"
     starts = [offer_best_responses(job, each) for each in (alone.centre, shared)]
     return min(starts, key=lambda each: job.instance.score(stack.occupations(each.policies)))
 

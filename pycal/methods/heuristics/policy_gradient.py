@@ -10,7 +10,7 @@ from pycal.data import Candidate, Solution
 from pycal.engine.job import Job
 from pycal.engine.linear_form import plain_form
 from pycal.mdp.projection import Leeway, project
-from pycal.methods.heuristics.known_costs import offer_best_responses
+from pycal.methods.heuristics.known_costs import is_multi_model, offer_best_responses
 from pycal.methods.heuristics.rounding import Rules
 from pycal.methods.subproblems import offer_or_repair
 from pycal.solvers import Budget
@@ -45,6 +45,8 @@ def improve_by_policy_gradient(
     """
     if job.done:
         return GradientRun(start)
+    if job.problem.periods and is_multi_model(job) and job.best is not None:
+        return GradientRun(job.best, True, np.ones(1), "converged")  # Descent left no slope.
     job.watch.activity = "projected policy gradient"
     stack, linear = job.instance.stack, job.linear_rows if job.additions else None
     # Some time is kept for the cross policy and a bound, and more for feasibility restoration.
@@ -60,6 +62,7 @@ def improve_by_policy_gradient(
                 least, best_point = objective, iterate.point
             if number % _OFFER_EVERY == 0 and not job.additions:
                 job.offer(_candidate(job, best_point))
+            job.watch.record(iterations=1)
             if budget.spent:
                 break
     reason = budget.spent or "converged"

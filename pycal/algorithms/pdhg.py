@@ -1,6 +1,6 @@
 """The restarted primal-dual hybrid gradient method (PDHG) for a large LP, in single precision.
 
-The iterates prove nothing by themselves. `AggregatedLp.bound` turns them into a proved bound.
+The iterates prove nothing by themselves. Each relaxation turns them into a proved bound.
 
 Each round is Halpern's scheme on the reflected step of Chambolle and Pock. Every variable and every
 constraint has a step length of its own, from how large its value or multiplier is expected to be.
@@ -15,7 +15,7 @@ import numpy as np
 import scipy.sparse as sp
 
 # These were tuned on the problems of benchmarks/large.py.
-_ROUND = 40  # The iterations between two restarts.
+ROUND = 40  # The iterations between two restarts.
 # An expected size is multiplied by a power of its relative movement. These are the exponent, the
 # movement that is credited to a variable at rest, and the limit on the total factor.
 _ADAPT, _AT_REST, _MAX_ADAPTED = 0.3, 0.3, 100
@@ -43,8 +43,10 @@ class SaddleProblem(NamedTuple):
     sizes: tuple[np.ndarray, np.ndarray]
 
 
-def iterate(saddle: SaddleProblem, stop: Callable[[], object]) -> Iterator[np.ndarray]:
-    """Yield the multipliers y after each round, until `stop()` is true, even within a round."""
+def iterate(
+    saddle: SaddleProblem, stop: Callable[[], object]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield x and the multipliers y after each round. `stop()` ends it, even within a round."""
     matrix, transposed = saddle.matrix, sp.csr_array(saddle.matrix.T)
     entries = sp.csr_array((np.abs(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
     cost, x, y = (each.astype("f4") for each in (saddle.cost, saddle.point, saddle.duals))
@@ -55,7 +57,7 @@ def iterate(saddle: SaddleProblem, stop: Callable[[], object]) -> Iterator[np.nd
         for rows in saddle.uniform:
             y_steps[rows] = y_steps[rows].min()
         proximal, x_start, y_start = saddle.proximal(y_steps), x, y
-        for number in range(_ROUND):
+        for number in range(ROUND):
             x_next = np.maximum(x - x_steps * (cost + transposed @ y), 0)
             x = 2 * x_next - x
             y_next = proximal(y + y_steps * (matrix @ x))
@@ -65,7 +67,7 @@ def iterate(saddle: SaddleProblem, stop: Callable[[], object]) -> Iterator[np.nd
             if stop():
                 break
         x, y = x_next, y_next
-        yield y
+        yield x, y
         x_sizes = _adapted(x_sizes, np.abs(x - x_start), x_loads, first[0])
         y_sizes = _adapted(y_sizes, np.abs(y - y_start), y_loads, first[1])
 
