@@ -73,11 +73,12 @@ class Result:
         evidence: How much data each expert rests on, for those that were estimated.
         bounds: The best bound from each source, with the strongest first.
         resolution: The distance between objective and bound within which the gap counts as 0. It
-            is 10⁻⁶ in the problem's own scale.
+            is 10⁻⁶ in the problem's own scale, and three times that for the method `direct`.
         layout: The columns and bins of the log, if the problem came from `from_logs`.
         notes: What was assumed and found in estimating from the logs, in plain words.
         costs: The expected cost of each environment's own policy, for those that have costs.
-        found_by: What found the policies, or `None` if there are none.
+        found_by: What found the policies: the first step or solver that reached their objective,
+            to within a relative 10⁻⁵. It is `None` if there are no policies.
         statistics: The nodes, iterations, root bound and processor time of the solve.
         conflict: If the model is infeasible, the user's constraints and bounds that clash.
     """
@@ -239,6 +240,7 @@ class Result:
         lines = {
             "status": f"{self.status} ({self.stopped})",
             "objective": text(self.objective),
+            **({"found by": self.found_by} if self.found_by else {}),
             "lower bound": text(self.lower_bound),
             **({"proved by": self.bound_source} if self.bounds else {}),
             "gap": text(self.gap, ".2%"),
@@ -246,11 +248,14 @@ class Result:
             "epsilon": text(self.epsilon),
             "method": f"{self.method}, {self.seconds:.1f} s",
         }
-        if self.gap and abs(self.lower_bound or 0) <= self.resolution:
+        # A bound of 0 says nothing about a mismatch. With known costs it is like any other.
+        if self.gap and not self.costs and abs(self.lower_bound or 0) <= self.resolution:
             lines = {name: each for name, each in lines.items() if name not in ("proved by", "gap")}
             lines["lower bound"] = "no useful bound"
         if self.policies and self.cross_policy is None:
             lines["cross objective"] = "none, as nothing ties the policies to a cross policy"
+        if self.costs:
+            lines["expected costs"] = some([f"{n}: {text(c)}" for n, c in self.costs.items()])
         if self.policies:
             sizes = len(self.policies), *next(iter(self.policies.values())).shape
             lines["problem"] = "{} environments, {} states, {} actions".format(*sizes)

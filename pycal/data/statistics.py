@@ -9,9 +9,9 @@ class Statistics(Mapping[str, float | None]):
     """What a solve took. Each figure is `None` where it is unknown. It is also a mapping.
 
     Attributes:
-        nodes: The nodes of branch-and-bound.
-        iterations: The iterations of the solvers.
-        root_bound: The lower bound before any branching.
+        nodes: The nodes of all branch-and-bound searches in the solve.
+        iterations: The iterations of all solvers and algorithms, of whatever kind, added up.
+        root_bound: The best lower bound that a search had before it branched.
         cpu_seconds: The processor time of the solve, in all its threads and child processes.
     """
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from pycal.data import Bound, Solution
@@ -57,6 +57,11 @@ class Incumbent:
             if better and not self._contradicts(bound):
                 self.bound = bound
 
+    def withdraw(self, source: str) -> None:
+        """Forget every bound from a source that has turned out to be faulty."""
+        self._bounds = [(at, bound) for at, bound in self._bounds if bound.source != source]
+        self.bound = next(iter(self.bounds()), None)
+
     def bounds(self, contradicted: bool = False) -> list[Bound]:
         """Return the best bound from each source, with the best of all first.
 
@@ -69,6 +74,31 @@ class Incumbent:
             if bound.value > best.setdefault(bound.source, bound).value:
                 best[bound.source] = bound
         return sorted(best.values(), key=lambda bound: -bound.value)
+
+    def share_of(self, sources: Collection[str]) -> "Incumbent":
+        """Return what some sources achieved themselves, as an incumbent with its own history.
+
+        It has their bounds, and the objectives by which they improved on all other sources. Other
+        policies count as theirs only from the time at which their bound proves those optimal.
+        """
+        share, others = Incumbent(self.gap, self.resolution), math.inf
+        for at, value, source in self._objectives:
+            if source not in sources:
+                others = value
+            elif value < others - _TOLERANCE * self.size:
+                share._objectives.append((at, value, source))
+        true = [(at, bound) for at, bound in self._bounds if not self._contradicts(bound)]
+        share._bounds = [(at, bound) for at, bound in true if bound.source in sources]
+        for at, bound in share._bounds:
+            gap = relative_gap(self.objective, bound.value, self.resolution)
+            if gap is not None and gap <= self.gap:
+                found = self._objectives[-1][0]
+                share._objectives.append((max(at, found), self._objective, bound.source))
+                break
+        if self.best is not None and share._objectives:
+            share.best = replace(self.best, objective=share._objectives[-1][1])
+        share.bound = next(iter(share.bounds()), None)
+        return share
 
     @property
     def found_by(self) -> str | None:

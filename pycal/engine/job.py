@@ -12,6 +12,7 @@ from pycal.algorithms.policy_gradient.augmented_lagrangian import LinearConstrai
 from pycal.blocks.algebra import without_gc
 from pycal.blocks.model import assembly_of
 from pycal.data import Bound, Candidate, Conflict, Solution
+from pycal.engine.credit import SolverCredit
 from pycal.engine.incumbent import Incumbent
 from pycal.engine.instance import Instance
 from pycal.engine.linear_form import linear_form, plain_form
@@ -20,6 +21,7 @@ from pycal.engine.verification import Verifier
 from pycal.errors import InputError, number
 from pycal.solvers import Budget, Ipopt, Outcome, Program, Solver, compile_model, find_solver
 from pycal.solvers.certify.refinement import refined
+from pycal.standard_form.scaling import Units
 from pycal.transformations import Reformulation, transformation
 
 # The least and the most time for verifying a candidate. Verification needs a little time even
@@ -93,6 +95,7 @@ class Job:
         self.solver = None if solver is None else find_solver(solver)
         self.verifier = Verifier(instance, self.epsilon, self.solve_remaining)
         self.conflict: Conflict | None = None
+        self.credit = SolverCredit()
         self.incumbent = Incumbent(self.budget.gap, self.verifier.scale.resolution)
 
     @property
@@ -208,7 +211,12 @@ class Job:
         Raises:
             InputError: If the solver cannot take the program.
         """
+        named = solver is not None and solver is self.solver
+        if solver is not None and named:
+            self.credit.sources |= {solver.name} | ({self.method} & {self.watch.activity})
         outcome = self._solve(program, solver, budget or self.budget)
+        if named:
+            self.credit.solved(outcome)
         self.watch.record(nodes=outcome.nodes, iterations=outcome.iterations)
         return outcome
 
@@ -217,6 +225,11 @@ class Job:
         if solver is None:
             candidates = map(find_solver, ("highs", "pycal.ipopt", "scip"))
             solver = next(each for each in candidates if program.kinds <= each.kinds)
+        if budget.tee:
+            size = ", ".join(f"{count} {name}" for name, count in program.size.items())
+            unit = Units.of(program).rows[0] if solver.takes_scaled else 1
+            scaled = "" if unit == 1 else f"; its log has the objective in units of {unit:.6g}"
+            self.watch.log(f"{solver.name} gets {size}{scaled}")
         with self.watch.solving(solver, program):
             return solver.solve(program, budget)
 
@@ -266,6 +279,8 @@ class Job:
             policies = Candidate(policies, np.asarray(centre), values)
         if solution := self.verifier.verify(policies):
             self.incumbent.keep(solution, source or self.watch.activity)
+            if self.best is solution:
+                self.watch.log(f"objective {solution.objective:.6g} from {self.incumbent.found_by}")
         return solution
 
     def verify(
@@ -304,6 +319,8 @@ class Job:
             bound = Bound(float(bound), source or self.method, self.epsilon)
         if bound is not None and bound.up_to_epsilon >= self.epsilon:
             self.incumbent.prove(bound)
+            if self.incumbent.bound is bound:
+                self.watch.log(f"bound {bound.value:.4g} from {bound.source}")
 
     def prove_from(self, outcome: Outcome, source: str | None = None) -> None:
         """Record the bound or the infeasibility that a solver proved, if any.
@@ -316,6 +333,7 @@ class Job:
         """
         self.prove(outcome.proved_bound, source)
         self.watch.record(root_bound=outcome.root_bound)
+        self.credit.proved(outcome, source or self.method)
 
     def proving(self, source: str) -> Budget:
         """Make a budget that records a solver's bounds while it is still running.

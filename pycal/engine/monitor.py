@@ -3,6 +3,7 @@
 import math
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -34,17 +35,32 @@ class Monitor:
         size: The size of the largest program that a solver was given.
     """
 
-    def __init__(self, time_limit: float | None = None, gap: float = 1e-4, seed: int = 0) -> None:
+    def __init__(
+        self, time_limit: float | None = None, gap: float = 1e-4, seed: int = 0, tee: bool = False
+    ) -> None:
         seconds = math.inf if time_limit in (None, math.inf) else number("time_limit", time_limit)
         self.started = self.ended = time.monotonic()
         gap, seed = number("gap", gap), count("seed", seed, 0)
-        self.budget = Budget(self.started + seconds, gap, seed=seed)
+        self.budget = Budget(self.started + seconds, gap, seed=seed, tee=bool(tee))
         self.activity, self.stopped = "starting", "finished"
         self.solver_seconds = 0.0
         self.solvers: dict[str, str] = {}
         self.size: dict[str, int] = {}
         self._counts: dict[str, int] = {}
         self._root_bound, self._cpu_seconds = -math.inf, 0.0
+        self._logged = ""
+
+    def log(self, text: str) -> None:
+        """Print a line among the solvers' logs, if those are printed and the line is a new one.
+
+        Args:
+            text: The line, to which the time so far is added.
+        """
+        if self.budget.tee and text != self._logged:
+            line = f"pycal {time.monotonic() - self.started:.2f} s: {text}"
+            encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+            print(line.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+            self._logged = text
 
     def record(
         self,

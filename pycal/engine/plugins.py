@@ -5,12 +5,14 @@ from typing import Any
 import pyomo.environ as pyo
 
 from pycal.data import COST_CLASSES
+from pycal.data.guards import GUARDS
+from pycal.data.objective import OBJECTIVES
 from pycal.engine.method import METHODS
 from pycal.estimation import ESTIMATORS
 from pycal.solvers import SOLVERS
 
 _REGISTRIES: dict[str, Any] = {
-    each.kind: each for each in (COST_CLASSES, ESTIMATORS, METHODS, SOLVERS)
+    each.kind: each for each in (COST_CLASSES, ESTIMATORS, GUARDS, METHODS, OBJECTIVES, SOLVERS)
 }
 
 

@@ -34,13 +34,14 @@ def solve(
     gap: float = 1e-4,
     seed: int = 0,
     progress: bool = False,
+    tee: bool = False,
 ) -> Result:
     """Learn a policy for each environment, and the cross policy that they all stay near.
 
     Args:
         source: A `Problem`, or a model from `build_model` with any extensions. It is not changed.
             Any values that its variables hold are tried as a start.
-        method: The name of a method, such as `auto`, `local` or `global`, or an object from
+        method: The name of a method, such as `auto`, `global` or `direct`, or an object from
             `pycal.methods`. Settings may follow a name, as in `mccormick:bounds=tight`.
         solver: The solver of the method's main problem: a name, or an object from `pycal.solvers`
             or from Pyomo's `SolverFactory`. By default the method chooses.
@@ -53,6 +54,7 @@ def solve(
         seed: The random seed, for the solvers that have one. The policy gradient and Ipopt draw no
             random numbers.
         progress: Whether to show the objective, the bound and the gap on a terminal.
+        tee: Whether to print each solver's log, and a line for each better objective or bound.
 
     Returns:
         The policies with the objective that they really score, any proved lower bound, and the
@@ -76,10 +78,10 @@ def solve(
         >>> result.status, round(result.objective, 3)
         ('optimal', 12.0)
     """
-    method, monitor = find_method(method), Monitor(time_limit, gap, seed)
+    method, monitor = find_method(method), Monitor(time_limit, gap, seed, tee)
     job = Job(Instance(source), epsilon, solver, monitor, describe(method))
-    _run(method, job, None, progress)
-    return _result(job)
+    run_method(method, job, None, progress)
+    return result_of(job)
 
 
 def solve_for_each(
@@ -90,13 +92,14 @@ def solve_for_each(
     time_limit: float | None,
     gap: float,
     progress: bool,
+    tee: bool = False,
 ) -> tuple[Problem, dict[float, Result]]:
     """Solve one model at each ε, passing policies on to larger ε and bounds to smaller ε."""
     method, instance = find_method(method), Instance(source)
     jobs: list[Job] = []
     for epsilon in progress_bar(progress, "sweep", iterable=sorted(epsilons)):
-        job = Job(instance, epsilon, solver, Monitor(time_limit, gap), describe(method))
-        _run(method, job, jobs[-1].best if jobs else None, progress)
+        job = Job(instance, epsilon, solver, Monitor(time_limit, gap, tee=tee), describe(method))
+        run_method(method, job, jobs[-1].best if jobs else None, progress)
         del job.verifier  # it holds the compiled model, and only the result is needed from here on
         jobs.append(job)
         if job.budget.interrupt.is_set():
@@ -104,10 +107,17 @@ def solve_for_each(
     for smaller, larger in reversed(list(pairwise(jobs))):
         for bound in () if instance.additions.uses_epsilon else larger.incumbent.bounds():
             smaller.prove(bound)
-    return instance.problem, {job.epsilon: _result(job) for job in jobs}
+    return instance.problem, {job.epsilon: result_of(job) for job in jobs}
 
 
-def _run(method: Method, job: Job, start: Solution | None, progress: bool) -> None:
+def run_method(
+    method: Method,
+    job: Job,
+    start: Solution | None = None,
+    progress: bool = False,
+    explain: bool = True,
+) -> None:
+    """Run a method on a job, from any solution at a smaller ε. `explain` asks for a conflict."""
     inherited, job.watch.activity = "the solve at a smaller ε", job.method
     with job.watch.running(job.incumbent, progress):
         if start is not None and job.additions.uses_epsilon:
@@ -121,10 +131,11 @@ def _run(method: Method, job: Job, start: Solution | None, progress: bool) -> No
         if start is not None and not job.additions.uses_epsilon:
             # Breaking ties may have exchanged the start for a slightly worse solution.
             job.incumbent.keep(start, inherited)
-        job.conflict = find_conflict(job)
+        job.conflict = find_conflict(job) if explain else None
 
 
-def _result(job: Job) -> Result:
+def result_of(job: Job) -> Result:
+    """Make the result of a job on which a method has run."""
     problem, best = job.problem, job.best
     fields: dict = {"method": job.method, "epsilon": job.epsilon, "evidence": problem.evidence}
     fields |= {"layout": problem.layout, "notes": problem.notes, "conflict": job.conflict}

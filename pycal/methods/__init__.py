@@ -27,6 +27,7 @@ from pycal.engine.job import Job
 from pycal.engine.method import METHODS, Method
 from pycal.methods.auto import Auto
 from pycal.methods.consensus.method import Consensus
+from pycal.methods.direct import Direct
 from pycal.methods.first_order import FirstOrder
 from pycal.methods.global_ import Global
 from pycal.methods.inner import Inner
@@ -38,6 +39,7 @@ __all__ = [
     "Additions",
     "Auto",
     "Consensus",
+    "Direct",
     "FirstOrder",
     "Global",
     "Inner",

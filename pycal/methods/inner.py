@@ -22,7 +22,6 @@ class Inner:
     name = "inner"
 
     def run(self, job: Job) -> str | None:
-        job.watch.activity = "inner approximation"
         program = job.compile(job.transformed("pycal.inner"))
         solver = job.solver or Highs()
         outcome = solve_and_offer(job, program, solver, job.budget, offer=Job.offer, below=math.inf)

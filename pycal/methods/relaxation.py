@@ -39,7 +39,6 @@ class Relaxation:
         one_of("centre", self.centre, ("mean", "cross"))
 
     def run(self, job: Job) -> str | None:
-        job.watch.activity = "relaxation"
         model = job.transformed(source := self.transformation, **self._options())
         if len(Relaxed.all_in(model)) < len(Coupling.all_in(model)):
             raise InputError(f"{source} is no relaxation, so its value would be no bound")

@@ -51,10 +51,10 @@ class Solver(ABC):
 
         Args:
             program: A program of the solver's `kinds`. Its starting point is `program.values()`.
-            budget: The limits at which to stop.
+            budget: The limits at which to stop. Print the solver's log if `budget.tee` is set.
 
         Returns:
-            Why the solver stopped, with any point, bound and multipliers that it has.
+            Why the solver stopped, with any point, bound, multipliers and counts that it has.
         """
 
     def certifies(self, program: Program) -> bool:
@@ -126,9 +126,17 @@ class Solver(ABC):
 
         budget, certain = units.budget(budget), self.certifies(program)
         outcome = units.outcome(run(budget) if certain else run_and_check(run, scaled, budget))
+        outcome = replace(outcome, root_bound=_root_bound(outcome))
         if outcome.point is None or not np.isfinite(outcome.point).all():
             return replace(outcome, point=None)
         return replace(outcome, objective=program.objective_at(outcome.point))
+
+
+def _root_bound(outcome: Outcome) -> float | None:
+    """Return the solver's root bound, as far as its checked bound supports that."""
+    if outcome.bound is None or (outcome.nodes is not None and outcome.nodes <= 1):
+        return outcome.bound
+    return None if outcome.root_bound is None else min(outcome.root_bound, outcome.bound)
 
 
 @dataclass

@@ -17,6 +17,7 @@ from pycal.blocks.algebra import present_values
 from pycal.errors import InputError, unknown
 from pycal.solvers.base import SOLVERS, Solver
 from pycal.solvers.highs_lp import allow_threads
+from pycal.solvers.logs import logging_to, work_in
 from pycal.solvers.options import own_time_limit, thread_options, time_options
 from pycal.standard_form.outcome import Budget, Outcome, StopReason
 from pycal.standard_form.program import Program
@@ -117,9 +118,11 @@ class External(Solver):
         settings = self._settings(budget)
         if "highs" in self.name:
             allow_threads(settings["options"])
+        log = io.StringIO()
         with LoggingIntercept(io.StringIO(), "pyomo"):
             try:
-                answer = self.interface.solve(model, load_solutions=False, **settings)
+                with logging_to(log, self.name, self.interface, budget.tee) as output:
+                    answer = self.interface.solve(model, load_solutions=False, **settings, **output)
                 if found := len(answer.solution) > 0:
                     answer.solver.status = pyo.SolverStatus.ok  # or Pyomo refuses an early stop
                     model.solutions.load_from(answer)
@@ -134,7 +137,7 @@ class External(Solver):
         stopped = StopReason(_STOPPED.get(condition, condition))
         stopped = stopped if stopped.conclusive else budget.spent or stopped
         point = np.nan_to_num(present_values(model.x.values())) if found else None
-        duals = None
+        duals, work = None, work_in(log.getvalue(), self.name)
         if len(model.dual):
             duals = np.array([0, *(model.dual.get(row) or 0 for row in model.row.values())], float)
         if not self.is_global and (program.nonlinear.any() or "integer" not in self.kinds):
@@ -142,12 +145,12 @@ class External(Solver):
                 stopped = StopReason.LOCALLY_INFEASIBLE
             elif stopped is StopReason.OPTIMAL and not linear:
                 stopped = StopReason.LOCALLY_OPTIMAL
-            return Outcome(stopped, point, duals=duals)
+            return Outcome(stopped, point, duals=duals, **work)
         bound = answer.problem.lower_bound
         searched = stopped is StopReason.OPTIMAL or program.kinds & {"integer", "nonlinear"}
         valid = stopped in self.family.bound_when and searched and isinstance(bound, int | float)
         proved = bound if valid and math.isfinite(bound) else None
-        return Outcome(stopped, point, None, proved, duals)
+        return Outcome(stopped, point, None, proved, duals, **work)
 
     def _settings(self, budget: Budget) -> dict[str, Any]:
         """Return the arguments of Pyomo's `solve`. The user's options take precedence over ours.

@@ -1,5 +1,8 @@
 """HiGHS, for linear and mixed-integer programs, and for cones through tangent cuts."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from pycal.solvers.base import SOLVERS, BundledSolver
@@ -29,11 +32,22 @@ class Highs(BundledSolver):
         return not program.integer.any()
 
     def run(self, program: Program, budget: Budget) -> Outcome:
-        if program.integer.any():
-            return _run_with_integers(HighsLp(program, budget, self.options))
-        large = program.matrix.nnz > _INTERIOR_POINT_FROM
-        options = ({"solver": "ipx"} if large else {}) | self.options
-        return HighsLp(program, budget, options).run_with_cones()
+        options: dict[str, Any] = {"output_flag": budget.tee} | self.options
+        if not program.integer.any():
+            large = program.matrix.nnz > _INTERIOR_POINT_FROM
+            lp = HighsLp(program, budget, ({"solver": "ipx"} if large else {}) | options)
+            return replace(lp.run_with_cones(), iterations=lp.iterations)
+        lp, root_bound = HighsLp(program, budget, options), None
+
+        def watch_the_root(event: Any) -> None:
+            nonlocal root_bound
+            at_root = lp.nodes == event.data_out.mip_node_count == 0
+            if at_root and np.isfinite(event.data_out.mip_dual_bound):
+                root_bound = event.data_out.mip_dual_bound
+
+        lp.highs.cbMipInterrupt.subscribe(watch_the_root)
+        outcome = _run_with_integers(lp)
+        return replace(outcome, nodes=lp.nodes, iterations=lp.iterations, root_bound=root_bound)
 
 
 def _run_with_integers(lp: HighsLp) -> Outcome:

@@ -70,6 +70,8 @@ class HighsLp:
     Attributes:
         box: The bounds of the variables, `[lower or upper, column]`.
         rows: The constraints with their true coefficients, of which HiGHS drops the smallest.
+        iterations: The simplex and interior-point iterations of all runs so far.
+        nodes: The nodes of all mixed-integer runs so far.
     """
 
     def __init__(
@@ -78,6 +80,7 @@ class HighsLp:
         self._given = rounded if rounding else np.asarray
         self.program, self.budget, self.highs = program, budget, quiet_highs()
         self.box, self.gap = np.array([program.lower, program.upper]), budget.gap / 10
+        self.iterations = self.nodes = 0
         self.set(**_DEFAULTS | {"mip_rel_gap": self.gap, "random_seed": budget.seed} | options)
         allow_threads(options)
         self.cost = program.cost
@@ -181,7 +184,7 @@ class HighsLp:
         given = columns[~np.isnan(self.program.start[columns])]
         if len(given):  # HiGHS solves for the other variables
             highs.setSolution(len(given), given.astype(np.int32), self.program.start[given].round())
-        highs.run()
+        self._run_and_count()
         solution, bound = highs.getSolution(), highs.getInfo().mip_dual_bound
         point = np.array(solution.col_value) if solution.value_valid else None
         stopped = self._status()
@@ -198,12 +201,19 @@ class HighsLp:
             self.highs.clearSolver()
             return self.budget.spent
         self.set(time_limit=self.highs.getRunTime() + self.budget.seconds)  # its clock adds up runs
-        self.highs.run()
+        self._run_and_count()
         if (stopped := self._status()) is not StopReason.INFEASIBLE:
             return stopped
         _, found, ray = self.highs.getDualRay()
         proved = found and self._certificates.infeasible(self.rows, self.box, np.array(ray))
         return stopped if proved else StopReason.NUMERICAL_FAILURE
+
+    def _run_and_count(self) -> None:
+        """Run HiGHS, and add up its work. It reports −1 for a count that does not apply."""
+        self.highs.run()
+        info = self.highs.getInfo()
+        self.iterations += max(info.simplex_iteration_count, 0) + max(info.ipm_iteration_count, 0)
+        self.nodes += max(info.mip_node_count, 0)
 
     def _status(self) -> StopReason:
         status = self.highs.getModelStatus()

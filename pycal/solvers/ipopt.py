@@ -1,5 +1,6 @@
 """The interior-point solver Ipopt, as the casadi wheel ships it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -74,7 +75,7 @@ class Ipopt(BundledSolver):
         Returns:
             Why Ipopt stopped, with its last iterate and multipliers.
         """
-        cost = program.cost
+        cost, earlier = program.cost, 0
         cheapest = np.where(cost > 0, program.lower, program.upper)
         penalties = (np.abs(cost) > _LARGEST_COST) & np.isfinite(cheapest)
         if penalties.any():
@@ -83,7 +84,9 @@ class Ipopt(BundledSolver):
             assert outcome.point is not None
             if budget.spent or np.abs(outcome.point - cheapest)[penalties].max() < 1e-7:
                 return outcome
-        return call_ipopt(program, budget, self.options)[0]
+            earlier = outcome.iterations or 0
+        outcome, _ = call_ipopt(program, budget, self.options)
+        return replace(outcome, iterations=earlier + (outcome.iterations or 0))
 
 
 def call_ipopt(program: Program, budget: Budget, options: dict) -> tuple[Outcome, np.ndarray]:
@@ -92,8 +95,9 @@ def call_ipopt(program: Program, budget: Budget, options: dict) -> tuple[Outcome
 
     x = casadi.MX.sym("x", len(program.variables))
     rows, callback = _rows(casadi, program, x), _stop_callback(casadi, budget)
+    defaults = _DEFAULTS | ({"print_level": 5} if budget.tee else {})
     settings = {
-        "ipopt": _DEFAULTS | {name: literal(value) for name, value in options.items()},
+        "ipopt": defaults | {name: literal(value) for name, value in options.items()},
         "iteration_callback": callback,
         "print_time": False,
         "show_eval_warnings": False,
@@ -114,7 +118,8 @@ def call_ipopt(program: Program, budget: Budget, options: dict) -> tuple[Outcome
     stopped = budget.spent or _STOPPED.get(status, StopReason(status.replace("_", " ").lower()))
     if status in _CONVERGED:
         stopped = StopReason.LOCALLY_OPTIMAL if program.nonlinear.any() else StopReason.OPTIMAL
-    return Outcome(stopped, point, duals=duals), -found["lam_x"].full().ravel()
+    outcome = Outcome(stopped, point, duals=duals, iterations=solver.stats().get("iter_count"))
+    return outcome, -found["lam_x"].full().ravel()
 
 
 def _rows(casadi: Any, program: Program, x: Any) -> Any:

@@ -42,7 +42,7 @@ class Scip(BundledSolver):
         import pyscipopt
 
         scip = pyscipopt.Model()
-        scip.hideOutput()
+        scip.hideOutput(not budget.tee)
         columns = _state(pyscipopt, scip, program)
         start = program.snapped(program.values())
         if np.isfinite(budget.cutoff):
@@ -64,13 +64,18 @@ class Scip(BundledSolver):
             return None if scip.isInfinity(abs(proved)) else proved
 
         def report(_: Any, event: Any) -> None:
-            if event.getType() == events.BESTSOLFOUND and (found := point()) is not None:
-                budget.on_point(found)
-            elif event.getType() == events.DUALBOUNDIMPROVED and (proved := bound()) is not None:
-                budget.on_bound(proved)
-            if budget.interrupt.is_set():
+            kind = None if errors else event.getType()
+            try:
+                if kind == events.BESTSOLFOUND and (found := point()) is not None:
+                    budget.on_point(found)
+                elif kind == events.DUALBOUNDIMPROVED and (proved := bound()) is not None:
+                    budget.on_bound(proved)
+            except BaseException as error:  # It cannot pass through SCIP, so it is raised later.
+                errors.append(error)
+            if errors or budget.interrupt.is_set():
                 scip.interruptSolve()
 
+        errors: list[BaseException] = []
         events = pyscipopt.SCIP_EVENTTYPE
         watched = [events.BESTSOLFOUND, events.DUALBOUNDIMPROVED, events.NODEFOCUSED]
         scip.attachEventHandlerCallback(report, watched)
@@ -87,12 +92,25 @@ class Scip(BundledSolver):
             scip.optimizeNogil()
         except Exception as error:  # PySCIPOpt has no class of its own for numerical failure
             return Outcome(StopReason(str(error)), point())
+        finally:
+            if errors:
+                raise errors[0]
+        work = _work(pyscipopt, scip)
         stopped = StopReason(_STOPPED.get(scip.getStatus(), scip.getStatus()))
         if stopped is StopReason.INFEASIBLE and np.isfinite(budget.cutoff):
-            return Outcome(StopReason.OPTIMAL, point(), None, budget.cutoff)
+            return Outcome(StopReason.OPTIMAL, point(), None, budget.cutoff, **work)
         if stopped is StopReason.INTERRUPTED:  # SCIP takes Ctrl-C for itself while it runs
             budget.interrupt.set()
-        return Outcome(stopped, point(), None, bound())
+        return Outcome(stopped, point(), None, bound(), **work)
+
+
+def _work(pyscipopt: Any, scip: Any) -> dict[str, Any]:
+    """Return SCIP's nodes, LP iterations and root bound. It has none until it starts to search."""
+    if scip.getStage() not in (pyscipopt.SCIP_STAGE.SOLVING, pyscipopt.SCIP_STAGE.SOLVED):
+        return {"nodes": 0, "iterations": 0}
+    root = None if scip.isInfinity(abs(scip.getDualboundRoot())) else scip.getDualboundRoot()
+    nodes, iterations = scip.getNTotalNodes(), scip.getNLPIterations()
+    return {"nodes": nodes, "iterations": iterations, "root_bound": root}
 
 
 def _state(pyscipopt: Any, scip: Any, program: Program) -> list[Any]:

@@ -81,6 +81,8 @@ class Budget:
         on_point: A function that is called with each better feasible point during a search.
         needs_proof: If false, only a point is wanted, and no time is spent on checking a bound.
         seed: The random seed, for the solvers that have one.
+        tee: Whether the solver prints its log.
+        unaided: If true, the check of a solver's claims adds no point and no better bound.
     """
 
     deadline: float = math.inf
@@ -91,6 +93,8 @@ class Budget:
     on_point: Callable[[np.ndarray], None] = lambda point: None
     needs_proof: bool = True
     seed: int = 0
+    tee: bool = False
+    unaided: bool = False
 
     @property
     def seconds(self) -> float:

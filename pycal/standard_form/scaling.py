@@ -60,12 +60,13 @@ class Units(NamedTuple):
         """Convert an outcome of the scaled program to an outcome of the original."""
         unit, point, duals = float(self.rows[0]), scaled.point, scaled.duals
         whole = duals is not None and len(duals) >= len(self.rows)
-        return Outcome(
-            scaled.stopped,
-            None if point is None else point * self.columns,
-            None if scaled.objective is None else scaled.objective * unit,
-            None if scaled.bound is None else scaled.bound * unit,
-            np.asarray(duals)[: len(self.rows)] * unit / self.rows if whole else None,
+        return replace(
+            scaled,
+            point=None if point is None else point * self.columns,
+            objective=None if scaled.objective is None else scaled.objective * unit,
+            bound=None if scaled.bound is None else scaled.bound * unit,
+            duals=np.asarray(duals)[: len(self.rows)] * unit / self.rows if whole else None,
+            root_bound=None if scaled.root_bound is None else scaled.root_bound * unit,
         )
 
 

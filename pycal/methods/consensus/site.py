@@ -73,6 +73,10 @@ class Site:
         self.problem = source if isinstance(source, Problem) else _read_privately(source)
         if len(self.problem.mdps) != 1:
             raise InputError(f"a site has one environment, but this has {len(self.problem.mdps)}")
+        if not self.problem.matches_experts:
+            raise InputError(f"consensus cannot honour the objective {self.problem.objective}")
+        if self.problem.guard:
+            raise InputError(f"consensus cannot honour the guard {self.problem.guard}")
         self.mdp = self.problem.first
         self._expert = shares(self.mdp.expert, 0.0, UNVISITED)
         self.agreement: Agreement | None = None

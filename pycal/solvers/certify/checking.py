@@ -48,6 +48,14 @@ def run_and_check(run: Callable[[Budget], Outcome], program: Program, budget: Bu
     seconds = budget.seconds * ((0.9 if trusted else 0.5) if searched else 1)
     own = replace(budget, on_bound=on_bound, cutoff=budget.cutoff + 2 * _TOLERANCE)
     outcome = run(own.at_most(seconds))
+    checked = _checked(outcome, program, budget, trusted)
+    return replace(
+        checked, nodes=outcome.nodes, iterations=outcome.iterations, root_bound=outcome.root_bound
+    )
+
+
+def _checked(outcome: Outcome, program: Program, budget: Budget, trusted: bool) -> Outcome:
+    """Return what is left of an outcome after the checks. `trusted` says it is well scaled."""
     point, infeasible = outcome.point, outcome.stopped is StopReason.INFEASIBLE
     if not infeasible and (bound := _by_duality(program, outcome)) is not None:
         return replace(outcome, bound=bound)
@@ -55,7 +63,7 @@ def run_and_check(run: Callable[[Budget], Outcome], program: Program, budget: Bu
     claim = -math.inf if outcome.proved_bound is None else outcome.proved_bound
     taken = replace(outcome, bound=claim - _TOLERANCE if math.isfinite(claim) else None)
     unproved = Outcome(StopReason.INFEASIBLE_UNPROVED if infeasible else outcome.stopped, point)
-    if not convex:
+    if program.nonconvex.any():
         return taken if trusted else unproved
     found = point is not None and program.objective_at(point) is not None
     if found and not budget.needs_proof:
@@ -67,13 +75,17 @@ def run_and_check(run: Callable[[Budget], Outcome], program: Program, budget: Bu
 
     brief = not budget.needs_proof or (trusted and not failed)
     ours = branch_and_bound(program, budget, point, _NODES_TO_CHECK if brief else _NODES_TO_PROVE)
-    if ours.stopped.conclusive or failed:
+    if not (ours.stopped.conclusive or failed):
+        refuted = ours.objective is not None and ours.objective < claim - _TOLERANCE
+        bounds = [ours.bound, taken.bound if trusted and not refuted else None]
+        stopped = outcome.stopped if trusted or outcome.reason else ours.stopped
+        best = max((bound for bound in bounds if bound is not None), default=None)
+        ours = Outcome(stopped, point if ours.point is None else ours.point, None, best)
+    if not budget.unaided or (infeasible and ours.stopped is StopReason.INFEASIBLE):
         return ours
-    refuted = ours.objective is not None and ours.objective < claim - _TOLERANCE
-    bounds = [ours.bound, taken.bound if trusted and not refuted else None]
-    stopped = outcome.stopped if trusted or outcome.reason else ours.stopped
-    best = max((bound for bound in bounds if bound is not None), default=None)
-    return Outcome(stopped, point if ours.point is None else ours.point, None, best)
+    if ours.proved_bound is None or not math.isfinite(claim):
+        return unproved
+    return replace(unproved, bound=min(claim, ours.proved_bound))
 
 
 def _by_duality(program: Program, outcome: Outcome) -> float | None:
