@@ -40,6 +40,8 @@ def within(
     policies: np.ndarray, centre: np.ndarray, leeway: Leeway, available: np.ndarray
 ) -> np.ndarray:
     """Return the nearest policies that are within the leeway of the cross policy `centre`."""
+    if not (np.any(leeway.below) or np.any(leeway.above)):
+        return np.broadcast_to(centre * available, policies.shape).copy()
     lower, upper = np.maximum(centre - leeway.below, 0), np.minimum(centre + leeway.above, 1)
     return project(policies, lower * available, upper * available)
 

@@ -7,7 +7,7 @@ from pycal.mdp.dynamics import Dynamics, shares
 # These limits keep value iteration to a fraction of a second.
 _MOST_MULTIPLICATIONS, _MOST_SWEEPS = 10**8, 2000
 # `extreme_values` stops after this many sweeps, or once its error is this share of the range.
-_DENSE_SWEEPS, _DENSE_ERROR = 200, 0.003
+_DENSE_SWEEPS, _DENSE_ERROR = 200, 0.02
 
 
 def paper_bounds(dynamics: Dynamics) -> tuple[np.ndarray, np.ndarray]:

@@ -98,7 +98,7 @@ def test_the_ranges_of_the_visits_are_those_of_the_deterministic_policies(horizo
         fewest, most = Models.of(stack, np.ones(stack.shape[0])).visit_ranges(stack.available)
         assert (fewest <= visits.min(axis=0) + 1e-10).all()
         assert (most >= visits.max(axis=0) - 1e-10).all()
-        assert (most - fewest).sum() <= 1.02 * np.ptp(visits, axis=0).sum() + 1e-9
+        assert (most - fewest).sum() <= 1.1 * np.ptp(visits, axis=0).sum() + 1e-9
 
 
 @pytest.mark.parametrize("horizon", [None, 3])

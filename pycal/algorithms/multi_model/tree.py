@@ -15,7 +15,7 @@ from pycal.mdp.stacked import StackedMdp
 from pycal.standard_form.outcome import Budget
 
 # These were tuned on the problems of benchmarks/multi_model.py.
-_NODE_ROUNDS, _ROOT_ROUNDS = 3, 15  # The rounds of PDHG in one solve of a node, and of the root.
+_NODE_ROUNDS, _ROOT_ROUNDS = 2, 15  # The rounds of PDHG in one solve of a node, and of the root.
 _ROOT_PASSES = 6  # The root is solved again while that closes `_WORTHWHILE` of its gap.
 _WORTHWHILE = 0.01
 _NARROWEST = 1e-9  # A shorter edge is not halved.
@@ -73,11 +73,11 @@ class Search:
             budget: When to stop.
             cutoff: A function that returns the cost at which a node is pruned.
             visit: A function that is called with the policy of each node.
-            nodes: The most nodes to solve.
+            nodes: The most nodes to solve, and the most times to solve the root.
             memory: Once the open nodes fill this many bytes, new ones start from the root's point.
         """
         root, order = self._root, count()
-        for _ in range(_ROOT_PASSES):
+        for _ in range(math.ceil(min(_ROOT_PASSES, nodes))):
             before, root = root.bound, self._solve(root, _ROOT_ROUNDS, cutoff(), budget)
             self.nodes, self.root_bound = 1, min(root.bound, self._closed)
             budget.on_bound(self.root_bound)

@@ -20,10 +20,11 @@ SOURCE = "multi-model search"
 
 # The most multiplications in one pass for the ranges of the visits, in a brief search and in a full
 # one. A pass then takes about a second, and about ten.
-_BRIEF_WORK, _MOST_WORK = 3 * 10**9, 3 * 10**10
+_BRIEF_WORK, _MOST_WORK = 5 * 10**9, 3 * 10**10
 _MOST_ENTRIES = 3 * 10**7  # The limit on the largest array, and on the entries of the LP.
 _LONGEST = 1000  # Value iteration gives useful ranges up to this many discounted steps.
-_BRIEF_ENTRIES = 500_000  # A brief search solves nodes until their LPs add up to this size.
+# A brief search solves nodes until their LPs or their passes add up to this much, about a second.
+_BRIEF_ENTRIES, _BRIEF_PASSES = 500_000, 10**9
 _SWEEPS = 40  # About how many sweeps of value iteration a pass takes without a finite horizon.
 
 
@@ -32,11 +33,9 @@ def applies(job: Job, brief: bool) -> bool:
     problem = job.problem
     if not is_multi_model(job) or (problem.periods is None and problem.discount > 1 - 1 / _LONGEST):
         return False
-    periods, (pairs, states) = problem.periods or 1, problem.first.kernel.shape
-    dense = len(problem.mdps) * pairs * states
-    work = dense * states * (periods**2 if problem.periods else 2 * _SWEEPS)
-    entries = max(dense * max(periods, len(problem.actions)), 3 * _entries(job))
-    return work <= (_BRIEF_WORK if brief else _MOST_WORK) and entries <= _MOST_ENTRIES
+    largest = _dense_entries(job) * max(problem.periods or 1, len(problem.actions))
+    fits = max(largest, 3 * _entries(job)) <= _MOST_ENTRIES
+    return fits and _work(job) <= (_BRIEF_WORK if brief else _MOST_WORK)
 
 
 def search(job: Job, brief: bool) -> None:
@@ -60,7 +59,8 @@ def search(job: Job, brief: bool) -> None:
     job.watch.activity = SOURCE
     budget = replace(job.budget, on_bound=lambda bound: job.prove(bound - constant, SOURCE))
     limits = tuning.CURRENT
-    nodes = min(_BRIEF_ENTRIES / _entries(job), limits.brief_nodes) if brief else math.inf
+    few = min(_BRIEF_ENTRIES / _entries(job), _BRIEF_PASSES / _work(job), limits.brief_nodes)
+    nodes = max(few, 1) if brief else math.inf
     with job.watch.solving():
         tree = Search(stack, weights, job.best.centre)
         tree.run(budget, lambda: job.incumbent.cutoff() + constant, visit, nodes, limits.node_bytes)
@@ -71,3 +71,13 @@ def search(job: Job, brief: bool) -> None:
 
 def _entries(job: Job) -> int:
     return sum(mdp.nonzeros + mdp.available.size for mdp in job.problem.mdps.values())
+
+
+def _dense_entries(job: Job) -> int:
+    return len(job.problem.mdps) * math.prod(job.problem.first.kernel.shape)
+
+
+def _work(job: Job) -> int:
+    """Count the multiplications in one pass for the ranges of the visits."""
+    periods, states = job.problem.periods, job.problem.first.kernel.shape[1]
+    return _dense_entries(job) * states * (periods**2 if periods else 2 * _SWEEPS)

@@ -26,7 +26,8 @@ def offer_cost_policies(job: Job) -> Candidate:
     with job.watch.solving():
         job.watch.activity = "dynamic programming"
         alone = Candidate(plan_alone(job)[0], job.problem.first.uniform).around_mean(weights)
-        job.offer(alone)
+        if job.epsilon > 0:
+            job.offer(alone)
         if job.done:
             return alone
         job.watch.activity = "coordinate descent"
@@ -37,6 +38,8 @@ def offer_cost_policies(job: Job) -> Candidate:
                 job.offer(np.broadcast_to(shared, stack.shape), shared)
             if job.done:
                 break
+    if is_multi_model(job):
+        return Candidate(np.broadcast_to(shared, stack.shape), shared)
     job.watch.activity = "dynamic programming"
     starts = [offer_best_responses(job, each) for each in (alone.centre, shared)]
     return min(starts, key=lambda each: job.instance.score(stack.occupations(each.policies)))

@@ -8,12 +8,14 @@ Nor does the objective notice what a policy does in rarely visited states. There
 makes it act as the expert does.
 """
 
+from collections import deque
+from collections.abc import Iterator
 from itertools import chain, islice
 
 import numpy as np
 import pyomo.environ as pyo
 
-from pycal.algorithms.policy_gradient.descent import PolicyGradient
+from pycal.algorithms.policy_gradient.descent import Iterate, PolicyGradient
 from pycal.algorithms.policy_gradient.feasible_sets import OnePolicy
 from pycal.blocks.algebra import set_values
 from pycal.blocks.centrality import share_bounds
@@ -31,6 +33,8 @@ from pycal.methods.heuristics.rounding import Rules
 from pycal.solvers import Budget, Ipopt, compile_model
 from pycal.standard_form.compiler import the_objective
 
+# A search for the cross policy has stalled once this many steps gain less than this share.
+_PATIENCE, _STALLED = 60, 1e-3
 _ALLOWANCE = 1e-5  # Following the experts may make the objective worse by this share.
 # The total occupation of the states that follow the experts, in allowances. Each is tried in turn.
 _OCCUPATIONS = (1e4, 1e3, 100, 10, 1, 0.01)
@@ -99,10 +103,18 @@ def _descend(
     if steps > 20 * len(best.policies):
         starts.append(min(project(best.policies, box.lower, box.upper), key=deployed))
     form = plain_form(job.instance)
-    runs = (PolicyGradient(stack, box, each[None], linear=form).run(1e-3) for each in starts)
+
+    def until_stalled(start: np.ndarray) -> Iterator[tuple[float, Iterate]]:
+        least = deque([np.inf], _PATIENCE)
+        for iterate in PolicyGradient(stack, box, start[None], linear=form).run(1e-3):
+            yield (value := score_of(job, iterate)), iterate
+            least.append(min(least[-1], value))
+            if least[0] - least[-1] <= _STALLED * abs(value) + job.incumbent.resolution:
+                return
+
     with job.watch.solving():
-        for iterate in islice(chain.from_iterable(runs), steps):
-            if (value := score_of(job, iterate)) < score:
+        for value, iterate in islice(chain.from_iterable(map(until_stalled, starts)), steps):
+            if value < score:
                 score, cross = value, iterate.point[0]
             if budget.spent:
                 break
