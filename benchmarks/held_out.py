@@ -1,6 +1,7 @@
 """The default estimator beside behaviour cloning, on held-out data: python held_out.py [PART].
 
-PART is `trials` (experts that are known), `buses` (real records) or `time`; by default all three.
+PART is `trials` (experts that are known), `costs` (logged costs are minimised), `buses` (real
+records) or `time`; by default all four.
 """
 
 import multiprocessing
@@ -17,6 +18,7 @@ import pycal
 from pycal import Environment, Problem
 
 LEAST = 1e-4  # a held-out decision counts as having at least this probability
+NOISE = 0.5  # the standard deviation of a logged cost, as a share of the mean cost of all pairs
 
 
 @cache
@@ -61,6 +63,62 @@ def trials():
         worst = ((scores + 0.1) / (baseline + 0.1)).idxmax()
         figures = (f"{each:.3f}" for each in truth().ratio(scores, baseline))
         common.row(title, against, *figures, "{}, {} experts, {} episodes".format(*worst))
+
+
+def cost_log(trial, rng):
+    """Return the trial's logs as one table, with a noisy cost for each step."""
+    parts = []
+    for i, episodes in enumerate(trial.logs):
+        cost = trial.worlds[i].cost
+        for number, (states, actions) in enumerate(episodes):
+            spent = rng.normal(cost[states[:-1], actions], NOISE * cost.mean())
+            steps = {"state": states[:-1], "action": actions, "next_state": states[1:]}
+            parts.append(pd.DataFrame(steps).assign(environment=i, episode=number, cost=spent))
+    return pd.concat(parts, ignore_index=True)
+
+
+def true_costs(key):
+    """Return a row for each policy and environment: its true cost, the expert's and the least."""
+    family, seed = key
+    trial, _ = trial_of(family, "sloppy", 30, seed)
+    log = cost_log(trial, np.random.default_rng([seed, 2]))
+    problem = pycal.from_logs(log, truth().DISCOUNT, cost="cost", objective="cost")
+    counts = trial.counts.sum(axis=1)
+    cloned = truth().rows(counts, truth().rows(counts.sum(axis=0), 1 / counts.shape[2]))
+    policies = {("behaviour cloning", ""): cloned}
+    states = pd.DataFrame({"state": range(counts.shape[1])})
+    for title, own in {"default guard": problem, "no guard": problem.replace(guard=None)}.items():
+        for epsilon in (1, 0.1):
+            result = pycal.solve(own, epsilon=epsilon)
+            tables = (result.predict(states, i).sort_index(axis=1) for i in truth().HOME)
+            policies[title, epsilon] = [table.to_numpy() for table in tables]
+    rows = []
+    for i, world in zip(truth().HOME, trial.worlds, strict=False):
+        least = np.vdot(world.cost, world.occupation(world.soft_optimal(1e-6)))
+        expert = np.vdot(world.cost, trial.measures[i])
+        for label, each in policies.items():
+            rows.append(
+                (*label, family, np.vdot(world.cost, world.occupation(each[i])), expert, least)
+            )
+    return rows
+
+
+def costs():
+    keys = product(truth().FAMILIES, truth().SEEDS)
+    columns = ["policy", "epsilon", "family", "cost", "expert", "least"]
+    rows = pd.DataFrame([row for key in keys for row in true_costs(key)], columns=columns)
+    common.heading("Policy", "ε", "Family", "Cost", "Experts", "Truly worse", "Regret removed")
+    for label, own in rows.groupby(["policy", "epsilon"], sort=False):
+        removed = []
+        for family, part in own.groupby("family", sort=False):
+            cost, expert, least = part[["cost", "expert", "least"]].mean()
+            removed.append((expert - cost) / (expert - least))
+            worse = (part["cost"] > part["expert"]).mean()
+            common.row(
+                *label, family, f"{cost:.2f}", f"{expert:.2f}", f"{worse:.0%}", f"{removed[-1]:.0%}"
+            )
+        worse = (own["cost"] > own["expert"]).mean()
+        common.row(*label, "all", "", "", f"{worse:.0%}", f"{np.mean(removed):.0%}")
 
 
 def buses():
@@ -137,6 +195,6 @@ def time():
 
 
 if __name__ == "__main__":
-    parts = {"trials": trials, "buses": buses, "time": time}
+    parts = {"trials": trials, "costs": costs, "buses": buses, "time": time}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -12,15 +12,17 @@ import pycal
 from pycal._utils.startup import INTERRUPTED, interruptible
 from pycal._utils.streams import spell_out_missing_characters
 from pycal.blocks.model import problem_of
+from pycal.data import OBJECTIVES
+from pycal.data.guards import GUARDS
 from pycal.engine.export import export
 from pycal.engine.method import find_method
 from pycal.errors import unknown
 from pycal.estimation import ESTIMATORS
 from pycal.estimation.time_limit import fitting_within
 from pycal.files.logs import ROLES
-from pycal.files.problem_read import read_cost
+from pycal.files.problem_read import NO_GUARD, read_cost
 from pycal.files.result_folder import check_result_folder, holds_policies
-from pycal.files.source import is_log, read_source
+from pycal.files.source import OF_ANY_PROBLEM, is_log, read_source
 from pycal.files.spreadsheets import Wanted, read_table, write_csv
 from pycal.logs.prediction import wanted_columns
 from pycal.logs.state_encoding import Layout
@@ -58,7 +60,11 @@ def _solve(options: argparse.Namespace) -> int:
         raise pycal.InputError("give either a SOURCE or --site folders")
     if options.out is not None:
         check_result_folder(options.out)
-    remote = options.site or options.scheduler
+    if options.site and (given := _log_settings(options).keys() & set(OF_ANY_PROBLEM)):
+        raise pycal.InputError(f"--site takes no --{min(given)}; state it in each problem.toml")
+    remote, started = options.site or options.scheduler, time.monotonic()
+    # A Python file may register the method. Any other source is read once the method is known.
+    source = _source(options) if str(options.source).endswith(".py") else options.site
     method = find_method(options.method or ("consensus" if remote else "auto"))
     if remote and not isinstance(method, Consensus):
         raise pycal.InputError("--site and --scheduler go with the method consensus")
@@ -66,8 +72,7 @@ def _solve(options: argparse.Namespace) -> int:
         method = method.on(options.scheduler)
     solve = pycal.solve_sites if options.site else pycal.solve
     settings = {name: getattr(options, name) for name in ("epsilon", "time_limit", "gap")}
-    started = time.monotonic()
-    source = options.site or _source(options)
+    source = _source(options) if source is None else source
     if options.time_limit is not None:  # The limit covers the fit too.
         left = options.time_limit - (time.monotonic() - started)
         settings["time_limit"] = max(left, min(options.time_limit, _LEAST_SOLVING_SECONDS))
@@ -124,9 +129,16 @@ def _sweep(options: argparse.Namespace) -> int:
 def _compare(options: argparse.Namespace) -> int:
     sources, log = named_sources(options.source), _log_settings(options)
     logs = {name: s for name, s in sources.items() if isinstance(s, Path) and is_log(s)}
-    if log and not logs:
+    changes = {name: log[name] for name in OF_ANY_PROBLEM if name in log}
+    if len(log) > len(changes) and not logs:
         raise pycal.InputError("a discount, columns and bins go with a log file")
-    sources |= {name: read_source(path, **log) for name, path in logs.items()}
+    for name, source in sources.items():
+        if name in logs:
+            sources[name] = read_source(source, **log)
+        elif changes and isinstance(source, Path):
+            sources[name] = read_source(source, **changes)
+        elif changes:
+            sources[name] = source.replace(**changes)
     arguments = sources, options.epsilon, options.method, options.solver
     settings = {name: getattr(options, name) for name in ("out", "repeats", "jobs", "time_limit")}
     arms = options.arm and dict(options.arm)
@@ -152,9 +164,13 @@ def _solvers(_: argparse.Namespace) -> int:
 
 
 def _source(options: argparse.Namespace, like: Layout | None = None) -> Any:
-    """Read SOURCE. A log is read with the layout `like`, unless the options name columns."""
+    """Read SOURCE. A log is read with the layout `like`, unless the options name columns.
+
+    Naming the cost's column alone keeps that layout.
+    """
     earlier: dict[str, Any] = {}
-    if like is not None and is_log(options.source) and not options.column:
+    named = {role.lower() for role, _ in options.column} - {"cost"}
+    if like is not None and is_log(options.source) and not named:
         bins = dict.fromkeys(like.columns["state"])
         bins |= {name: each.width or each.edges for name, each in like.bins.items()}
         earlier = {**like.columns, "group": None, "bins": bins, "ends": like.ends}
@@ -172,7 +188,9 @@ def _log_settings(options: argparse.Namespace) -> dict[str, Any]:
     bins = {name: edges[0] if len(edges) == 1 else edges or None for name, edges in options.bin}
     others = {"discount": options.discount, "date_format": options.date_format}
     others |= {"bins": bins or None, "ends": options.end, "estimator": options.estimator}
-    return settings | {name: value for name, value in others.items() if value is not None}
+    others |= {name: getattr(options, name) for name in OF_ANY_PROBLEM}
+    settings |= {name: value for name, value in others.items() if value is not None}
+    return settings | ({"guard": None} if options.guard == NO_GUARD else {})
 
 
 def _role(text: str) -> tuple[str, str]:
@@ -229,6 +247,9 @@ def _parser() -> argparse.ArgumentParser:
         add("--bin", type=_bin, metavar="NAME=WIDTH", help=bins, **repeated)
         add("--end", action="append", metavar="STATE", help="a state that ends an episode")
         add("--estimator", metavar="NAME", help=", ".join(ESTIMATORS.classes))
+        add("--objective", metavar="NAME", help=", ".join(OBJECTIVES.classes))
+        add("--horizon", type=int, metavar="T", help="the number of periods, if it is finite")
+        add("--guard", metavar="NAME", help=", ".join([*GUARDS.classes, NO_GUARD]))
         add("--date-format", metavar="FORMAT", help="how dates are logged, such as %%d/%%m/%%Y")
 
     def add_solving(add: Callable, method: str | None) -> None:
@@ -262,7 +283,7 @@ def _parser() -> argparse.ArgumentParser:
     add_source(add)
     add("--goal", action="append", metavar="STATE", help="a state to count steps to; repeatable")
     add("--cap", type=int, default=2000, help="the most steps that are counted (2000)")
-    add("--cost", type=Path, metavar="FILE", help="a CSV file: [environment], state, action, cost")
+    add("--cost", type=Path, metavar="FILE", help="costs to use, in the form of costs.csv")
     add("--weights", type=_numbers, metavar="W,...", help="one weight for each environment")
 
     add = command(_sweep, "solve for several values of epsilon, and write a report")

@@ -78,16 +78,16 @@ def infer_cost(problem: Problem) -> Mapping[Hashable, InferredCost]:
 
     The cost is the one in the problem's cost class under which the expert's cost exceeds the
     optimal cost by the least. So if the expert is optimal for some cost of the class `simplex`, it
-    is optimal for this one. The problem's ε plays no role.
+    is optimal for this one. The problem's ε, objective and known costs play no role.
 
     Args:
         problem: The data, with its features and its cost class.
 
     Returns:
-        The inferred cost of each environment, by the environment's name.
+        The inferred cost of each environment that has an expert, by the environment's name.
 
     Raises:
-        InputError: If `problem` is not a `Problem`.
+        InputError: If `problem` is not a `Problem`, or has no expert.
         RuntimeError: If HiGHS fails on the dual problem.
 
     Examples:
@@ -104,7 +104,9 @@ def infer_cost(problem: Problem) -> Mapping[Hashable, InferredCost]:
     """
     if not isinstance(problem, Problem):
         raise InputError(f"infer_cost needs a pycal.Problem; got {type(problem).__name__}")
-    return FrozenDict((name, _infer(mdp)) for name, mdp in problem.mdps.items())
+    if not (experts := {name: mdp for name, mdp in problem.mdps.items() if mdp.has_expert}):
+        raise InputError("infer_cost explains an expert, but no environment has one")
+    return FrozenDict((name, _infer(mdp)) for name, mdp in experts.items())
 
 
 def _infer(mdp: Mdp) -> InferredCost:

@@ -31,7 +31,7 @@ def tradeoff(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Plot the objective, its lower bound and the cross policy's objective against ε.
 
     Args:
-        table: The table of a sweep, `Sweep.table`.
+        table: The table of a sweep, `Sweep.table`. It carries the name of the objective.
         ax: The axes to draw on. By default a new figure is made.
 
     Returns:
@@ -45,27 +45,29 @@ def tradeoff(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
         ax.fill_between(epsilon, bound, objective, color="C0", alpha=0.15, linewidth=0)
     if (cross := table["cross_objective"]).notna().any():
         ax.plot(epsilon, cross, "s-", color="C1", label="cross policy everywhere")
-    ax.set(xlabel="ε", ylabel="total mismatch")
+    ax.set(xlabel="ε", ylabel=_literal([table.attrs.get("label", "objective")])[0])
     ax.legend()
     return ax
 
 
-def scores(table: pd.DataFrame, ax: Axes | None = None, label: str = "mismatch") -> Axes:
+def scores(table: pd.DataFrame, ax: Axes | None = None, label: str | None = None) -> Axes:
     """Draw a heat map of each policy's score in each environment.
 
     Args:
         table: One of the tables of an `Evaluation`.
         ax: The axes to draw on. By default a new figure is made.
-        label: The label of the colour bar.
+        label: The label of the colour bar. By default it is "cost" for a table of costs, and
+            otherwise "mismatch".
 
     Returns:
         The axes.
     """
-    ax = _heat_map(table, ax, label)
+    ax = _heat_map(table, ax, table.attrs.get("label", "mismatch") if label is None else label)
     if table.size <= _MOST_CELLS:
         for (row, column), value in np.ndenumerate(table.to_numpy()):
             colour = "white" if np.asarray(ax.images[-1].norm(value)) > 0.6 else "black"
             text = f"{value:.0f}" if abs(value) >= 100 else f"{round(value, 3) + 0:.3g}"
+            text = "" if np.isnan(value) else text
             ax.text(column, row, text, ha="center", va="center", color=colour, fontsize="small")
     return ax
 
@@ -220,6 +222,9 @@ def profiles(
     Returns:
         The axes.
     """
+    if "solver_status" in runs and "good" not in runs:  # A solver is judged by its own work.
+        own = runs["solver_status"] != ""
+        runs = runs.assign(objective=runs["objective"].mask(own, runs["solver_objective"]))
     ax, costs = _axes(ax), runs[measure]
     if tolerance is not None:
         best = runs.groupby(_CASE)["objective"].transform("min")

@@ -8,6 +8,7 @@ import numpy as np
 import pyomo.environ as pyo
 
 from pycal._utils.labels import positions
+from pycal._utils.periods import in_labels_of
 from pycal.blocks.algebra import set_values
 from pycal.blocks.model import assembly_of, problem_of
 from pycal.data import Candidate, Problem, Result, Solution
@@ -20,7 +21,7 @@ from pycal.standard_form.substitution import substitute
 
 # Multipliers belong to a result if the point at which they were found has about the same objective,
 # and if the user's constraints with a nonzero multiplier are tight in the result. Both tolerances
-# are shares of the cost of the result's mismatch.
+# are shares of the size of the result's objective.
 _SAME_OBJECTIVE, _SLACK = 1e-2, 1e-3
 
 
@@ -61,10 +62,12 @@ def _policies_for(problem: Problem, result: Result) -> Candidate:
     order, tables = positions(tuple(result.policies), problem.mdps), [*result.policies.values()]
     if (order < 0).any() or tables[0].shape != problem.available.shape:
         raise InputError("the model has other environments, states or actions than the result")
-    policies = np.array([problem.first.read_table(tables[i], "the result") for i in order])
-    if result.cross_policy is None:
-        return Candidate(policies, policies.mean(axis=0))
-    return Candidate(policies, problem.first.read_table(result.cross_policy, "the result"))
+
+    def read(table: Any) -> np.ndarray:
+        return problem.first.read_table(in_labels_of(problem.states, table), "the result")
+
+    policies, cross = np.array([read(tables[i]) for i in order]), result.cross_policy
+    return Candidate(policies, policies.mean(axis=0) if cross is None else read(cross))
 
 
 def _with_cross_policy(job: Job, candidate: Candidate) -> Candidate:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from pycal.data import Problem
 from pycal.errors import InputError, count, unknown
 from pycal.evaluation.scores import read_policy
+from pycal.evaluation.transfer import one_period
 
 MAX_STEPS = 50_000_000
 
@@ -47,11 +48,13 @@ def simulate(
         problem: The problem that holds the environment.
         environment: The environment's name.
         episodes: The number of episodes.
-        steps: The length at which an episode is cut off, if it has not terminated.
+        steps: The length at which an episode is cut off, if it has not terminated. A finite
+            horizon cuts it off too, and the step is then the period.
         seed: The random seed. The same seed gives the same episodes.
 
     Returns:
-        A table with a row for each step, which `Environment` accepts as demonstrations.
+        A table with a row for each step, which `Environment` accepts as demonstrations. If the
+        environment has costs, the column `cost` has those of the pairs.
 
     Raises:
         InputError: If the environment is unknown, the policy does not fit it, or `episodes` or
@@ -72,13 +75,17 @@ def simulate(
     if count("episodes", episodes) * count("steps", steps) > MAX_STEPS:
         raise InputError(f"episodes x steps must be at most {MAX_STEPS:,}; simulate in batches")
     mdp, rng = problem.mdps[environment], np.random.default_rng(seed)
-    size, width = mdp.shape
+    states, width = one_period(mdp), len(mdp.actions)
+    size, stride = len(states), 0 if mdp.periods is None else len(states)
+    endings = mdp.endings.labels[: -1 if stride else None]  # The last one is the horizon.
     act = RowSampler(read_policy(mdp, policy))
-    move = RowSampler(sp.hstack([mdp.transitions, mdp.endings.probability]))
+    move = RowSampler(
+        sp.hstack([mdp.kernel, mdp.endings.probability[: size * width, : len(endings)]])
+    )
     state = RowSampler(mdp.initial[None]).draw(np.zeros(episodes, int), rng)
     episode, rows = np.arange(episodes), []
-    for step in range(steps):
-        action = act.draw(state, rng)
+    for step in range(min(steps, mdp.periods or steps)):
+        action = act.draw(step * stride + state, rng)
         after = move.draw(state * width + action, rng)
         rows.append([episode, np.full(len(episode), step), state, action, after])
         episode, state = episode[after < size], after[after < size]
@@ -86,8 +93,10 @@ def simulate(
             break
     columns = np.concatenate(rows, axis=1)
     episode, time, state, action, after = columns[:, columns[0].argsort(kind="stable")]
-    labels = np.fromiter((*mdp.states, *mdp.endings.labels), dtype=object)
+    labels = np.fromiter((*states, *endings), dtype=object)
     actions = np.fromiter(mdp.actions, dtype=object)
     table = {"episode": episode, "step": time, "state": labels[state], "action": actions[action]}
     table |= {"next_state": labels[after], "terminated": after >= size}
+    if mdp.costs is not None:
+        table["cost"] = mdp.costs[time * stride + state, action]
     return pd.DataFrame(table).infer_objects()

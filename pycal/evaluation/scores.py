@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike
 from scipy.sparse.csgraph import dijkstra
 
 from pycal._utils.labels import aligned, as_index, positions
+from pycal._utils.periods import in_labels_of
 from pycal.data import Dynamics, Problem, Result
 from pycal.errors import InputError, count, unknown
 from pycal.estimation.observe import blaming
-from pycal.evaluation.transfer import fit_policy
-from pycal.mdp.dynamics import checked_policy
+from pycal.evaluation.transfer import fit_policy, one_period
+from pycal.mdp.dynamics import HORIZON, checked_policy
 
 CROSS_POLICY = "cross policy"
 MAX_CAP = 100_000
@@ -30,23 +31,27 @@ class Evaluation:
 
     Attributes:
         mismatch: The occupation mismatch with that environment's expert, in the problem's cost
-            class.
+            class. It is NaN where there is no expert, and `None` if no environment has one.
         weighted: The weighted mean of each row of `mismatch`, which is V_β of Aravind et al.
-        cost: The expected discounted cost, if a cost was given.
+        cost: The expected discounted cost. It is NaN where there is no cost, and `None` if no
+            environment has one.
         steps: The expected number of steps to the goal, if a goal was given. Not arriving counts as
             `cap` steps.
         arrival: The probability of arriving within `cap` steps, if a goal was given.
         filled: The share of the policy's decisions that had to be filled in, because the policy
             lacks the state or takes an action that the environment's logs never show. The other
             scores include those decisions.
+        objective: The problem's objective if every environment followed that policy. The series is
+            named after the objective.
     """
 
-    mismatch: pd.DataFrame
-    weighted: pd.Series
+    mismatch: pd.DataFrame | None
+    weighted: pd.Series | None
     cost: pd.DataFrame | None
     filled: pd.DataFrame
     steps: pd.DataFrame | None
     arrival: pd.DataFrame | None
+    objective: pd.Series
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Collect the tables that were computed.
@@ -54,9 +59,12 @@ class Evaluation:
         Returns:
             The tables by title, as they are printed.
         """
+        both = None if self.mismatch is None else pd.concat([self.mismatch, self.weighted], axis=1)
+        objective = None if self.objective.name == "mismatch" else self.objective.to_frame()
         tables = {
-            "Mismatch with the expert": pd.concat([self.mismatch, self.weighted], axis=1),
+            "Mismatch with the expert": both,
             "Expected discounted cost": self.cost,
+            "Objective if every environment follows it": objective,
             "Expected steps to the goal": self.steps,
             "Probability of arriving": self.arrival,
             "Share of decisions filled in": self.filled if self.filled.any(axis=None) else None,
@@ -87,13 +95,14 @@ def evaluate(
 
     Args:
         policies: A `Result`, one table or array `[state, action]`, or a mapping from names to such
-            tables.
-        problem: The environments and their experts.
+            tables. With a finite horizon, a policy that has no periods is used in all of them.
+        problem: The environments, with their experts or their costs.
         weights: The weight β of each environment, in order or by name. By default they are the
             problem's own. They are scaled to sum to 1.
         cost: A cost to total, as a table or array `[state, action]`, or a mapping from environments
-            to such tables.
-        goal: A state or an ending, or a list of them, to count the steps to.
+            to such tables. By default it is each environment's own.
+        goal: A state or an ending, or a list of them, to count the steps to. With a finite
+            horizon, a state counts in any period.
         cap: The most steps to the goal that are counted, up to 100,000.
 
     Returns:
@@ -120,29 +129,55 @@ def evaluate(
     goals = _goals(goal, problem)
     layouts = policies.layout if isinstance(policies, Result) else None, problem.layout
     axes = as_index(named, "policy"), as_index(problem.mdps, "environment")
-    mismatch, paid, steps, arrival, filled = (pd.DataFrame(0.0, *axes) for _ in range(5))
-    for j, (name, mdp) in enumerate(problem.mdps.items()):
-        with blaming(name):
-            own = cost.get(name, ()) if isinstance(cost, Mapping) else cost
-            costs = None if cost is None else mdp.read_table(own, "cost")
-            for i, given in enumerate(named.values()):
+    mismatch, paid, steps, arrival, filled = (pd.DataFrame(np.nan, *axes) for _ in range(5))
+    objective, costs = pd.Series(np.nan, axes[0], name=problem.objective), _costs(cost, problem)
+    for i, given in enumerate(named.values()):
+        measures = np.empty((len(problem.mdps), *problem.available.shape))
+        for j, (name, mdp) in enumerate(problem.mdps.items()):
+            with blaming(name):
                 policy, filled_in = fit_policy(mdp, given, layouts)
-                measure = mdp.occupation(policy)
+            measures[j] = measure = mdp.occupation(policy)
+            filled.iat[i, j] = measure.sum(axis=1) @ filled_in / measure.sum()
+            if mdp.has_expert:
                 mismatch.iat[i, j] = mdp.cost.worst_case(mdp.residual(measure))
-                filled.iat[i, j] = measure.sum(axis=1) @ filled_in / measure.sum()
-                if costs is not None:
-                    paid.iat[i, j] = (costs * measure).sum()
-                if goals:
-                    steps.iat[i, j], arrival.iat[i, j] = _arrival(mdp, policy, goals, cap)
-    weighted = (mismatch @ beta).rename("weighted")
-    to_goal = (steps, arrival) if goals else (None, None)
-    return Evaluation(mismatch, weighted, None if cost is None else paid, filled, *to_goal)
+            if name in costs:
+                paid.iat[i, j] = (costs[name] * measure).sum()
+            if goals:
+                steps.iat[i, j], arrival.iat[i, j] = _arrival(mdp, policy, goals, cap)
+        objective.iat[i] = problem.criterion.score(problem, measures)
+    weighted = (mismatch.loc[:, beta > 0] @ beta[beta > 0]).rename("weighted")
+    mismatch.attrs["label"], paid.attrs["label"] = "mismatch", "cost"  # `plots.scores` shows it.
+    experts = any(mdp.has_expert for mdp in problem.mdps.values())
+    return Evaluation(
+        mismatch=mismatch if experts else None,
+        weighted=weighted if experts else None,
+        cost=paid if costs else None,
+        filled=filled,
+        steps=steps if goals else None,
+        arrival=arrival if goals else None,
+        objective=objective,
+    )
+
+
+def _costs(given: Any, problem: Problem) -> dict[Hashable, np.ndarray]:
+    """Return the costs that were given, or else those of the environments that have any."""
+    costs = {}
+    for name, mdp in problem.mdps.items():
+        if given is not None:
+            with blaming(name):
+                own = given.get(name, ()) if isinstance(given, Mapping) else given
+                costs[name] = mdp.read_table(own, "cost")
+        elif mdp.costs is not None:
+            costs[name] = mdp.costs
+    return costs
 
 
 def read_policy(dynamics: Dynamics, given: Any) -> np.ndarray:
     """Check a policy and return it as an array. A table may have states that `dynamics` lacks."""
     if isinstance(given, pd.DataFrame):
-        given = given[positions(dynamics.states, given.index) >= 0]
+        given = in_labels_of(dynamics.states, given) if dynamics.periods else given
+        known = (*dynamics.states, *one_period(dynamics)) if dynamics.periods else dynamics.states
+        given = given[positions(known, given.index) >= 0]
         if given.empty:
             raise InputError("the policy has none of this problem's states")
         given = given.loc[:, given.any()]
@@ -176,7 +211,7 @@ def _goals(goal: Any, problem: Problem) -> list[Hashable]:
         return []
     goals = list(goal) if isinstance(goal, list | set | np.ndarray) else [goal]
     endings = [label for mdp in problem.mdps.values() for label in mdp.endings.labels]
-    known = list(dict.fromkeys([*endings, *problem.states]))
+    known = list(dict.fromkeys([*endings, *one_period(problem.first), *problem.states]))
     for label, position in zip(goals, positions(known, goals), strict=True):
         if position < 0:
             raise unknown("goal", label, known)
@@ -187,9 +222,13 @@ def _arrival(dynamics: Dynamics, policy: np.ndarray, goals: list, cap: int) -> t
     """Return E[min(T, cap)] = Σ_{t < cap} P(T > t) and P(T ≤ cap), for the time T of arrival."""
     size, width = dynamics.shape
     choose = sp.csr_array((policy.ravel(), np.arange(size * width), np.arange(size + 1) * width))
-    at_goal = positions(goals, dynamics.states) >= 0
+    always = positions(goals, one_period(dynamics)) >= 0
+    at_goal = (positions(goals, dynamics.states) >= 0) | np.tile(always, dynamics.periods or 1)
     wins = positions(goals, dynamics.endings.labels) >= 0
-    arrives = choose @ (dynamics.transitions @ at_goal + dynamics.endings.probability @ wins)
+    by_pair = dynamics.transitions @ at_goal + dynamics.endings.probability @ wins
+    if dynamics.periods is not None and HORIZON not in goals:  # The last decision can arrive too.
+        by_pair[-len(always) * width :] += dynamics.kernel @ always
+    arrives = choose @ by_pair
     arrived = float(dynamics.initial @ at_goal)
 
     # Only states that can reach the goal are followed, so a policy that never arrives is quick.

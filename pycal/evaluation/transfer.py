@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from pycal._utils.frozen import frozen_array
-from pycal._utils.labels import checked_labels, positions
+from pycal._utils.labels import Labels, as_index, checked_labels, positions
+from pycal._utils.periods import has_periods
 from pycal.data import Mdp
 from pycal.errors import InputError
 from pycal.logs.state_columns import nearest_states, state_columns
 from pycal.logs.state_encoding import Layout
-from pycal.mdp.dynamics import ROUNDING, checked_policy, shares
+from pycal.mdp.dynamics import ROUNDING, Dynamics, checked_policy, shares
 
 
 def fit_policy(
@@ -21,7 +22,8 @@ def fit_policy(
 
     A state that the policy lacks takes the nearest state's probabilities if both come from logs,
     and equal ones otherwise. Probability on an action that the environment's logs never show is
-    spread over the policy's other actions.
+    spread over the policy's other actions. With a finite horizon, a policy that has no periods is
+    used in all of them.
 
     Args:
         mdp: The environment.
@@ -35,9 +37,8 @@ def fit_policy(
     if not isinstance(given, pd.DataFrame):
         return checked_policy(mdp, given), np.zeros(len(mdp.states))
     given = given[frozen_array(given, "policy").any(axis=1)]
-    states, actions = (checked_labels("policy", axis) for axis in given.axes)
-    own = positions(states, mdp.states)
-    state = np.where(own < 0, _nearest(mdp, given, *layouts), own) if (own < 0).any() else own
+    _, actions = (checked_labels("policy", axis) for axis in given.axes)
+    own, state = _rows(mdp, given, layouts)
     action = positions(actions, mdp.actions)
     for kind, found in {"states": state, "actions": action}.items():
         if (found < 0).all():
@@ -57,14 +58,52 @@ def fit_policy(
     return shares(kept, mdp.uniform), np.where(own < 0, 1.0, lost)
 
 
+def _rows(mdp: Mdp, given: pd.DataFrame, layouts: tuple) -> np.ndarray:
+    """Find the policy's own row for each of the environment's states, and the row that serves it.
+
+    Both are -1 where there is none.
+    """
+
+    def find(states: Labels, table: pd.DataFrame) -> np.ndarray:
+        own = positions(table.index.tolist(), states)
+        nearest = _nearest(states, table, *layouts) if (own < 0).any() else own
+        return np.array([own, np.where(own < 0, nearest, own)])
+
+    states = one_period(mdp)
+    if (
+        not len(given)
+        or not has_periods(given.index)
+        or (positions(states, given.index) >= 0).any()
+    ):
+        return np.tile(find(states, given), mdp.periods or 1)
+    periods, labels = zip(*given.index, strict=True)
+    if set(periods) != set(range(mdp.periods or 0)):
+        horizon = "no horizon" if mdp.periods is None else f"the horizon {mdp.periods}"
+        raise InputError(
+            f"the policy has none of this problem's states. If its labels are (period, state), it "
+            f"is for the horizon {max(periods) + 1}, but the problem has {horizon}"
+        )
+    given, parts = given.set_axis(as_index(labels)), []
+    for period in sorted(set(periods)):
+        rows = np.flatnonzero(np.equal(periods, period))
+        parts.append(np.append(rows, -1)[find(states, given.iloc[rows])])
+    return np.hstack(parts)
+
+
+def one_period(dynamics: Dynamics) -> Labels:
+    """Return the states without their periods, if they have any."""
+    states: Any = dynamics.states[: dynamics.kernel.shape[1]]
+    return states if dynamics.periods is None else tuple(state for _, state in states)
+
+
 def _nearest(
-    mdp: Mdp, given: pd.DataFrame, theirs: Layout | None, ours: Layout | None
+    states: Labels, given: pd.DataFrame, theirs: Layout | None, ours: Layout | None
 ) -> np.ndarray:
-    """Find the policy's nearest state to each of the environment's, or -1 where none compares."""
-    found = np.full(len(mdp.states), -1)
+    """Find the policy's nearest state to each of these, or -1 where none compares."""
+    found = np.full(len(states), -1)
     if theirs is None or ours is None:
         return found
-    known, wanted = state_columns(tuple(given.index), theirs), state_columns(mdp.states, ours)
+    known, wanted = state_columns(tuple(given.index), theirs), state_columns(states, ours)
     if [column.numeric for column in known] != [column.numeric for column in wanted]:
         return found
     ranks = np.array([a.ranks(b.values)[b.codes] for a, b in zip(known, wanted, strict=True)])

@@ -14,10 +14,10 @@ from pycal.errors import InputError, import_extra
 if TYPE_CHECKING:
     from gymnasium import Env
 
-# These wrappers leave the steps as they are. So does any wrapper that changes only the rewards.
+# These wrappers leave the steps and the rewards as they are.
 _HARMLESS = (
     *("TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics"),
-    *("RecordVideo", "RenderCollection", "HumanRendering", "NormalizeReward"),
+    *("RecordVideo", "RenderCollection", "HumanRendering"),
 )
 
 
@@ -26,12 +26,13 @@ def from_gymnasium(
     *,
     policy: ArrayLike | Callable[[int], ArrayLike] | None = None,
     demonstrations: pd.DataFrame | Iterable[tuple] | None = None,
+    rewards: bool = False,
 ) -> Environment:
     """Make an `Environment` from a Gymnasium environment that has a transition table.
 
     FrozenLake, CliffWalking and Taxi have such tables. The states and actions are Gymnasium's
-    numbers, and its rewards are not used. A time limit is not part of the dynamics, so an episode
-    that it truncates counts as cut off and not as terminated.
+    numbers. A time limit is not part of the dynamics, so an episode that it truncates counts as cut
+    off and not as terminated.
 
     Args:
         env: The Gymnasium environment, wrapped or not, or its id.
@@ -39,6 +40,7 @@ def from_gymnasium(
             or a function that takes a state and returns its probabilities or its action.
         demonstrations: The expert's logged episodes, in place of `policy`, in any form that
             `Environment` accepts.
+        rewards: Whether to give each pair a cost, which is minus its expected reward.
 
     Returns:
         An environment with the table's transitions and initial distribution. Each ending is
@@ -67,17 +69,18 @@ def from_gymnasium(
             f"{type(core).__name__} has no transition table. Give logs of it to "
             "Environment(demonstrations=...), or a simulator of your own to pycal.simulation"
         )
-    _refuse_other_dynamics(gymnasium, env)
+    _refuse_other_dynamics(gymnasium, env, rewards)
     size, width = len(core.P), len(core.P[0])
     # The first `size` columns are for the next states, and the others are for the endings.
     rows = [
-        (state * width + action, after + size * bool(ended), probability)
+        (state * width + action, after + size * bool(ended), probability, reward)
         for state, choices in core.P.items()
         for action, outcomes in choices.items()
-        for probability, after, _, ended in outcomes
+        for probability, after, reward, ended in outcomes
     ]
-    pairs, columns, probabilities = zip(*rows, strict=True)
+    pairs, columns, probabilities, gains = zip(*rows, strict=True)
     matrix = sp.csr_array((probabilities, (pairs, columns)), shape=(size * width, 2 * size))
+    cost = np.bincount(pairs, -np.multiply(probabilities, gains), size * width)
     expert: Any = list(map(policy, range(size))) if callable(policy) else policy
     if np.ndim(expert) == 1:
         expert = np.asarray(expert)[:, None] == np.arange(width)
@@ -87,17 +90,19 @@ def from_gymnasium(
         initial=core.initial_state_distrib,
         policy=expert,
         demonstrations=demonstrations,
+        cost=cost.reshape(size, width) if rewards else None,
     )
 
 
-def _refuse_other_dynamics(gymnasium: Any, env: Any) -> None:
+def _refuse_other_dynamics(gymnasium: Any, env: Any, with_rewards: bool) -> None:
     """Refuse an environment whose steps may differ from its transition table."""
     rewards = gymnasium.RewardWrapper
     while isinstance(env, gymnasium.Wrapper):
         kind = type(env)
-        known = kind.__module__.startswith("gymnasium.") and kind.__name__ in _HARMLESS
+        name = kind.__name__ if kind.__module__.startswith("gymnasium.") else ""
         only_rewards = kind.step is rewards.step and kind.reset is rewards.reset
-        if not known and not only_rewards:
+        only_rewards |= name == "NormalizeReward"
+        if name not in _HARMLESS and (with_rewards or not only_rewards):
             raise InputError(
                 f"{kind.__name__} may change the steps, so the transition table may not describe "
                 "this environment; give env.unwrapped, or logs alone"

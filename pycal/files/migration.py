@@ -3,6 +3,7 @@
 In version 1, labels were taken literally, and a folder had no layout and no compressed tables. A
 result did not list its bounds by source, and a study had no arms. Version 2 stored no estimates,
 compared numeric labels by their value, and knew fewer spellings of missing values and dates.
+Version 3 had no costs, and a result did not say what found it or what work that took.
 Only this module knows how the versions differ.
 """
 
@@ -20,7 +21,7 @@ from pycal.data.result import RESOLUTION
 from pycal.errors import InputError
 from pycal.logs.dates import NO_DATES
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 """The version in which problem, result and study folders are written."""
 
 _MISSING_IN_VERSION_2 = ("na", "n/a", "#n/a", "nan", "<na>", "nat", "null", "-", "?", ".")
@@ -48,6 +49,14 @@ def problem_files(present: list[Path], known: tuple[str, ...], version: int) -> 
     if version > 1:
         return present
     return [path for path in present if path.name.lower() in known and path.suffix != ".json"]
+
+
+def reads_costs(settings: dict[str, Any], version: int) -> bool:
+    """Return whether a folder's costs count. Up to version 3 they were the user's own extras.
+
+    No such folder was stored with an objective, so one that has been given one is read as today.
+    """
+    return version > 3 or "objective" in settings
 
 
 def spelling_rule(version: int) -> SpellingRule:
@@ -81,6 +90,8 @@ def date_format(steps: Collection[Hashable], version: int) -> str | None:
 
 def result_summary(stored: dict[str, Any], version: int) -> dict[str, Any]:
     """Return the contents of `summary.json` as they would be written today."""
+    if version < 4:
+        stored = {"costs": {}, "found_by": None, "statistics": {}, "conflict": None} | stored
     if version > 1:
         return stored
     labels = {kind: _Integers() for kind in stored.get("integer_labels", ())}

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from pycal.errors import InputError
 from pycal.files import migration
@@ -15,11 +16,12 @@ TABLES = {
         ("state", "action", "next_state", "probability"), ("environment", "terminated")
     ),
     "initial": Wanted.named(("state", "probability"), ("environment",)),
-    "expert": Wanted.named(("state", "action", "occupation"), ("environment",)),
+    "expert": Wanted.named(("state", "action", "occupation"), ("environment", "period")),
     "demonstrations": Wanted.named(
         demonstrations.REQUIRED, ("environment", *demonstrations.OPTIONAL)
     ),
     "features": Wanted.named(("feature", "state", "action", "value"), ("environment",)),
+    "costs": Wanted.named(("state", "action", "cost"), ("environment", "period")),
 }
 FILES = (*(f"{name}.csv" for name in TABLES), "estimates.npz", "layout.json", "problem.toml")
 _OTHER_DATA = (".json", ".npy", ".npz", ".pkl", ".feather", ".h5", ".zst", ".dat", ".xlsb", "")
@@ -34,20 +36,26 @@ def find_settings(folder: Path) -> Path:
     return path
 
 
-def find_files(folder: Path, version: int) -> dict[str, Path]:
+def find_files(folder: Path, settings: dict[str, Any], version: int) -> dict[str, Path]:
     """Return the folder's files by role, and refuse a table that would otherwise go unread."""
     present = migration.problem_files(_listed(folder), FILES, version)
     paths = {name.partition(".")[0]: path for name in FILES if (path := _named(present, name))}
+    if not migration.reads_costs(settings, version):
+        paths.pop("costs", None)
+    # Beside experts, other tables of costs may be meant for `pycal evaluate --cost`.
+    matching = "objective" not in settings and paths.keys() & {"expert", "demonstrations"}
+    roles = [role for role in TABLES if role != "costs" or not matching]
     for path in present:
         stray = path not in paths.values() and path.name[0] not in ".~"
-        if stray and (role := _role_of(path, paths)):
+        if stray and (role := _role_of(path, paths, roles)):
             advice = f"join it to {paths[role].name}" if role in paths else f"save it as {role}.csv"
             raise InputError(f"{path.name} would not be read: {advice}, or move it")
-    if "expert" not in paths and "demonstrations" not in paths:
-        raise InputError(f"{folder} needs expert.csv or demonstrations.csv")
+    if not paths.keys() & {"expert", "demonstrations", "costs"} and "objective" not in settings:
+        raise InputError(f"{folder} needs expert.csv or demonstrations.csv, or else costs.csv")
     for role in ("transitions", "initial"):
-        if "expert" in paths and role not in paths:
-            raise InputError(f"{folder} needs {role}.csv to go with expert.csv")
+        if ("expert" in paths or "demonstrations" not in paths) and role not in paths:
+            other = "expert.csv" if "expert" in paths else "costs.csv"
+            raise InputError(f"{folder} needs {role}.csv to go with {other}")
     return paths
 
 
@@ -66,17 +74,17 @@ def _named(present: list[Path], name: str) -> Path | None:
     return matches[0] if matches else None
 
 
-def _role_of(path: Path, read: dict[str, Path]) -> str | None:
+def _role_of(path: Path, read: dict[str, Path], roles: list[str]) -> str | None:
     """Return the role that a file seems to have, going by its name or its header, or `None`."""
     stem, suffix = plain(path.name.split(".")[0]), path.suffix.lower()
-    for role, wanted in TABLES.items():
+    for role in roles:
         if resembles(stem, role) and role not in read and suffix in SUFFIXES + _OTHER_DATA:
             return role
         # A workbook or Parquet file of the same name is taken for the source of the CSV file.
         exported = stem == role and suffix in (*WORKBOOKS, ".parquet")
         if suffix in SUFFIXES and not exported:
             with suppress(Exception):  # A file that cannot be read as this table is not this table.
-                probe = Wanted(wanted.required, {"action": "action"}, as_written=True)
+                probe = Wanted(TABLES[role].required, {"action": "action"}, as_written=True)
                 table = read_table(path, probe)
                 if role != "initial" or "action" not in table:  # With actions, it is a policy.
                     return role

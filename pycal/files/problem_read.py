@@ -2,9 +2,10 @@
 
 import json
 import tomllib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
+from itertools import product
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,16 +15,18 @@ import pandas as pd
 import scipy.sparse as sp
 
 from pycal._utils.frozen import assign
-from pycal._utils.labels import Labels, positions
+from pycal._utils.labels import Labels, as_index, positions
 from pycal._utils.spellings import SpellingRule, merged_spellings
-from pycal.data import Endings, Environment, Problem
-from pycal.errors import InputError, unknown
+from pycal.data import OBJECTIVES, Endings, Environment, Problem
+from pycal.data.guards import GUARDS
+from pycal.errors import InputError, count, unknown
 from pycal.estimation import ESTIMATORS
 from pycal.estimation.observe import blaming, check_size
 from pycal.files import migration
 from pycal.files.estimates_file import read_estimates
 from pycal.files.problem_listing import TABLES, find_files, find_settings
 from pycal.files.spreadsheets import Wanted, read_table
+from pycal.logs.amounts import read_amounts
 from pycal.logs.dates import NO_DATES
 from pycal.logs.demonstrations import LABELLED
 from pycal.logs.episodes import ONLY_ENVIRONMENT, by_environment, naming_rows
@@ -37,6 +40,9 @@ from pycal.mdp.features import Features
 _KEYS = (
     "discount",
     "epsilon",
+    "objective",
+    "horizon",
+    "guard",
     "weights",
     "cost_class",
     "estimator",
@@ -45,6 +51,9 @@ _KEYS = (
     "date_format",
     "format_version",
 )
+NO_GUARD = "none"
+"""The text that stands for `guard=None`, in `problem.toml` and on the command line."""
+
 _STALE = "The folder's estimates no longer fit its logs or settings, so they are made afresh."
 _NOT_STORED = "The folder holds no readable estimates, so the experts were estimated afresh."
 _MAY_BE_EMPTY = {
@@ -62,7 +71,7 @@ def read_problem(folder: str | PathLike, epsilon: float | None = None, **setting
     Args:
         folder: A folder with `problem.toml` and the CSV files.
         epsilon: The ε to use in place of the one in `problem.toml`.
-        **settings: Other keys of `problem.toml` to override, such as `discount` or `estimator`.
+        **settings: Other keys of `problem.toml` to override, such as `discount` or `objective`.
 
     Returns:
         The problem. Its labels are text.
@@ -75,7 +84,7 @@ def read_problem(folder: str | PathLike, epsilon: float | None = None, **setting
     settings |= {} if epsilon is None else {"epsilon": epsilon}
     settings, stated_version = _read_settings(find_settings(folder), settings)
     version = stated_version or migration.FORMAT_VERSION
-    paths = find_files(folder, version)
+    paths = find_files(folder, settings, version)
     if "layout" in paths:
         try:
             settings["layout"] = Layout.from_json(json.loads(paths["layout"].read_bytes()))
@@ -84,7 +93,12 @@ def read_problem(folder: str | PathLike, epsilon: float | None = None, **setting
     stored = read_estimates(paths["estimates"]) if "estimates" in paths else None
     rule = migration.spelling_rule(version)
     as_written = settings["as_written"]
-    tables = {role: _table(paths[role], role, as_written, rule) for role in TABLES if role in paths}
+    extras = () if migration.reads_costs(settings, version) else ("cost", "period")
+    tables = {}
+    for role in filter(paths.__contains__, TABLES):
+        optional = {key: name for key, name in TABLES[role].optional.items() if key not in extras}
+        wanted = replace(TABLES[role], optional=optional, as_written=as_written)
+        tables[role] = _table(paths[role], role, wanted, rule)
     if logs := tables.get("demonstrations"):
         steps = logs.labels("step")
         settings.setdefault("date_format", migration.date_format(steps, version))
@@ -92,7 +106,7 @@ def read_problem(folder: str | PathLike, epsilon: float | None = None, **setting
         with naming_rows(tables["demonstrations"]) if "demonstrations" in tables else nullcontext():
             problem = _read(tables, settings | {"estimates": stored}, rule)
     except InputError as error:
-        role = "transitions" if error.part == "terminated" else error.part
+        role = {"terminated": "transitions", "cost": "costs"}.get(part := error.part or "", part)
         if role == "estimator" and stored is not None:
             cause = f"{_STALE} That needs their estimator, as estimator=: {error}"
             raise InputError(cause) from None
@@ -102,28 +116,49 @@ def read_problem(folder: str | PathLike, epsilon: float | None = None, **setting
     if logs:
         notes = (*on_empty_flags(logs), *on_unused_columns(logs.others))
         assign(problem, _notes=(*problem._notes, *notes))
+    if "costs" in tables:
+        assign(problem, _notes=(*problem._notes, *_on_missing_costs(tables["costs"], problem)))
     reused = stored is not None and stored.marks == problem.estimates.marks
     if problem.evidence and not reused and (stated_version or "estimates" in paths):
         assign(problem, _notes=(*problem._notes, _STALE if stored else _NOT_STORED))
     return problem
 
 
-def read_cost(path: Path, problem: Problem) -> dict[Any, np.ndarray]:
-    """Read each environment's cost from the columns `[environment], state, action, cost`."""
-    table = read_table(path, Wanted.named(("state", "action", "cost"), ("environment",)))
+def read_cost(path: Path, problem: Problem) -> dict[Any, Any]:
+    """Read each environment's cost from a file that has the columns of `costs.csv`."""
+    table = read_table(path, TABLES["costs"])
     table.refuse_empty(*table.rows)
-    return _by_pair(table, "cost", _split(table, problem.mdps), problem.states, problem.actions)
+    axes = problem.periods, problem.observations.states, problem.actions
+    return _by_pair(table, _costs(table), _split(table, problem.mdps), *axes)
 
 
-def _table(path: Path, role: str, as_written: bool, rule: SpellingRule) -> Table:
+def _costs(table: Table) -> np.ndarray:
+    table.refuse(
+        np.isnan(costs := read_amounts(table)), "{column} must be a number; got {cell}", "cost"
+    )
+    return costs
+
+
+def _on_missing_costs(table: Table, problem: Problem) -> Iterator[str]:
+    """Say how many available pairs have no row in `costs.csv`."""
+    periods, missing = problem.periods if "period" in table else None, 0
+    axes = periods, table.labels("state"), table.labels("action")
+    groups = _split(table, problem.mdps, everyone=False)
+    for listed in _by_pair(table, np.ones(len(table)), groups, *axes).values():
+        missing += int((problem.available & (problem.first.read_table(listed, "cost") == 0)).sum())
+    if missing := missing // (1 if periods else problem.periods or 1):
+        yield f"{table.name} has no row for {missing:,} of the available pairs, so they cost 0."
+
+
+def _table(path: Path, role: str, wanted: Wanted, rule: SpellingRule) -> Table:
     """Read one table, and give each of its labels a single spelling by the given `rule`.
 
     A log's states and actions are left as they are, because `Problem` merges their spellings.
     """
-    table = read_table(path, replace(TABLES[role], as_written=as_written))
+    table = read_table(path, wanted)
     logged = ("episode", "episode_group") if role == "demonstrations" else ()
     labelled = ("environment", *(logged or ("state", "action")))
-    for name in () if as_written else filter(table.__contains__, labelled):
+    for name in () if wanted.as_written else filter(table.__contains__, labelled):
         changes = rule(table.labels(name), declared=name not in logged)
         table.refuse_missing(name, changes)
         if name in logged and rule is merged_spellings:
@@ -134,16 +169,32 @@ def _table(path: Path, role: str, as_written: bool, rule: SpellingRule) -> Table
 
 
 def _by_pair(
-    table: Table, column: str, groups: dict[Any, np.ndarray], states: Labels, actions: Labels
-) -> dict[Any, np.ndarray]:
-    """Return a column as an array `[state, action]`, for each group of rows."""
-    table.refuse_repeats("environment", "state", "action")
+    table: Table,
+    values: np.ndarray,
+    groups: dict[Any, np.ndarray],
+    horizon: int | None,
+    states: Labels,
+    actions: Labels,
+) -> dict[Any, pd.DataFrame]:
+    """Return the rows' values as a table of states × actions, for each group of rows.
+
+    With a column `period`, the states are `(period, state)`.
+    """
     state, action = table.locate("state", states), table.locate("action", actions)
-    values = table.numbers(column, signed=True)
-    arrays = {name: np.zeros((len(states), len(actions))) for name in groups}
+    if "period" in table:
+        if horizon is None:
+            raise InputError(f"{table.name} has the column period, but the problem has no horizon")
+        check_size(horizon * len(states), len(actions), len(groups))
+        period = table.periods(horizon)
+        table = replace(table, rows=table.rows.assign(period=period))
+        state, states = period * len(states) + state, tuple(product(range(horizon), states))
+    table.refuse_repeats("environment", "period", "state", "action")
+    axes, found = (as_index(states), as_index(actions)), {}
     for name, rows in groups.items():
-        arrays[name][state[rows], action[rows]] = values[rows]
-    return arrays
+        array = np.zeros((len(states), len(actions)))
+        array[state[rows], action[rows]] = values[rows]
+        found[name] = pd.DataFrame(array, *axes)
+    return found
 
 
 def _read_settings(path: Path, overrides: dict[str, Any]) -> tuple[dict[str, Any], int | None]:
@@ -163,9 +214,18 @@ def _read_settings(path: Path, overrides: dict[str, Any]) -> tuple[dict[str, Any
         raise InputError(f"{path.name}: as_written must be true or false, without quotes")
     if settings["as_written"]:
         settings.setdefault("date_format", NO_DATES)
-    for key, names in (("cost_class", COST_CLASSES.classes), ("estimator", ESTIMATORS.classes)):
-        if isinstance(name := settings.get(key), str) and name.lower() in names:
+    if settings.get("horizon") is not None:
+        count(f"{path.name}: horizon", settings["horizon"])
+    registries: tuple[Any, ...] = COST_CLASSES, ESTIMATORS, OBJECTIVES, GUARDS
+    for key, each in zip(
+        ("cost_class", "estimator", "objective", "guard"), registries, strict=True
+    ):
+        if isinstance(name := settings.get(key), str) and name.lower() in each.classes:
             settings[key] = name.lower()
+    if isinstance(settings.get("objective"), str):
+        settings["objective"] = OBJECTIVES.configured(settings["objective"])
+    if str(settings.get("guard", "")).lower() == NO_GUARD:
+        settings["guard"] = None
     return settings, settings.pop("format_version", None)
 
 
@@ -183,10 +243,19 @@ def _read(tables: dict[str, Table], settings: dict[str, Any], rule: SpellingRule
     if "transitions" in tables:
         states, actions = _add_transitions(tables["transitions"], parts, rule)
         settings |= {"states": states, "actions": actions}
-    if "expert" in tables:
-        groups = _split(tables["expert"], parts, everyone=False)
-        for name, each in _by_pair(tables["expert"], "occupation", groups, states, actions).items():
+    horizon = settings.get("horizon")
+    if table := tables.get("expert"):
+        if horizon is not None and "period" not in table:
+            raise InputError(f"{table.name} needs the column period, as the problem has a horizon")
+        values, groups = table.numbers("occupation", True), _split(table, parts, everyone=False)
+        for name, each in _by_pair(table, values, groups, horizon, states, actions).items():
             parts[name]["expert"] = each
+    if table := tables.get("costs"):
+        if "transitions" not in tables:
+            states, actions = table.labels("state"), table.labels("action")
+        groups = _split(table, parts, everyone=False)
+        for name, each in _by_pair(table, _costs(table), groups, horizon, states, actions).items():
+            parts[name]["cost"] = each
     if "demonstrations" in tables:
         _add_demonstrations(tables["demonstrations"], parts, date_format, rule)
     if "initial" in tables:
@@ -206,7 +275,10 @@ def _read(tables: dict[str, Table], settings: dict[str, Any], rule: SpellingRule
                 raise InputError("it is in both expert.csv and demonstrations.csv; one must go")
             if name in predicted and experts:
                 raise InputError("it has an expert, so take it off predicted in problem.toml")
-            if name not in predicted and not experts:
+            unexplained = name not in predicted and not experts
+            if unexplained and "costs" in tables and "cost" not in given:
+                raise InputError(f"it has no expert, and no rows in {tables['costs'].name}")
+            if unexplained and ("cost" not in given or "demonstrations" in tables):
                 raise InputError(
                     "it has no rows in expert.csv or demonstrations.csv. To have its expert "
                     f"predicted, write predicted = {json.dumps([name])} in problem.toml"
@@ -237,12 +309,14 @@ def _split(table: Table, known: Collection[Any], everyone: bool = True) -> dict[
 
 
 def _environments(tables: dict[str, Table]) -> Labels:
-    """Return the environments that the transitions name, or else the experts, or else any table.
+    """Return the environments that the transitions name, or else the experts and costs do.
 
-    If no table names one, the problem has a single environment with a default name.
+    Failing that, any table may name them. If none does, the problem has a single environment with
+    a default name.
     """
     named = {role: t.labels("environment") for role, t in tables.items() if "environment" in t}
-    experts = tuple(dict.fromkeys([*named.get("expert", ()), *named.get("demonstrations", ())]))
+    roles = ("expert", "demonstrations", *["costs"] * ("transitions" in tables))
+    experts = tuple(dict.fromkeys(name for role in roles for name in named.get(role, ())))
     names = named.get("transitions") or experts or next(iter(named.values()), (ONLY_ENVIRONMENT,))
     for role in {"expert", "demonstrations"} & (tables.keys() - named.keys()):
         if len(names) > 1:

@@ -11,20 +11,21 @@ import pandas as pd
 import scipy.sparse as sp
 
 from pycal._utils.labels import positions
+from pycal._utils.registry import Registry, describe
 from pycal._utils.spellings import merged_spellings
-from pycal.data import Environment, Mdp, Problem
+from pycal.data import OBJECTIVES, Environment, Mdp, Problem
+from pycal.data.guards import GUARDS
 from pycal.errors import InputError
-from pycal.estimation import ESTIMATORS
+from pycal.estimation import ESTIMATORS, Observations
 from pycal.files.atomic import finish_saving, replacing
 from pycal.files.estimates_file import write_estimates
 from pycal.files.migration import FORMAT_VERSION
 from pycal.files.problem_listing import FILES
+from pycal.files.problem_read import NO_GUARD
 from pycal.files.spreadsheets import write_csv
 from pycal.logs.dates import NO_DATES, date_readings, short_packed_readings
-from pycal.logs.demonstrations import Demonstrations
 from pycal.logs.table import Coded
 from pycal.mdp.cost_class import COST_CLASSES
-from pycal.mdp.features import Features
 
 
 def write_problem(problem: Problem, folder: str | PathLike) -> None:
@@ -37,7 +38,8 @@ def write_problem(problem: Problem, folder: str | PathLike) -> None:
         folder: Where to write it. The folder is made if it does not exist.
 
     Raises:
-        InputError: If the folder already holds a problem's files, or cannot be written to.
+        InputError: If the folder already holds a problem's files, or cannot be written to. Also
+            if its cost class, objective or guard would be read back as another.
 
     Examples:
         >>> import tempfile, pycal
@@ -55,25 +57,28 @@ def write_problem(problem: Problem, folder: str | PathLike) -> None:
             f"a folder stores only the name of {cost.__name__}, and {problem.cost_class!r} would "
             "be read as another cost class; give it a name of its own, and register it"
         )
+    choices = _choices(problem)
     finish_saving(folder, FILES)
     for path in folder.glob("*"):
         if path.name.lower().startswith(FILES):
             raise InputError(f"{path} exists; choose another folder, or remove it first")
     environments = problem.environments
     with_initial = any(each.initial is not None for each in environments.values())
-    tables = defaultdict(list)
+    stated: list = [m.costs for n, m in problem.mdps.items() if environments[n].cost is not None]
+    by_period = any(np.ptp(np.split(costs, problem.periods or 1), axis=0).any() for costs in stated)
+    tables, seen = defaultdict(list), problem.observations
     for name, mdp in problem.mdps.items():
-        features = problem.observations.features.get(name)
-        steps = problem.observations.steps.get(name)
-        logs = None if steps is None else steps.logs
-        for role, rows in _tables(environments[name], mdp, logs, features, with_initial).items():
+        for role, rows in _tables(environments[name], mdp, seen, with_initial, by_period).items():
             rows.insert(0, "environment", str(name))
             tables[role].append(rows)
     keys = ("discount", "epsilon", "cost_class", "estimator")
     settings = {"format_version": FORMAT_VERSION} | {key: getattr(problem, key) for key in keys}
+    settings |= choices
     if not problem.evidence and problem.estimator not in ESTIMATORS.classes:
         del settings["estimator"]  # It was never used, and a reader could not find it by name.
-    settings["predicted"] = [str(n) for n, each in environments.items() if each.predicted] or None
+    # Where no logs could predict an expert, costs are reason enough for an environment to be there.
+    listed = [n for n, e in environments.items() if e.predicted and (seen.steps or e.cost is None)]
+    settings["predicted"] = list(map(str, listed)) or None
     if problem.as_written or _would_be_respelt(problem):
         settings["as_written"] = True
     elif "demonstrations" in tables:
@@ -95,11 +100,37 @@ def write_problem(problem: Problem, folder: str | PathLike) -> None:
         (scratch / "problem.toml").write_text("".join(lines), encoding="utf-8")
 
 
+def _choices(problem: Problem) -> dict[str, Any]:
+    """Return the objective, the horizon and the guard, with `None` for each that is the default."""
+    objective = None if problem.matches_experts else _stored_name(OBJECTIVES, problem.criterion)
+    guard = problem._stated["guard"]
+    if guard != "auto":
+        guard = NO_GUARD if guard is None else _stored_name(GUARDS, GUARDS.configured(guard))
+    chosen = {"objective": objective, "horizon": problem.periods}
+    return chosen | ({} if guard == "auto" else {"guard": guard})
+
+
+def _stored_name(registry: Registry, chosen: Any) -> str:
+    """Return an object's name and settings, unless a reader would make another object of them."""
+    name, same = describe(chosen), not registry.names_another(chosen)
+    if same and chosen.name in registry.classes:
+        again = registry.configured(name)
+        settings = getattr(again, "__dict__", {}).items()
+        same = all(np.array_equal(value, getattr(chosen, key)) for key, value in settings)
+    if not same:
+        raise InputError(
+            f"a folder stores only the name of {type(chosen).__name__}, and {name!r} would be read "
+            f"as another {registry.kind}; give it a name of its own, and register it. Make it a "
+            "dataclass if it has settings"
+        )
+    return name
+
+
 def _would_be_respelt(problem: Problem) -> bool:
     """Return whether a reader would merge any of the labels, or take one for a missing value."""
     given = bool(problem.observations.dynamics)
     kinds: list[tuple[Any, bool]] = [(problem.mdps, True), (problem.actions, given)]
-    states = list(problem.states)
+    states = list(problem.observations.states)
     for logs, *_ in problem.observations.steps.values():
         kinds += [(logs.episode.used(), False), (logs.episode_group.used(), False)]
         states += [] if given else list(logs.next_state.take(~logs.terminated).used())
@@ -115,32 +146,34 @@ def _toml(value: Any) -> str:
 def _tables(
     environment: Environment,
     mdp: Mdp,
-    logs: Demonstrations | None,
-    features: Features | None,
+    seen: Observations,
     with_initial: bool,
+    costs_by_period: bool,
 ) -> dict[str, pd.DataFrame]:
     """Return one environment's rows for each of the folder's tables, by role.
 
-    The `logs` are those that the problem has read, with one spelling of each label.
+    The observations hold the dynamics of one period, and the logs with one spelling of each label.
     """
-    states, actions = _text(mdp.states), _text(mdp.actions)
+    states, actions = _text(seen.states), _text(seen.actions)
+    steps, features = seen.steps.get(mdp.name), seen.features.get(mdp.name)
 
-    def by_pair(pairs: np.ndarray, **columns: np.ndarray) -> pd.DataFrame:
-        state, action = np.divmod(pairs, len(actions))
-        return pd.DataFrame({"state": states[state], "action": actions[action], **columns})
+    def by_pair(pairs: np.ndarray, timed: bool = False, **columns: np.ndarray) -> pd.DataFrame:
+        period, state, action = np.unravel_index(pairs, (mdp.periods or 1, *seen.shape))
+        cells = {"state": states[state], "action": actions[action], **columns}
+        return pd.DataFrame({"period": period} | cells if timed else cells)
 
     tables = {}
-    if environment.transitions is not None:
-        moves = sp.hstack([mdp.transitions, mdp.endings.probability], format="csr").tocoo()
+    if dynamics := seen.dynamics.get(mdp.name):
+        moves = sp.hstack([dynamics.transitions, dynamics.endings.probability], "csr").tocoo()
         # Labels are read in order of first appearance. Rows of probability 0 keep the place of
         # actions that the first state lacks, and of states that have none.
-        absent = ~mdp.available
+        absent = ~dynamics.available
         absent[1:] &= absent[1:].all(axis=1, keepdims=True)
         holders = np.flatnonzero(absent)
         pairs, after = np.append(moves.row, holders), np.append(moves.col, holders // len(actions))
         tables["transitions"] = by_pair(
             pairs,
-            next_state=_text((*mdp.states, *mdp.endings.labels))[after],
+            next_state=_text((*seen.states, *dynamics.endings.labels))[after],
             probability=np.append(moves.data, 0.0 * holders),
             terminated=after >= len(states),
         ).iloc[np.argsort(pairs, kind="stable")]
@@ -149,14 +182,17 @@ def _tables(
         start = {"state": states[starts], "probability": mdp.initial[starts]}
         tables["initial"] = pd.DataFrame(start)
     if environment.expert is not None or environment.policy is not None:
-        seen = np.flatnonzero(mdp.expert)
-        tables["expert"] = by_pair(seen, occupation=mdp.expert.ravel()[seen])
-    elif logs:
-        tables["demonstrations"] = logs.table().assign(
-            state=_spelt(logs.state, mdp.states),
-            action=_spelt(logs.action, mdp.actions),
-            next_state=_spelt(logs.next_state, mdp.states),
+        pairs, timed = np.flatnonzero(mdp.expert), mdp.periods is not None
+        tables["expert"] = by_pair(pairs, timed, occupation=mdp.expert.ravel()[pairs])
+    elif steps is not None:
+        tables["demonstrations"] = steps.logs.table().assign(
+            state=_spelt(steps.logs.state, seen.states),
+            action=_spelt(steps.logs.action, seen.actions),
+            next_state=_spelt(steps.logs.next_state, seen.states),
         )
+    if environment.cost is not None and mdp.costs is not None:
+        pairs = np.flatnonzero(mdp.available if costs_by_period else mdp.available[: len(states)])
+        tables["costs"] = by_pair(pairs, costs_by_period, cost=mdp.costs.ravel()[pairs])
     if features is not None:
         cells = features.matrix.tocoo()
         # A feature that is 0 everywhere gets one row with a 0, or else it would not be read back.

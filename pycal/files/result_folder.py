@@ -14,8 +14,11 @@ import pandas as pd
 
 from pycal._utils.frozen import FrozenDict
 from pycal._utils.labels import Labels
+from pycal._utils.periods import states_of_one_period
 from pycal.data import Bound, Evidence, Result
+from pycal.data.conflict import Conflict
 from pycal.data.result import Milestone
+from pycal.data.statistics import Statistics
 from pycal.errors import InputError, literal, number
 from pycal.files import migration
 from pycal.files.atomic import check_own, current, replacing
@@ -32,7 +35,7 @@ _FOUND = ("optimal", "feasible")
 _COLUMNS = ("state", "action", "probability")
 _SCALARS = (
     *("objective", "lower_bound", "cross_objective", "status", "stopped", "method", "epsilon"),
-    *("seconds", "solver_seconds", "resolution"),
+    *("seconds", "solver_seconds", "resolution", "found_by"),
 )
 
 
@@ -65,6 +68,7 @@ def write_result(result: Result, folder: str | PathLike, report: str | None = No
     labels: dict[str, Any] = {"environment": [*result.policies, *result.evidence]}
     if first is not None:
         labels |= {"state": first.index.tolist(), "action": first.columns.tolist()}
+    conflict = result.conflict
     summary = {
         "format_version": migration.FORMAT_VERSION,
         **{name: getattr(result, name) for name in _SCALARS},
@@ -74,6 +78,12 @@ def write_result(result: Result, folder: str | PathLike, report: str | None = No
             {name: None if value == math.inf else value for name, value in asdict(each).items()}
             for each in result.bounds
         ],
+        "costs": {str(name): cost for name, cost in result.costs.items()},
+        "statistics": {
+            name: None if value is None or not math.isfinite(value) else np.array(value).item()
+            for name, value in result.statistics.items()
+        },
+        "conflict": None if conflict is None else {"names": list(conflict), **vars(conflict)},
         "solvers": dict(result.solvers),
         "size": dict(result.size),
         "evidence": {str(name): asdict(each) for name, each in result.evidence.items()},
@@ -167,6 +177,9 @@ def read_result(folder: str | PathLike) -> Result:
             evidence=by_environment(evidence),
             notes=tuple(summary["notes"]),
             layout=summary["layout"] and Layout.from_json(summary["layout"]),
+            costs=by_environment({n: float(cost) for n, cost in dict(summary["costs"]).items()}),
+            statistics=Statistics(**summary["statistics"]),
+            conflict=summary["conflict"] and Conflict(**summary["conflict"]),
         )
     except (KeyError, TypeError, ValueError) as error:
         cause = f"summary.json has no {error}" if isinstance(error, KeyError) else error
@@ -184,8 +197,11 @@ def _read_summary(folder: Path) -> dict[str, Any]:
 
 def _literals(labels: list[Hashable]) -> dict[str, str]:
     """Return Python's spelling of each label that is not text, if it can be read back."""
-    others = (label for label in labels if not isinstance(label, str))
-    return {str(label): repr(label) for label in others if literal(repr(label)) == label}
+    stored: list[Any] = labels
+    if states_of_one_period(labels):  # The period survives even if its state becomes text.
+        stored = [(t, s if literal(repr(s)) == s else str(s)) for t, s in stored]
+    others = (pair for pair in zip(labels, stored, strict=True) if not isinstance(pair[0], str))
+    return {str(label): repr(each) for label, each in others if literal(repr(each)) == each}
 
 
 def _read(folder: Path, name: str, columns: tuple[str, ...]) -> Table:

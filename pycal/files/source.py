@@ -16,6 +16,9 @@ from pycal.files.spreadsheets import OTHER_PROGRAMS, STATA, SUFFIXES
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
 
+OF_ANY_PROBLEM = ("objective", "horizon", "guard")
+"""The settings that `read_source` can change in a problem from any source."""
+
 
 def is_log(path: str | PathLike) -> bool:
     """Return whether a path names a log, which is a single table in a file."""
@@ -29,8 +32,8 @@ def read_source(path: str | PathLike, **log: Any) -> "Problem | ConcreteModel":
     Args:
         path: A problem folder, a log file, or a Python file with a function `build()`. A Python
             file is run, so read only one that you trust. It can import the modules beside it.
-        **log: For a log file, the arguments of `from_logs`, which must include `discount`. A
-            problem folder takes only `estimator`, and a Python file takes none.
+        **log: For a log file, the arguments of `from_logs`, which must include `discount`. Any
+            other problem takes `objective`, `horizon` and `guard`, and a folder `estimator` too.
 
     Returns:
         The `Problem` of a folder or a log. For a Python file it is whatever `build()` returns,
@@ -38,7 +41,7 @@ def read_source(path: str | PathLike, **log: Any) -> "Problem | ConcreteModel":
 
     Raises:
         InputError: If the path does not exist or is none of these, if a log has no `discount`, if
-            `log` is given for another source, or if the contents cannot be used. An exception in a
+            `log` does not suit the source, or if the contents cannot be used. An exception in a
             Python file also becomes an `InputError`, which names the line.
 
     Examples:
@@ -54,15 +57,24 @@ def read_source(path: str | PathLike, **log: Any) -> "Problem | ConcreteModel":
         if "discount" not in log:
             raise InputError(f"{path} is a log, which needs a discount, such as --discount 0.95")
         return from_logs(path, **log)
-    if path.is_dir() and set(log) <= {"estimator"}:
+    others = set(log) - set(OF_ANY_PROBLEM)
+    if path.is_dir() and others <= {"estimator"}:
         return read_problem(path, **log)
-    if log:
-        refused = "estimator" if set(log) == {"estimator"} else "discount, columns or bins"
+    if others:
+        refused = "estimator" if others == {"estimator"} else "discount, columns or bins"
         raise InputError(f"{path} is not a log, so it takes no {refused}")
     if path.suffix != ".py":
         raise InputError(
             f"{path} is not a problem folder, a log file or a Python file with build()"
         )
+    built = _built(path)
+    if log and not isinstance(built, Problem):
+        raise InputError(f"{path} builds a model, so its {min(log)} can be set only in that file")
+    return built.replace(**log) if log else built
+
+
+def _built(path: Path) -> Any:
+    """Run a Python file, and return what its function `build` does."""
     sys.path.insert(0, str(path.parent))
     try:
         build = runpy.run_path(str(path)).get("build")

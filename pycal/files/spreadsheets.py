@@ -257,7 +257,7 @@ def _without_empty_rows(table: Table, frame: pd.DataFrame) -> Table:
             heading &= (column == table.heading(name)).to_numpy()
         else:
             heading &= blank[name]
-    if all(name.startswith("state") for name in table.rows):
+    if all(name.startswith(("state", "period")) for name in table.rows):
         # These are states to predict for. A row with a cell in any other column needs a prediction
         # too, even if its state is empty.
         empty[empty] = _blank(frame[empty])

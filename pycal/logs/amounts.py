@@ -17,7 +17,7 @@ def read_amounts(table: Table, column: str = "cost") -> np.ndarray:
     """Read a column of costs. An empty cell, or any cell of an absent column, is NaN.
 
     `(12.50)` and `12.50-` are negative. A dash beside a currency sign is 0, as spreadsheets show
-    it. A column with two currencies is refused.
+    it, and 80% is 0.8. A column with two currencies is refused.
     """
     if column not in table:
         return np.full(len(table), np.nan)
@@ -29,7 +29,8 @@ def read_amounts(table: Table, column: str = "cost") -> np.ndarray:
     other = np.array([currency not in ("", first) for _, currency in parts], bool)
     cause = f"{{column}} has {{cell}} among amounts in {first}; write them all in one currency"
     table.refuse(cells.each(other, False), cause, column)
-    return table.with_column(column, cells.relabelled([x for x, _ in parts])).readings(column)
+    values = table.with_column(column, cells.relabelled([x for x, _ in parts])).readings(column)
+    return values / cells.each([100 if str(x).endswith("%") else 1 for x, _ in parts], 1)
 
 
 def _split(cell: Any) -> tuple[Any, str]:

@@ -43,7 +43,7 @@ def find_columns(
     Letter case and punctuation count only where nothing else tells two headings apart. Other
     columns are ignored. But one that looks like an absent optional column is refused, because
     ignoring a column such as `done` would silently change the meaning of the log. An absent cost
-    is exempt, as whatever needs a cost says so.
+    or period is exempt, as whatever needs one says so.
 
     Args:
         headings: The table's headings, in order.
@@ -65,7 +65,7 @@ def find_columns(
             role = "" if name == heading else f", for the {name.split()[0]},"
             present = ", ".join(filter(None, texts))
             raise InputError(f"the column {heading}{role} is missing; the columns are: {present}")
-    for name in (name for name in wanted if name not in found and name != "cost"):
+    for name in (name for name in wanted if name not in (*found, "cost", "period")):
         rarer = "" if as_written else _RARER_SYNONYMS.get(name, "")
         synonyms = f"{_COMMON_SYNONYMS.get(name, '')}|{rarer}"
         for i, key in enumerate(keys):

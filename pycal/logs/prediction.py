@@ -3,21 +3,22 @@
 import numpy as np
 import pandas as pd
 
-from pycal._utils.labels import positions
+from pycal._utils.labels import as_index, positions
+from pycal._utils.periods import states_of_one_period
 from pycal.errors import InputError
 from pycal.errors import unknown as unknown_label
-from pycal.logs.columns import find_columns
+from pycal.logs.columns import find_columns, plain
 from pycal.logs.state_columns import nearest_states, state_columns
 from pycal.logs.state_encoding import Layout, keys_of
 from pycal.logs.table import Table, refuse_foreign_table
 
 
 def wanted_columns(layout: Layout | None) -> tuple[dict[str, str], dict[str, str]]:
-    """Return the headings of the state columns, and that of the optional environment column."""
+    """Return the headings of the state columns, and those of the environment and the period."""
     columns = (layout or Layout()).columns
     names = ("environment",) if layout is None else columns.get("environment", ())
     states = dict(zip(keys_of("state", columns["state"]), columns["state"], strict=True))
-    return states, dict(zip(["environment"], names, strict=False))
+    return states, dict(zip(["environment"], names, strict=False)) | {"period": "period"}
 
 
 def as_table(rows: pd.DataFrame | Table, layout: Layout | None) -> Table:
@@ -36,12 +37,29 @@ def as_table(rows: pd.DataFrame | Table, layout: Layout | None) -> Table:
 def locate_states(policy: pd.DataFrame, layout: Layout | None, rows: Table) -> np.ndarray:
     """Return the row of the policy that serves each row, or -1 where the state is empty or an end.
 
-    A new number, or a new combination of known values, takes the nearest state.
+    A new number, or a new combination of known values, takes the nearest state. If the policy has a
+    row for each `(period, state)`, the rows need the column `period`.
 
     Raises:
         InputError: If a row has a label that the log never showed. Without a layout, any unknown
             state is refused.
     """
+    states = states_of_one_period(policy.index)
+    whole = rows.labels("state") if layout is None else layout.states
+    if states is None or (positions(policy.index, whole) >= 0).any():
+        return _locate(policy, layout, rows)
+    periods = len(policy) // len(states)
+    if "period" not in rows or (layout and "period" in map(plain, layout.columns["state"])):
+        raise InputError(
+            f"the policies change with the period, so {rows.name} must have a column period that "
+            f"is no part of the state, with numbers from 0 to {periods - 1}"
+        )
+    mean = policy.to_numpy().reshape(periods, len(states), -1).mean(axis=0)
+    place = _locate(pd.DataFrame(mean, as_index(states)), layout, rows)
+    return np.where(place < 0, -1, rows.periods(periods) * len(states) + place)
+
+
+def _locate(policy: pd.DataFrame, layout: Layout | None, rows: Table) -> np.ndarray:
     acting = np.flatnonzero(policy.to_numpy().any(axis=1))
     labels = tuple(policy.index[acting])
     reader = layout or Layout(states={str(state): (state,) for state in policy.index})

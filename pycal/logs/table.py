@@ -22,7 +22,10 @@ MISSING, UNKNOWN = -1, -2
 FORMULA = re.compile(r"'*[=+\-@]")
 """Matches the start of text that a spreadsheet would run as a formula, escaped or not."""
 
-_NAMED_IN_ERRORS = ("environment", "episode", "feature", "state", "action", "next_state", "step")
+_NAMED_IN_ERRORS = (
+    *("environment", "episode", "feature", "period"),
+    *("state", "action", "next_state", "step"),
+)
 _EXACT = 2**53  # Floats hold every whole number below this.
 _ROUNDED = re.compile(r"-?\d([.,]\d{1,9})?E\+(1[1-9]|[2-9]\d)")  # as spreadsheets show long ids
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}
@@ -251,6 +254,13 @@ class Table:
         found = self.coded(column).within(labels)
         self.refuse(found < 0, "unknown {column} {cell}", column)
         return found
+
+    def periods(self, horizon: int) -> np.ndarray:
+        """Read the column `period`, whose cells must be whole numbers below the horizon."""
+        values = self.readings("period")
+        cause = f"{{column}} must be a whole number from 0 to {horizon - 1}; got {{cell}}"
+        self.refuse(~((values >= 0) & (values < horizon) & (values % 1 == 0)), cause, "period")
+        return values.astype(int)
 
     def flags(self, column: str) -> np.ndarray:
         """Read a column as truth values. An empty cell or an absent column is false."""

@@ -29,6 +29,7 @@ class MeanOfExperts:
             partner = None if best is None else best.to_numpy()
         else:
             partner = problem.estimates.pooled_policy
+            partner = None if partner is None else problem.first.in_every_period(partner)
         policy = policy if partner is None else (policy + partner) / 2
         job.offer(np.array([policy] * len(job.problem.mdps)), policy)
 
@@ -36,18 +37,20 @@ class MeanOfExperts:
 def new_environment_policy(problem: Problem) -> Result:
     """Make the policy to deploy in a new environment, whose dynamics and expert are unknown.
 
-    It starts from the mean of the experts. In each state, an expert counts by its environment's
-    weight and by the square root of its visits. Where the dynamics are given or the weights differ,
-    that is averaged with the cross policy at ε = 0. Otherwise it is averaged with the estimator's
-    one policy for all the logs, if there is one. The cross policy alone is more like a median, and
-    can give 0 to an action that a whole environment takes.
+    Under the mismatch, it starts from the mean of the experts. In each state, an expert counts by
+    its environment's weight and by the square root of its visits. Where the dynamics are given or
+    the weights differ, that is averaged with the cross policy at ε = 0. Otherwise it is averaged
+    with the estimator's one policy for all the logs, if there is one. The cross policy alone is
+    more like a median, and can give 0 to an action that a whole environment takes.
+
+    Under any other objective, it is the one policy that `solve` finds for all known environments.
 
     Args:
-        problem: The problem whose experts are averaged.
+        problem: The problem with the known environments.
 
     Returns:
         A result at ε = 0, whose `predict` serves rows of any environment. Its objective is what the
-        policy scores in the known environments, which it does not try to minimise.
+        policy scores in the known environments. A mismatch is not minimised.
 
     Raises:
         InputError: If `problem` is not a `Problem`.
@@ -60,13 +63,15 @@ def new_environment_policy(problem: Problem) -> Result:
     """
     if not isinstance(problem, Problem):
         raise InputError("new_environment_policy needs a pycal.Problem")
-    return solve(problem, MeanOfExperts(), epsilon=0)
+    return solve(problem, MeanOfExperts() if problem.matches_experts else "auto", epsilon=0)
 
 
 def _mean_of_experts(problem: Problem) -> np.ndarray:
     counts, total = problem.observations.counts(), np.zeros(problem.available.shape)
     for name, mdp in problem.mdps.items():
         # A given expert has no logs, so its visits are those of its occupation measure.
-        visits = counts.get(name, mdp.expert * (mdp.evidence is None)).sum(axis=1, keepdims=True)
+        visits = mdp.expert * (mdp.evidence is None)
+        visits = mdp.in_every_period(counts[name]) if name in counts else visits
+        visits = visits.sum(axis=1, keepdims=True)
         total += mdp.weight * np.sqrt(visits + _UNSEEN) * mdp.expert_policy
     return shares(total, problem.first.uniform)

@@ -1,6 +1,7 @@
 """What the stochastic method is given: a simulator, cost features and an expert."""
 
 from collections.abc import Callable, Hashable, Iterable
+from functools import partial
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -157,8 +158,16 @@ class Task:
             A task with known dynamics.
 
         Raises:
-            InputError: If the environment is unknown, or the discount is 1.
+            InputError: If the environment is unknown, or the discount is 1. Also if the problem has
+                a horizon, a guard, or another objective than the mismatch.
         """
+        if not problem.matches_experts:
+            raise InputError(
+                f"a Task matches an expert, so it cannot take the objective {problem.objective}"
+            )
+        for name, value in {"horizon": problem.periods, "guard": problem.guard}.items():
+            if value is not None:
+                raise InputError(f"a Task cannot take the {name} {value}; use pycal.solve")
         if environment is not None or len(problem.mdps) > 1:
             problem = problem.only(environment)
         return cls(TableSimulator(problem.first), problem.discount)
@@ -279,8 +288,8 @@ def checked_feature_batch(source: str, features: Any, count: int, width: int | N
 
 
 def _as_table(environment: Environment, discount: float, costs: Any) -> TableSimulator:
+    make = partial(Problem, {"only": environment}, discount, objective="mismatch")
     if callable(costs):
-        shape = Problem({"only": environment}, discount).first.shape
-        costs = costs(*np.indices(shape).reshape(2, -1))
-    problem = Problem({"only": environment}, discount, features=costs, cost_class="simplex")
+        costs = costs(*np.indices(make().first.shape).reshape(2, -1))
+    problem = make(features=costs, cost_class="simplex")
     return TableSimulator(problem.first)

@@ -1,4 +1,4 @@
-"""Sweeps over ε: the trade-off between matching each expert and sharing one policy."""
+"""Sweeps over ε: the trade-off between suiting each environment and sharing one policy."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -23,10 +23,15 @@ from pycal.studies.html import Section, render, table_html, table_text
 
 _FIGURES = ("epsilon", "objective", "lower_bound", "gap", "cross_objective", "seconds")
 _COLUMNS = [*_FIGURES, "status", "stopped"]
-_SCORES = ("epsilon", "policy", "environment", "mismatch")
+_SCORES = ("epsilon", "policy", "environment")
+_CELLS = {
+    "mismatch": "occupation mismatch with that environment's expert",
+    "cost": "expected cost in that environment",
+}
+_LABELS = {"mismatch": "total mismatch", "cost": "total cost"}
 _TITLE = "pycal: a sweep over ε"
 _MARKS = {
-    "scores.csv": ",".join(_SCORES) + r"\r?\n",
+    "scores.csv": ",".join(_SCORES) + r",(mismatch|cost)\r?\n",
     "report.html": f".*<title>{_TITLE}<",
     "sweep.csv": ",".join(_COLUMNS) + r"\r?\n",
 }
@@ -38,18 +43,24 @@ class Sweep:
 
     Attributes:
         results: The result for each ε, in the order in which they were given.
-        scores: For each ε that has policies, a table of each policy's occupation mismatch in each
-            environment.
+        scores: For each ε that has policies, a table of each policy's score in each environment.
+        objective: The name of the problem's objective.
+        measure: What the scores are. It is `"cost"` if the objective needs costs or there are no
+            experts, and otherwise `"mismatch"`.
     """
 
     results: Mapping[float, Result]
     scores: Mapping[float, pd.DataFrame]
+    objective: str = "mismatch"
+    measure: str = "mismatch"
 
     @property
     def table(self) -> pd.DataFrame:
         """A row for each ε, with its objective, bound, gap, cross objective, time and status."""
         rows = [{name: getattr(each, name) for name in _COLUMNS} for each in self.results.values()]
-        return pd.DataFrame(rows, columns=_COLUMNS).astype(dict.fromkeys(_FIGURES, float))
+        table = pd.DataFrame(rows, columns=_COLUMNS).astype(dict.fromkeys(_FIGURES, float))
+        table.attrs["label"] = _LABELS.get(self.objective, self.objective.replace("-", " "))
+        return table
 
     def save(self, folder: str | PathLike) -> None:
         """Write `sweep.csv`, `scores.csv` and `report.html`.
@@ -73,7 +84,7 @@ class Sweep:
             raise InputError(f"this sweep found no policies, so it does not replace {folder}")
         with replacing(Path(folder), list(_MARKS)) as scratch:
             write_csv(self.table, scratch / "sweep.csv")
-            write_csv(pd.DataFrame(rows, columns=_SCORES), scratch / "scores.csv")
+            write_csv(pd.DataFrame(rows, columns=[*_SCORES, self.measure]), scratch / "scores.csv")
             (scratch / "report.html").write_text(self._report(), encoding="utf-8")
 
     def _report(self) -> str:
@@ -89,11 +100,11 @@ class Sweep:
                 "score below the lower bound. The cross objective is what the cross policy scores "
                 "in all of them. Lower is better.",
                 self.table,
-                {"Total mismatch": partial(plots.tradeoff, self.table)},
+                {self.table.attrs["label"].capitalize(): partial(plots.tradeoff, self.table)},
             ),
             Section(
                 "Each policy in each environment",
-                "Each cell is a policy's occupation mismatch with that environment's expert.",
+                f"Each cell is a policy's {_CELLS[self.measure]}.",
                 pictures={f"ε = {e:g}": partial(plots.scores, t) for e, t in self.scores.items()},
             ),
             Section(
@@ -126,7 +137,8 @@ def sweep(
 
     Each solve starts from the policies of the next smaller ε, and inherits the bounds of all larger
     ones, so neither objectives nor bounds rise with ε. Bounds are not inherited if a model uses
-    `model.epsilon` in constraints of its own. Ctrl-C returns the results found so far.
+    `model.epsilon` in constraints of its own, or if a guard holds probabilities that move with ε.
+    Ctrl-C returns the results found so far.
 
     Args:
         source: A `Problem`, or a model from `build_model` with any extensions. It is not changed.
@@ -156,8 +168,14 @@ def sweep(
     epsilons = checked_epsilons(epsilons)
     problem, solved = solve_for_each(source, epsilons, method, solver, time_limit, gap, progress)
     results = FrozenDict[float, Result]((e, solved[e]) for e in epsilons if e in solved)
-    scores = {e: evaluate(r, problem).mismatch for e, r in results.items() if r.policies}
-    return Sweep(results, FrozenDict(scores))
+    experts = any(mdp.has_expert for mdp in problem.mdps.values())
+    measure = "cost" if "cost" in problem.criterion.needs or not experts else "mismatch"
+    scores = {}
+    for epsilon in (each for each in results if results[each].policies):
+        found = evaluate(results[epsilon], problem)
+        table = getattr(found, measure)  # An objective may need neither experts nor costs.
+        scores[epsilon] = found.filled * float("nan") if table is None else table
+    return Sweep(results, FrozenDict(scores), problem.objective, measure)
 
 
 def check_sweep_folder(folder: str | PathLike) -> None:
