@@ -60,8 +60,9 @@ def _solve(options: argparse.Namespace) -> int:
         raise pycal.InputError("give either a SOURCE or --site folders")
     if options.out is not None:
         check_result_folder(options.out)
-    if options.site and (given := _log_settings(options).keys() & set(OF_ANY_PROBLEM)):
-        raise pycal.InputError(f"--site takes no --{min(given)}; state it in each problem.toml")
+    for name in (*OF_ANY_PROBLEM, "tee") if options.site else ():
+        if getattr(options, name):
+            raise pycal.InputError(f"--site takes no --{name}")
     remote, started = options.site or options.scheduler, time.monotonic()
     # A Python file may register the method. Any other source is read once the method is known.
     source = _source(options) if str(options.source).endswith(".py") else options.site
@@ -72,7 +73,8 @@ def _solve(options: argparse.Namespace) -> int:
         method = method.on(options.scheduler)
     solve = pycal.solve_sites if options.site else pycal.solve
     settings = {name: getattr(options, name) for name in ("epsilon", "time_limit", "gap")}
-    source = _source(options) if source is None else source
+    if not options.site:
+        source, settings["tee"] = _source(options) if source is None else source, options.tee
     if options.time_limit is not None:  # The limit covers the fit too.
         left = options.time_limit - (time.monotonic() - started)
         settings["time_limit"] = max(left, min(options.time_limit, _LEAST_SOLVING_SECONDS))
@@ -119,7 +121,8 @@ def _predict(options: argparse.Namespace) -> int:
 def _sweep(options: argparse.Namespace) -> int:
     check_sweep_folder(options.out)
     arguments = _source(options), options.epsilon, options.method, options.solver
-    sweep = pycal.sweep(*arguments, time_limit=options.time_limit, gap=options.gap, progress=True)
+    settings = {name: getattr(options, name) for name in ("time_limit", "gap", "tee")}
+    sweep = pycal.sweep(*arguments, progress=True, **settings)
     print(sweep)
     sweep.save(options.out)
     print(f"\nSee {options.out / 'report.html'}")
@@ -257,6 +260,7 @@ def _parser() -> argparse.ArgumentParser:
         add("--solver", metavar="S", help="the solver of the method's main problem")
         add("--time-limit", type=float, metavar="T", help="the most seconds to fit and to solve")
         add("--gap", type=float, default=1e-4, help="the gap that counts as optimal (0.0001)")
+        add("--tee", action="store_true", help="print each solver's log")
 
     add = command(_report, "learn policies from logs, validate them, and write a policy report")
     add_source(add)

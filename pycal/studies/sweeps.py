@@ -132,6 +132,7 @@ def sweep(
     time_limit: float | None = None,
     gap: float = 1e-4,
     progress: bool = False,
+    tee: bool = False,
 ) -> Sweep:
     """Solve one model for several values of ε.
 
@@ -149,6 +150,7 @@ def sweep(
         time_limit: The most seconds for each solve. By default there is no limit.
         gap: The relative gap within which a result counts as optimal.
         progress: Whether to show a progress bar on a terminal.
+        tee: Whether to print each solver's log, and a line for each better objective or bound.
 
     Returns:
         The result for each ε, and each policy's score in each environment.
@@ -166,7 +168,8 @@ def sweep(
         True
     """
     epsilons = checked_epsilons(epsilons)
-    problem, solved = solve_for_each(source, epsilons, method, solver, time_limit, gap, progress)
+    settings = method, solver, time_limit, gap, progress, tee
+    problem, solved = solve_for_each(source, epsilons, *settings)
     results = FrozenDict[float, Result]((e, solved[e]) for e in epsilons if e in solved)
     experts = any(mdp.has_expert for mdp in problem.mdps.values())
     measure = "cost" if "cost" in problem.criterion.needs or not experts else "mismatch"

@@ -259,6 +259,9 @@ def test_the_command_line_sets_the_objective_and_the_horizon(tmp_path, capfd):
     options = "--objective", "worst-cost", "--horizon", 3, "--epsilon", 1
     assert run("solve", folder, *options, "--out", out) == 0
     assert pycal.read_result(out).objective == pytest.approx(1.5)  # One fix, discounted once.
+    assert "HiGHS" not in capfd.readouterr().out
+    assert run("solve", folder, *options, "--method", "mccormick", "--tee") == 0
+    assert "HiGHS" in capfd.readouterr().out
     assert run("evaluate", out, folder, "--horizon", 3) == 0
     (tmp_path / "rows.csv").write_text("period,state\n1,worn\n")
     assert run("predict", out, tmp_path / "rows.csv", "--environment", "north") == 0

@@ -23,7 +23,7 @@ from tests.problems import machines, opposites
 def test_a_sweep_never_rises_and_keeps_its_models(monkeypatch, method, models, extended):
     """`auto` needs the exact and the lifted model once. `mccormick` transforms one for each ε."""
     built, build = [], instance.build_model
-    monkeypatch.setattr(instance, "build_model", lambda p: built.append(p) or build(p))
+    monkeypatch.setattr(instance, "build_model", lambda p, **k: built.append(p) or build(p, **k))
     source = build(machines()) if extended else machines()
     sweep = pycal.sweep(source, [0.4, 0, 1, 0.1, 0.11], method)
     table = sweep.table.sort_values("epsilon")
