@@ -66,7 +66,7 @@ def runs_in_this_process(monkeypatch):
 
     def run_here(run, *_):
         with lock:
-            return json.loads(json.dumps(worker._solve(cloudpickle.loads(cloudpickle.dumps(run)))))
+            return json.loads(json.dumps(worker.attempt(cloudpickle.loads(cloudpickle.dumps(run)))))
 
     monkeypatch.setattr(comparison, "run_apart", run_here)
     monkeypatch.setattr(worker, "try_out", lambda _: None)  # It would fix HiGHS's threads for good.

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from pycal._utils.frozen import FrozenDict, Shared, assign
 from pycal._utils.labels import Labels, checked_labels, positions
 from pycal._utils.registry import describe
+from pycal.data.display import problem_html
 from pycal.data.guards import GUARDS, Guard
 from pycal.data.objective import OBJECTIVES, Objective
 from pycal.errors import InputError, count, number, unknown
@@ -166,6 +167,9 @@ class Problem(Shared):
             f"<Problem: {len(self.mdps)} environments, {len(self.states)} states, "
             f"{len(self.actions)} actions, discount {self.discount}, epsilon {self.epsilon}>"
         )
+
+    def _repr_html_(self) -> str:
+        return problem_html(self)
 
     @property
     def notes(self) -> tuple[str, ...]:

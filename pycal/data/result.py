@@ -13,6 +13,7 @@ import pandas as pd
 from pycal._utils.frozen import FrozenDict
 from pycal._utils.labels import as_index
 from pycal.data.conflict import Conflict
+from pycal.data.display import as_notebook_output
 from pycal.data.solution import Bound
 from pycal.data.statistics import Statistics
 from pycal.errors import InputError, unknown
@@ -289,4 +290,4 @@ class Result:
         if self.cross_policy is not None:
             table = self.cross_policy.round(3).to_html(max_rows=12, max_cols=12)
             page += f"<p>Cross policy</p>{table}"
-        return page
+        return as_notebook_output(page)

@@ -1,6 +1,7 @@
-"""Tables and pictures as one self-contained HTML page, and tables as text."""
+"""Tables and pictures as a self-contained HTML page or for a notebook, and tables as text."""
 
 import base64
+import html
 import io
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -8,6 +9,8 @@ from importlib.resources import files
 from typing import Any, NamedTuple
 
 import pandas as pd
+
+from pycal.data.display import as_notebook_output
 
 
 class Section(NamedTuple):
@@ -37,6 +40,18 @@ def render(title: str, sections: Sequence[Section], size: tuple[float, float] = 
     return template.render(title=title, sections=sections, size=size, html=table_html, png=_png)
 
 
+def fragment(sections: Sequence[Section], size: tuple[float, float] = (4.4, 3.2)) -> str:
+    """Render sections without their details for a notebook, whose own styles then apply."""
+    parts = []
+    for title, text, table, pictures, _ in sections:
+        parts += [f"<h4>{html.escape(title)}</h4>", "" if table is None else table_html(table)]
+        parts += [f"<p>{html.escape(text)}</p>"] if text else []
+        for caption, draw in (pictures or {}).items():
+            source = f"data:image/png;base64,{_png(caption, draw, size)}"
+            parts.append(f'<img alt="{html.escape(caption)}" width="360" src="{source}">')
+    return as_notebook_output("".join(parts))
+
+
 def table_html(table: pd.DataFrame) -> str:
     """Format a table as HTML, with rounded numbers and escaped text."""
     if not table.attrs.get("in_users_words"):
@@ -51,6 +66,8 @@ def table_text(table: pd.DataFrame) -> str:
 
 def _rounded(table: pd.DataFrame) -> pd.DataFrame:
     digits = {name: 2 for name in table if name.endswith(("seconds", "integral"))}
+    counts = table.select_dtypes("Int64")  # pandas would print a missing count as <NA>
+    table = table.assign(**counts.astype(str).where(counts.notna()))
     return table.round(digits | {"gap": 4, "peak_mb": 0})
 
 

@@ -7,7 +7,7 @@ import pytest
 import pycal
 from pycal.blocks import add_centrality
 from pycal.blocks.cost_classes import Box
-from pycal.studies.benchmark.record import fingerprint
+from pycal.studies.benchmark.fingerprints import fingerprint
 
 
 def rivals(**settings):

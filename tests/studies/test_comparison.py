@@ -58,6 +58,7 @@ def test_a_hang_costs_one_row(tmp_path):
         {"<i>": opposites()}, [0.1], [Hangs()], out=tmp_path, time_limit=1, grace=1
     )
     assert study.table["status"].tolist() == ["hung"]
+    assert (tmp_path / study.table["log"][0]).exists()
     assert "&lt;i&gt;" in (tmp_path / "report.html").read_text()
 
 
@@ -101,6 +102,7 @@ def test_arms_with_repeats(tmp_path):
     assert ipm["solver"].tolist() == ["highs:solver=ipm"] * 2
     saved = pd.read_csv(tmp_path / "summary.csv", index_col="arm")
     assert saved.to_numpy() == pytest.approx(study.summary.to_numpy())
+    assert "Model status" in (tmp_path / ipm["log"].iloc[0]).read_text("utf-8")
     assert study.table["processor"][0] in (tmp_path / "report.html").read_text()
     with pytest.raises(pycal.InputError, match="the arm ipm has changed"):
         pycal.compare(*arguments, arms={"ipm": "mccormick"}, **settings)

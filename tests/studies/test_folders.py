@@ -13,7 +13,7 @@ import pyomo.environ as pyo
 import pytest
 
 import pycal
-from pycal.studies.benchmark.record import fingerprint
+from pycal.studies.benchmark.fingerprints import fingerprint
 from tests.problems import opposites
 
 STORED = Path(__file__).parents[1] / "files"

@@ -9,7 +9,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from pycal import plots
-from pycal.studies.benchmark.latex import as_latex
+from pycal.studies.benchmark.latex import as_latex, instances_as_latex
 from pycal.studies.benchmark.measures import measures, summarise
 
 NONE = np.nan
@@ -82,8 +82,30 @@ def test_labels_stay_text_in_latex(latex):
     assert r"A \#1 processor." in latex
 
 
+@pytest.fixture
+def instances(runs):
+    problems = dict(zip("pq", ESCAPED, strict=False))
+    runs = runs.replace({"problem": problems, "arm": {"a": "*--日"}, "objective": {8: -8e-7}})
+    nodes = pd.array([12, *[None] * 5], "Int64")
+    return instances_as_latex(runs.assign(repeat=0, stopped="", nodes=nodes), "A #1 processor.")
+
+
+def test_the_table_by_instance_names_each_instance_once(instances):
+    p, q, arm = ESCAPED.values()
+    rows = [line.replace("} & {", "|")[1:-4] for line in instances.splitlines() if " & " in line]
+    assert rows[2:] == [
+        f"{p}|0.2|{arm}|optimal|$-$8e$-$07|8|0.00\\%|12|3.00",
+        "||b|crashed|||||0.20",
+        "||bound|unknown||6|||0.00",
+        f"{q}|0.2|{arm}|feasible|5|1|80.00\\%||10.50",
+        "||b|feasible|4||||1.00",
+        "||bound|unknown|||||4.00",
+    ]
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
-def test_the_summary_compiles(latex, tmp_path):
-    (tmp_path / "summary.tex").write_text(latex, encoding="utf-8")
+@pytest.mark.parametrize("document", ["latex", "instances"])
+def test_the_tables_compile(document, request, tmp_path):
+    (tmp_path / "summary.tex").write_text(request.getfixturevalue(document), encoding="utf-8")
     command = ["pdflatex", "-halt-on-error", "-interaction=batchmode", "summary.tex"]
     assert subprocess.run(command, cwd=tmp_path, check=False).returncode == 0

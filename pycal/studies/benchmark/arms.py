@@ -1,5 +1,6 @@
 """The arms of a solver study. An arm is a method together with a solver."""
 
+import re
 from collections.abc import Iterable, Mapping
 from itertools import product
 from typing import Any, NamedTuple
@@ -7,11 +8,12 @@ from typing import Any, NamedTuple
 from pycal._utils.registry import describe, plain_attributes
 from pycal.engine.method import find_method
 from pycal.errors import InputError
-from pycal.methods import FirstOrder, Method, Relaxation
+from pycal.methods import FirstOrder, Global, Method, Relaxation
 from pycal.solvers import Solver
 from pycal.solvers.base import try_out
 from pycal.solvers.external import check_solver_name, find_solver, name_and_options
 from pycal.solvers.options import thread_options
+from pycal.studies.benchmark.fingerprints import settings_digest
 from pycal.transformations import transformation
 
 ArmSpec = Method | str | tuple[Method | str, Solver | str | None]
@@ -30,6 +32,11 @@ class Arm(NamedTuple):
     def settings(self) -> str:
         """The simple attributes of a method that is not a dataclass, as its name omits them."""
         return plain_attributes(self.method)
+
+    @property
+    def digest(self) -> str:
+        """A digest of all the method's settings, even those that are lists or functions."""
+        return settings_digest(self.method)
 
 
 def arm_name(method: str, solver: str) -> str:
@@ -50,7 +57,7 @@ def checked_arms(arms: Any, methods: Any, solvers: Any) -> dict[str, Arm]:
     named: dict[str, Arm] = {}
     for arm in found:
         name = arm_name(arm.method_name, arm.solver_name)
-        if named.setdefault(name, arm).settings != arm.settings:
+        if named.setdefault(name, arm).digest != arm.digest:
             raise InputError(f"two different arms are called {name}; give arms by name")
     return named
 
@@ -69,6 +76,8 @@ def _arm(given: Any, needed: bool = True) -> Arm:
     solver_name = check_solver_name(solver)
     if isinstance(method, Relaxation):
         transformation(method.transformation)
+    if isinstance(method, Global) and (relaxation := getattr(method, "relaxation", None)):
+        transformation(relaxation)
     if needed and isinstance(method, FirstOrder):
         method.check_solver(solver)
     options = {} if solver is None else name_and_options(solver)[1]
@@ -78,4 +87,10 @@ def _arm(given: Any, needed: bool = True) -> Arm:
         found = find_solver(solver)
         if getattr(found, "options", None):
             try_out(found)
-    return Arm(method, solver, describe(method), solver_name)
+    return Arm(method, solver, _stable_name(method), solver_name)
+
+
+def _stable_name(method: Method) -> str:
+    """Name a method with its settings, but without addresses, which differ between processes."""
+    name = re.sub(r"<function (?:\S+\.)?(\S+) at 0x\w+>", r"\1", describe(method))
+    return re.sub(r" at 0x\w+", "", name)

@@ -1,5 +1,6 @@
 """Solver studies: problems × ε × arms × repeats."""
 
+import textwrap
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
@@ -22,13 +23,14 @@ from pycal.instances import suite
 from pycal.methods import Method
 from pycal.solvers import Solver
 from pycal.studies.benchmark.arms import ArmSpec, checked_arms, listed
+from pycal.studies.benchmark.credit import RULE, credited, uncredited
 from pycal.studies.benchmark.false_bounds import STRUCK_OUT
-from pycal.studies.benchmark.latex import as_latex
+from pycal.studies.benchmark.latex import as_latex, instances_as_latex
 from pycal.studies.benchmark.measures import CASE, measures, summarise
-from pycal.studies.benchmark.page import page
+from pycal.studies.benchmark.page import page, profiles
 from pycal.studies.benchmark.record import KEY, REPORTS, SCORES, Record, open_record
 from pycal.studies.benchmark.worker import Run, run_apart
-from pycal.studies.html import table_html, table_text
+from pycal.studies.html import Section, fragment, table_text
 from pycal.studies.sweeps import checked_epsilons
 
 _SUITE = "suite:"
@@ -42,11 +44,13 @@ class Study:
     Attributes:
         table: A row for each run, as in `runs.csv`. Besides the statuses of a result, `status` can
             be `refused`, `crashed` or `hung`, and `message` then says why. It also says if a run's
-            bound was struck out.
+            bound was struck out. `found_by` and `proved_by` say what did the work.
         folder: The study's folder. The column `result` names each run's result folder inside it.
-        summary: A row for each arm, indexed by its name, as in `summary.csv`.
+        summary: A row for each arm, indexed by its name, as in `summary.csv`. An arm that names a
+            solver is credited only with that solver's own work.
         measures: `table` with more columns: each run's primal and primal-dual integrals, and its
-            times to a good objective and to a proof.
+            times to a good objective and to a proof. Where a solver is named, the status, the
+            objective, the bound and the nodes are that solver's own.
     """
 
     table: pd.DataFrame
@@ -54,9 +58,15 @@ class Study:
     summary: pd.DataFrame
     measures: pd.DataFrame
 
-    def _brief(self) -> list[pd.DataFrame]:
-        runs = self.table[[*KEY[:3], "status", *SCORES, "seconds"]]
-        return [*[runs] * (len(runs) <= _MOST_LISTED), self.summary.reset_index()]
+    def _runs(self, *more: str) -> pd.DataFrame:
+        """Return the main columns of the runs, with no rows if there are too many to show."""
+        runs = self.table[[*KEY[:3], "status", *SCORES, "seconds", *more]]
+        return runs if len(runs) <= _MOST_LISTED else runs[:0]
+
+    def _credit(self) -> str:
+        if not len(arms := uncredited(self.table)["arm"].unique()):
+            return ""
+        return f"{RULE} The summary leaves out work of pycal's own in: {', '.join(arms)}."
 
     def _failures(self) -> pd.DataFrame:
         return self.table.query("message != ''")[["problem", "arm", "message"]].drop_duplicates()
@@ -64,10 +74,17 @@ class Study:
     def __repr__(self) -> str:
         failures = self._failures().itertuples()
         notes = "\n".join(f"{run.problem}, {run.arm}: {run.message}" for run in failures)
-        return "\n\n".join(filter(None, [*map(table_text, self._brief()), notes]))
+        tables = (table_text(t) for t in (self._runs(), self.summary.reset_index()) if len(t))
+        return "\n\n".join(filter(None, [*tables, textwrap.fill(self._credit(), 100), notes]))
 
     def _repr_html_(self) -> str:
-        return "".join(table_html(each) for each in (*self._brief(), self._failures()) if len(each))
+        summary, pictures = self.summary.reset_index(), profiles(self.measures)
+        sections = [
+            Section("Summary", self._credit(), summary, pictures),
+            Section("Runs", "", self._runs("found_by", "proved_by")),
+            Section("Failures", "", self._failures()),
+        ]
+        return fragment([each for each in sections if each.table is not None and len(each.table)])
 
 
 def compare(
@@ -81,14 +98,15 @@ def compare(
     repeats: int = 1,
     jobs: int = 1,
     time_limit: float = 60,
+    gap: float = 1e-4,
     grace: float = 60,
     progress: bool = False,
 ) -> Study:
     """Compare methods and solvers: run each arm on each problem and ε, and write the reports.
 
     An arm is a method, or a method with a solver. Each run has a process of its own with one
-    thread, and is saved as it finishes. Calling this again with the same `out` runs only what is
-    missing.
+    thread, and is saved with its log as it finishes. Calling this again with the same `out` runs
+    only what is missing.
 
     Every bound is checked against the policies of every run. One that they refute is struck out of
     the table and of its run's result, and then counts as no bound.
@@ -106,6 +124,7 @@ def compare(
         repeats: How many times to repeat each run. The solvers' seeds are 0, 1, 2 and so on.
         jobs: How many runs go on at once.
         time_limit: The most seconds for each run.
+        gap: The relative gap within which a run is optimal, and stops.
         grace: How many seconds a run may last past its time limit before it is ended as hung.
         progress: Whether to show a progress bar on a terminal.
 
@@ -114,26 +133,26 @@ def compare(
 
     Raises:
         InputError: Before any run, if an argument is invalid, a source cannot be read, or `out` is
-            in use or holds a study whose problems, arms or time limit differ.
+            in use or holds a study whose problems, arms, time limit or gap differ.
     """
     folder, jobs = Path(out), count("jobs", jobs)
-    named_arms = checked_arms(arms, methods, solvers)
     time_limit, grace = number("time_limit", time_limit), number("grace", grace)
-    axes = checked_epsilons(epsilons), named_arms, range(count("repeats", repeats))
-    named = named_sources(sources)
-    if not (keys := list(product(named, *axes))):
-        raise InputError("a study needs at least one problem and one arm")
+    epsilons, seeds = checked_epsilons(epsilons), range(count("repeats", repeats))
+    named, gap = named_sources(sources), number("gap", gap)
     loaded = {name: read_source(s) if isinstance(s, Path) else s for name, s in named.items()}
+    named_arms = checked_arms(arms, methods, solvers)  # A source may have registered a method.
+    if not (keys := list(product(named, epsilons, named_arms, seeds))):
+        raise InputError("a study needs at least one problem and one arm")
     files = {name: s for name, s in named.items() if isinstance(s, Path) and s.is_file()}
     # Each run reads its source itself, unless reading it would estimate the experts again.
     for name, source in loaded.items():
         if isinstance(source, Problem) and source.evidence:
             named[name] = source
-    with open_record(folder, loaded, files, time_limit, named_arms) as record:
+    with open_record(folder, loaded, files, time_limit, gap, named_arms) as record:
         runs = {}
         for key in record.missing(keys):
             problem, epsilon, arm, repeat = key
-            settings = named_arms[arm].method, named_arms[arm].solver, time_limit, repeat
+            settings = named_arms[arm].method, named_arms[arm].solver, time_limit, gap, repeat
             runs[key] = Run(named[problem], epsilon, *settings, folder / record.reserve(key))
         _run_all(runs, record, jobs, time_limit + grace, progress)
         record.save()  # this finishes a save that was killed, and checks the stored bounds
@@ -157,24 +176,31 @@ def _run_all(runs: dict, record: Record, jobs: int, patience: float, progress: b
 def _report(record: Record) -> Study:
     """Write the study's summary and its page, and return the study."""
     runs, folder = record.table, record.folder
-    results = [record.result(name) for name in runs["result"]]
+    judged, results, own = credited(runs, list(map(record.result, runs["result"])), folder)
     histories = [(each.milestones, each.resolution) if each else None for each in results]
-    measured = measures(runs, histories)
+    measured = measures(judged, histories, own)
     summary = summarise(measured)
     processors = "; ".join(filter(None, runs["processor"].unique())) or "not recorded"
     versions = ", ".join(runs["versions"].str.split("; ").explode().unique())
     setting = (
-        f"Each run had {runs['time_limit'].max():g} s and a process of its own. "
+        f"Each run had {runs['time_limit'].max():g} s and a process of its own, and stopped at a "
+        f"gap of {100 * record.gap:g}%. "
         f"Processor: {processors}. Versions: {versions}."
     )
     if runs.groupby(CASE)["arm"].nunique().min() < len(summary):
         setting += " Not every arm was run on every problem and epsilon, so totals do not compare."
+    if (runs["solver_status"] != "").any():
+        setting += f" {RULE}"
+    if ((runs["solver"] != "default") & (runs["result"] != "") & runs["cpu_seconds"].isna()).any():
+        setting += " Runs that an earlier release stored may credit a solver with pycal's own work."
     if len(at_fault := runs.loc[runs["message"].str.startswith(STRUCK_OUT), "arm"].unique()):
         setting += f" These arms claimed false bounds, which are struck out: {', '.join(at_fault)}."
     with replacing(folder, REPORTS) as scratch:
         write_csv(summary.reset_index(), scratch / "summary.csv")
         (scratch / "summary.tex").write_text(as_latex(summary, setting), encoding="utf-8")
-        text = page(measured, summary, results, setting)
+        instances = instances_as_latex(measured, setting)
+        (scratch / "instances.tex").write_text(instances, encoding="utf-8")
+        text = page(runs, measured, summary, results, setting)
         (scratch / "report.html").write_text(text, encoding="utf-8")
     return Study(runs, folder, summary, measured)
 

@@ -53,7 +53,10 @@ def refuted(rows: list[Row], monotone: Collection[str]) -> Iterator[tuple[Row, s
 def row_without_bound(row: Row, reason: str) -> Row:
     """Return the changes that strike out the bound of a run's row."""
     status = _STATUS_WITHOUT_PROOF.get(row["status"], row["status"])
-    return {"lower_bound": None, "gap": None, "status": status, "message": STRUCK_OUT + reason}
+    own = row.get("solver_status", "")
+    changes = {"status": status, "solver_status": _STATUS_WITHOUT_PROOF.get(own, own)}
+    changes |= dict.fromkeys(("lower_bound", "gap", "root_bound", "solver_bound"))
+    return changes | {"proved_by": "", "message": STRUCK_OUT + reason}
 
 
 def result_without_bound(result: Result, reason: str) -> Result:
@@ -63,6 +66,7 @@ def result_without_bound(result: Result, reason: str) -> Result:
         result,
         lower_bound=None,
         bounds=(),
+        statistics=replace(result.statistics, root_bound=None),
         status=_STATUS_WITHOUT_PROOF.get(result.status, result.status),  # type: ignore[arg-type]
         milestones=tuple(each._replace(lower_bound=None) for each in result.milestones),
         notes=(*result.notes, f"A study struck out the false bound{source}: {reason}."),

@@ -1,6 +1,7 @@
 """The performance measures of a solver study. `docs/studies.md` defines them."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
@@ -21,39 +22,57 @@ History = tuple[Sequence[Milestone], float] | None
 """A result's milestones and resolution, or `None` for a run that has no result."""
 
 
-def measures(runs: pd.DataFrame, histories: Sequence[History]) -> pd.DataFrame:
+def measures(
+    runs: pd.DataFrame, histories: Sequence[History], own: Sequence[Sequence[Milestone] | None] = ()
+) -> pd.DataFrame:
     """Add the columns that depend on the other runs or on a run's progress over time.
 
     Args:
         runs: The runs, as in `Study.table`.
         histories: The history of each run.
+        own: For each run that names a solver, the history of that solver's own work. The run is
+            then judged by the objectives in it, though the best objective is that of any run.
     """
     late = runs["seconds"] > runs["time_limit"] + np.maximum(_LATE, runs["time_limit"] / 10)
     runs = runs.assign(late=late)
     for row in np.flatnonzero(late).tolist():
         runs.loc[runs.index[row], _FIGURES] = _at_the_limit(runs.iloc[row], histories[row])
     bests, rows = runs.groupby(CASE)["objective"].transform("min"), []
-    for run, best, history in zip(runs.itertuples(), bests, histories, strict=True):
+    for run, best, history, solvers in zip_longest(runs.itertuples(), bests, histories, own):
         milestones, resolution = history or ((), RESOLUTION)
-        times, objectives, bounds = np.array([(0, None, None), *milestones], dtype=float).T
-        spans = np.diff(times.clip(max=run.time_limit), append=run.time_limit)
-        primal, both = _gap(objectives, best, resolution), _gap(objectives, bounds, resolution)
+        times, objectives, bounds = _columns(milestones)
+        found_at, found, _ = _columns(milestones if solvers is None else solvers)
+        objective = run.objective
+        if solvers is not None:
+            objective = found[found_at <= (run.time_limit if run.late else np.inf)][-1]
+        primal, both = _gap(found, best, resolution), _gap(objectives, bounds, resolution)
         lost = np.nan if history is None and run.result else 0  # its result was deleted
         proved = run.status in ("optimal", "infeasible") and not run.late
         if proved and run.status == "infeasible":
-            primal = both = 1.0 * (times < times[-1])
+            primal, both = 1.0 * (found_at < found_at[-1]), 1.0 * (times < times[-1])
         rows.append(
             {
-                "good": _gap(run.objective, best, resolution) <= GOOD,
+                "objective": objective,
+                "good": _gap(objective, best, resolution) <= GOOD,
                 "proved": proved,
-                "good_seconds": min(times[primal <= GOOD], default=np.nan),
+                "good_seconds": min(found_at[primal <= GOOD], default=np.nan),
                 "proof_seconds": run.seconds if proved else np.nan,
                 "bound_gap": float(_gap(best, run.lower_bound, resolution)),
-                "primal_integral": lost + spans @ primal,
-                "primal_dual_integral": lost + spans @ both,
+                "primal_integral": lost + _spans(found_at, run.time_limit) @ primal,
+                "primal_dual_integral": lost + _spans(times, run.time_limit) @ both,
             }
         )
-    return runs.join(pd.DataFrame(rows, runs.index))
+    return runs.assign(**pd.DataFrame(rows, runs.index))
+
+
+def _columns(milestones: Sequence[Milestone]) -> np.ndarray:
+    """Return the times, the objectives and the bounds, from time 0, with NaN for unknowns."""
+    return np.array([(0, None, None), *milestones], dtype=float).T
+
+
+def _spans(times: np.ndarray, limit: float) -> np.ndarray:
+    """Return how long each milestone lasts, up to the time limit."""
+    return np.diff(times.clip(max=limit), append=limit)
 
 
 def _at_the_limit(run: pd.Series, history: History) -> list:

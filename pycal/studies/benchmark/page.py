@@ -1,34 +1,49 @@
 """The page that `pycal.compare` writes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import pandas as pd
 
 from pycal import plots
 from pycal.data import Result
+from pycal.studies.benchmark.credit import RULE, uncredited
 from pycal.studies.benchmark.false_bounds import STRUCK_OUT
 from pycal.studies.benchmark.measures import CASE, GOOD, SHIFT
-from pycal.studies.benchmark.record import COSTS, SCORES, TITLE
+from pycal.studies.benchmark.record import SCORES, TITLE
 from pycal.studies.html import Section, render
+
+_WHOSE = ("objective", "found_by", "solver_objective", "lower_bound", "proved_by", "solver_bound")
+_WORK = ("nodes", "iterations", "root_bound", "cpu_seconds", "peak_mb", "log")
+
+
+def profiles(runs: pd.DataFrame) -> dict[str, Callable[..., Any]]:
+    """Return by caption the profiles of time and of the bound in which some arm has a curve."""
+    found: dict[str, Callable[..., Any]] = {}
+    if runs["good_seconds"].notna().any():
+        found["Time to a good objective"] = partial(plots.profiles, runs, "good_seconds")
+    if runs["proved"].any():
+        found["Time to a proof"] = partial(plots.profiles, runs, "proof_seconds", None)
+    if runs["lower_bound"].notna().any():
+        found["The bound"] = partial(plots.bounds, runs)
+    return found
 
 
 def page(
-    runs: pd.DataFrame, summary: pd.DataFrame, results: Sequence[Result | None], setting: str
+    table: pd.DataFrame,
+    runs: pd.DataFrame,
+    summary: pd.DataFrame,
+    results: Sequence[Result | None],
+    setting: str,
 ) -> str:
-    """Render the page from the table of `measures` and each run's result, if it has one."""
+    """Render the page from `Study.table`, the table of `measures`, and each run's result."""
     key = [*CASE, "arm", *["repeat"] * bool(runs["repeat"].any())]
     struck_out = runs["message"].str.startswith(STRUCK_OUT)
     failed = (runs["message"] != "") & ~struck_out
-    profiles, curves = {}, {}
-    if runs["good_seconds"].notna().any():
-        profiles["Time to a good objective"] = partial(plots.profiles, runs, "good_seconds")
-    if runs["proved"].any():
-        profiles["Time to a proof"] = partial(plots.profiles, runs, "proof_seconds", None)
-    if runs["lower_bound"].notna().any():
-        profiles["The bound"] = partial(plots.bounds, runs)
+    pictures, curves = profiles(runs), {}
     if (runs["good"] & runs["peak_mb"].notna()).any():
-        profiles["Memory for a good objective"] = partial(plots.profiles, runs, "peak_mb")
+        pictures["Memory for a good objective"] = partial(plots.profiles, runs, "peak_mb")
     for (problem, epsilon), rows in runs[runs["gap"].notna()].groupby(CASE, sort=False):
         firsts = rows.drop_duplicates("arm")["arm"]
         shown = {arm: result for row, arm in firsts.items() if (result := results[row])}
@@ -46,6 +61,12 @@ def page(
             details={"The arms": arms},
         ),
         Section(
+            "Work that is not the solver's",
+            f"{RULE} In these runs pycal's own steps found the best policies or proved the best "
+            "bound. To run a solver with no such help, use the method direct.",
+            uncredited(table)[[*key, *_WHOSE]],
+        ),
+        Section(
             "False bounds",
             "Feasible policies refute what these runs claimed to prove, so their method or solver "
             "has a defect, unless those policies gain that much from the tolerance on your own "
@@ -55,13 +76,18 @@ def page(
         Section(
             "Performance profiles",
             "A higher curve is better. An arm that never reaches a goal is not in that picture.",
-            pictures=profiles,
+            pictures=pictures,
         ),
         Section("Gap over time", "Each curve is an arm's first run with a gap.", pictures=curves),
-        Section("Runs", "", runs[[*key, "status", "stopped", *SCORES, COSTS[0], COSTS[-1]]]),
+        Section(
+            "Runs",
+            "These are the figures of each whole run, whatever did the work.",
+            table[[*key, "status", "stopped", *SCORES, "found_by", "proved_by", "seconds"]],
+            details={"The work of each run": table[[*key, *_WORK]]},
+        ),
         Section(
             "Runs without a result",
-            "These runs were refused, crashed or hung.",
+            "These runs were refused, failed, crashed or hung.",
             runs.loc[failed, [*key, "status", "message"]],
         ),
     ]

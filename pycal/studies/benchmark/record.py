@@ -1,6 +1,5 @@
 """A study's folder: what has been run, on what, and who may write there."""
 
-import hashlib
 import json
 import os
 import platform
@@ -14,10 +13,8 @@ from pathlib import Path
 from typing import Any
 
 import filelock
-import numpy as np
 import pandas as pd
 
-from pycal._utils.frozen import rounded
 from pycal.blocks.model import problem_of
 from pycal.data.result import RESOLUTION, Result
 from pycal.engine.instance import Instance
@@ -26,28 +23,37 @@ from pycal.files import migration
 from pycal.files.atomic import check_own, check_writable, current, replacing
 from pycal.files.result_folder import read_result
 from pycal.files.spreadsheets import write_csv
-from pycal.mdp.cost_class import COST_CLASSES
 from pycal.studies.benchmark.arms import Arm
 from pycal.studies.benchmark.false_bounds import refuted, result_without_bound, row_without_bound
-from pycal.studies.benchmark.latex import FIRST_LINE
+from pycal.studies.benchmark.fingerprints import fingerprint, is_plain_imitation
+from pycal.studies.benchmark.latex import INSTANCES_LINE, SUMMARY_LINE
+from pycal.studies.benchmark.worker import LOG
 
 TITLE = "pycal: a solver study"
 KEY = ("problem", "epsilon", "arm", "repeat")
 SCORES = ("objective", "lower_bound", "gap")
 COSTS = ("seconds", "build_seconds", "solve_seconds", "peak_mb")
-REPORTS = ("summary.csv", "summary.tex", "report.html")
+REPORTS = ("summary.csv", "summary.tex", "instances.tex", "report.html")
 _SIZE = ("variables", "constraints", "nonzeros")
 _COLUMNS = (
     *("problem", "epsilon", "method", "solver", "arm", "repeat", "status", "stopped"),
     *(*SCORES, "cross_objective", *COSTS, *_SIZE),
-    *("time_limit", "processor", "versions", "message", "result"),
+    *("time_limit", "processor", "versions"),
+    *("found_by", "proved_by", "nodes", "iterations", "root_bound", "cpu_seconds"),
+    *("solver_status", "solver_objective", "solver_bound", "solver_nodes"),
+    *("log", "message", "result"),
 )
+_TEXTS = ("stopped", "message", "processor", "found_by", "proved_by", "solver_status", "log")
+_COUNTS = (*_SIZE, "nodes", "iterations", "solver_nodes")
+_FIGURES = ("cross_objective", "root_bound", "cpu_seconds", "solver_objective", "solver_bound")
+_EARLIER_GAP = 1e-4  # of the studies that stored none
 _FILES = ("runs.csv", "study.json")
 _MARKS = {
     "runs.csv": ",".join(_COLUMNS[:4]) + r",[^\n]*,message,result\r?\n",
     "study.json": r'\{\s*"time_limit"',
     "summary.csv": "arm,runs,feasible,solved,proved,",
-    "summary.tex": FIRST_LINE,
+    "summary.tex": SUMMARY_LINE,
+    "instances.tex": INSTANCES_LINE,
     "report.html": f".*<title>{TITLE}<",
 }
 
@@ -66,10 +72,15 @@ class Record:
     @property
     def table(self) -> pd.DataFrame:
         """The table with one row for each run."""
-        kinds = dict.fromkeys((*SCORES, "cross_objective", *COSTS), "float")
-        empty = dict.fromkeys(("stopped", "message", "processor"), "")
+        kinds = dict.fromkeys((*SCORES, *COSTS, *_FIGURES), "float")
+        empty = dict.fromkeys(_TEXTS, "")
         table = pd.DataFrame([empty | row for row in self._state["rows"]], columns=_COLUMNS)
-        return table.astype(kinds | dict.fromkeys(_SIZE, "Int64"))
+        return table.astype(kinds | dict.fromkeys(_COUNTS, "Int64"))
+
+    @property
+    def gap(self) -> float:
+        """The relative gap within which a run counts as optimal."""
+        return self._state["gap"]
 
     def missing(self, keys: list[tuple]) -> list[tuple]:
         """Return the runs among `keys` that have no row yet, if they can join the stored ones."""
@@ -97,6 +108,8 @@ class Record:
         row |= {"method": arm.method_name, "solver": arm.solver_name, "processor": _processor()}
         row["versions"] = "; ".join(filter(None, [ours, row.get("versions")]))
         row |= {"time_limit": self._state["time_limit"], "settings": arm.settings}
+        log = f"{self._places[key]}/{LOG}"
+        row |= {"digest": arm.digest, "log": log if (self.folder / log).exists() else ""}
         rows.append(row | {"result": self._places[key] if "stopped" in row else ""})
         order = {key: place for place, key in enumerate(self._places)}
         rows.sort(key=lambda each: order.get(tuple(each[name] for name in KEY), -1))
@@ -146,6 +159,7 @@ def open_record(
     sources: Mapping[str, Any],
     files: Mapping[str, Path],
     time_limit: float,
+    gap: float,
     arms: Mapping[str, Arm],
 ) -> Iterator[Record]:
     """Open the folder's record, or a new one. No other study can open it meanwhile.
@@ -161,10 +175,11 @@ def open_record(
     except filelock.Timeout as error:
         raise InputError(f"another study is writing to {folder}; wait, or use another") from error
     with lock:
-        state, estimated_anew = _read(folder, time_limit), set()
+        state, estimated_anew = _read(folder, time_limit, gap), set()
         for name, source in sources.items():
             problem = problem_of(source)
             fits = migration.fits_first_digest(state, name, problem, files.get(name))
+            fits &= name not in state.get("problems", ()) or is_plain_imitation(problem)
             if fits and state["fingerprints"].setdefault(name, marks[name]) == marks[name]:
                 continue
             if not migration.may_be_estimated_anew(state, name, problem):
@@ -173,42 +188,20 @@ def open_record(
         # A model that uses ε in constraints of its own may lose feasible policies as ε grows.
         monotone = (name for name, s in sources.items() if not Instance(s).additions.uses_epsilon)
         state["monotone"] = sorted({*state.get("monotone", ()), *monotone})
+        digests = {name: arm.digest for name, arm in arms.items()}
         for row in state["rows"]:
             arm = arms.get(row["arm"])
             same = arm and (arm.method_name, arm.solver_name) == (row["method"], row["solver"])
-            if arm and not (same and row.get("settings", arm.settings) == arm.settings):
+            known = {"settings": arm.settings, "digest": digests[row["arm"]]} if arm else {}
+            if arm and not (same and all(row.get(key, now) == now for key, now in known.items())):
                 raise _changed(f"the arm {row['arm']}", folder)
         yield Record(folder, state, arms, estimated_anew)
 
 
-def fingerprint(source: Any) -> str:
-    """Return a digest of a problem's numbers and labels, and of all that a model adds to it."""
-    digest = hashlib.sha256()
-    for part in _parts(source):
-        if isinstance(part, np.ndarray):  # the last digits differ between machines
-            digest.update((rounded(part.astype(float)) + 0.0).tobytes())
-        else:
-            digest.update(repr(part).encode())
-    return digest.hexdigest()
-
-
-def _parts(source: Any) -> Iterator[Any]:
-    problem = problem_of(source)
-    yield problem.discount, problem.cost_class, problem.states, problem.actions, *problem.mdps
-    if COST_CLASSES.names_another(problem.first.cost):
-        yield type(problem.first.cost).__qualname__
-    yield from ((name, weight) for name, weight in problem.weights.items() if weight != 1)
-    for mdp in problem.mdps.values():
-        yield from (mdp.initial, mdp.target, mdp.terminated)
-        for matrix in (mdp.transitions, mdp.features):
-            yield from (matrix.data, matrix.indices, matrix.indptr)
-    yield from Instance(source).description()
-
-
-def _read(folder: Path, time_limit: float) -> dict[str, Any]:
+def _read(folder: Path, time_limit: float, gap: float) -> dict[str, Any]:
     """Return the contents of `study.json`, or those of a new study."""
     path = current(folder, _FILES, "study.json")
-    stored: dict[str, Any] = {"time_limit": time_limit, "rows": []}
+    stored: dict[str, Any] = {"time_limit": time_limit, "gap": gap, "rows": []}
     try:
         if path.exists() or (folder / "runs.csv").exists():
             stored = json.loads(path.read_text(encoding="utf-8"))
@@ -218,6 +211,8 @@ def _read(folder: Path, time_limit: float) -> dict[str, Any]:
     migration.version_of(stored, folder)
     if earlier_limit != time_limit:
         raise _changed("the time limit", folder)
+    if state.setdefault("gap", _EARLIER_GAP) != gap:
+        raise _changed("the gap", folder)
     return state
 
 

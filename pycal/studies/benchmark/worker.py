@@ -8,6 +8,7 @@ import sys
 import tempfile
 import threading
 import time
+import traceback
 import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,13 +16,21 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from pycal._utils.processes import kill_group, run_python
+from pycal._utils.registry import describe
+from pycal.engine.instance import Instance
+from pycal.engine.job import Job
+from pycal.engine.monitor import Monitor
 from pycal.engine.plugins import outside_plugins, register_plugins
-from pycal.engine.solve import solve
+from pycal.engine.solve import result_of, run_method
 from pycal.errors import InputError
 from pycal.files.source import read_source
 from pycal.solvers import Highs, Ipopt, Scip
 from pycal.solvers.base import try_out
+from pycal.studies.benchmark.credit import save_solver_share
 from pycal.studies.benchmark.false_bounds import STRUCK_OUT
+
+LOG = "solver.log"
+"""The file in a run's folder that holds all that the run printed."""
 
 _ENTRY = f"import sys; from {__name__} import serve; serve(sys.argv[1])"
 
@@ -34,6 +43,7 @@ class Run(NamedTuple):
     method: Any
     solver: Any
     time_limit: float
+    gap: float
     seed: int
     folder: Path
 
@@ -51,16 +61,17 @@ def run_apart(run: Run, patience: float, abandoned: threading.Event) -> dict[str
         except Exception as error:  # The user's objects may raise anything.
             return {"status": "refused", "message": f"it cannot be sent to a process: {error}"}
         (folder / "order").write_bytes(order)
+        run.folder.mkdir(parents=True, exist_ok=True)
 
         def stop() -> bool:
             return abandoned.is_set() or time.monotonic() >= started + patience
 
-        if (code := run_python(["-c", _ENTRY, scratch], stop, folder / "log")) is None:
+        if (code := run_python(["-u", "-c", _ENTRY, scratch], stop, run.folder / LOG)) is None:
             message = f"ended after {patience:g} s"
             return {"status": "hung", "message": message, "seconds": patience}
         if (folder / "row").exists():
             return json.loads((folder / "row").read_bytes())
-        last = (folder / "log").read_text("utf-8", "replace").strip().rpartition("\n")[2]
+        last = (run.folder / LOG).read_text("utf-8", "replace").strip().rpartition("\n")[2]
         ending = f"killed by signal {-code}" if code < 0 else f"exit status {code}"
         seconds = time.monotonic() - started
         return {"status": "crashed", "message": f"{ending}. {last}".strip(), "seconds": seconds}
@@ -78,11 +89,21 @@ def serve(scratch: str) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     plugins, run = cloudpickle.loads(Path(scratch, "order").read_bytes())
     register_plugins(plugins)
+    Path(scratch, "row").write_text(json.dumps(attempt(run)), "utf-8")
+
+
+def attempt(run: Run) -> dict[str, Any]:
+    """Solve a run in this process, and return its row, which says so if the run raised an error."""
+    started = time.monotonic()
     try:
-        row = _solve(run)
+        return _solve(run)
     except InputError as error:
-        row = {"status": "refused", "message": str(error)}
-    Path(scratch, "row").write_text(json.dumps(row), "utf-8")
+        print(f"pycal: refused: {error}")
+        return {"status": "refused", "message": str(error)}
+    except Exception as error:  # A user's method or callback may raise anything.
+        traceback.print_exc()
+        message = f"{type(error).__name__}: {error}"
+        return {"status": "crashed", "message": message, "seconds": time.monotonic() - started}
 
 
 def _solve(run: Run) -> dict[str, Any]:
@@ -90,17 +111,27 @@ def _solve(run: Run) -> dict[str, Any]:
     try_out(Highs({"threads": 1}))  # Later runs of HiGHS keep this number of threads.
     for solver in (Ipopt(), Scip()):
         solver.version()  # This loads the library, so that the run's time does not include that.
-    settings: dict = {"epsilon": run.epsilon, "time_limit": run.time_limit, "seed": run.seed}
+    monitor = Monitor(run.time_limit, run.gap, run.seed, tee=True)
+    job = Job(Instance(source), run.epsilon, run.solver, monitor, describe(run.method))
     with warnings.catch_warnings(record=True, action="ignore") as false_bounds:
         # A solve itself discards a bound that its own policies refute, and gives this warning.
         warnings.filterwarnings("always", "the bound .* is false", RuntimeWarning)
-        result = solve(source, run.method, run.solver, **settings)
+        run_method(run.method, job, explain=False)  # Finding a conflict is not the arm's work.
+        result = result_of(job)
     result.save(run.folder)
+    message = STRUCK_OUT + str(false_bounds[0].message) if false_bounds else ""
+    failed = result.status == "unknown" and not result.bounds
+    if failed and result.stopped not in ("finished", "time limit"):
+        message = message or f"no policies and no bound: {result.stopped}"
     names = ("status", "stopped", "objective", "lower_bound", "gap", "cross_objective", "seconds")
     return {
         **{name: getattr(result, name) for name in names},
         "resolution": result.resolution,
-        "message": STRUCK_OUT + str(false_bounds[0].message) if false_bounds else "",
+        "message": message,
+        "found_by": result.found_by or "",
+        "proved_by": result.bound_source or "",
+        **result.statistics,
+        **save_solver_share(job, run.folder),
         "build_seconds": result.seconds - result.solver_seconds,
         "solve_seconds": result.solver_seconds,
         "peak_mb": peak_megabytes(),
