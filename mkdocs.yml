@@ -8,6 +8,7 @@ nav:
       - tutorial.md
       - model.md
       - extending.md
+      - costs.md
       - methods.md
       - studies.md
   - Data:
