@@ -110,12 +110,19 @@ def named_settings(text: str) -> tuple[str, dict[str, Any]]:
 def describe(chosen: Any) -> str:
     """Return an object's name and its non-default settings, as `configured` reads it."""
     settings = [
-        f"{each.name}={getattr(chosen, each.name)}"
+        f"{each.name}={_text_of(getattr(chosen, each.name))}"
         for each in (fields(chosen) if is_dataclass(chosen) else ())
         if each.repr and each.name != "name"
         if not np.array_equal(getattr(chosen, each.name), each.default)  # type: ignore[arg-type]
     ]
     return ":".join([chosen.name, *settings])
+
+
+def _text_of(setting: Any) -> str:
+    """Return a setting as text. A function gets its name, as its address changes between runs."""
+    return (
+        getattr(setting, "__name__", type(setting).__name__) if callable(setting) else str(setting)
+    )
 
 
 def plain_attributes(chosen: Any) -> str:

@@ -338,7 +338,7 @@ def flow_system(environments: Sequence[Dynamics]) -> FlowSystem | PeriodSystem:
     """Return the linear system that gives the visits and the values in all these environments."""
     first, kernels = environments[0], [each.kernel for each in environments]
     if first.periods is None:
-        return FlowSystem(kernels, first.discount)
+        return FlowSystem(kernels, first.discount, may_be_dense=len(kernels) > 1)
     return PeriodSystem(kernels, first.discount, first.periods)
 
 

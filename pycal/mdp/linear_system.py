@@ -9,6 +9,7 @@ from threading import Semaphore
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg.lapack import dgetrf, dgetrs
 
 from pycal._utils.processes import cores
 from pycal.mdp.krylov import Krylov, factorise, fills_in, sweep_order
@@ -21,6 +22,11 @@ _STATES_APART = 3000  # From this many states on, it is quicker to factorise eac
 _STATES_FOR_THREADS = 20_000  # From this many on, the environments are factorised in parallel.
 
 
+# Dense factors are quicker for this many states, if the transitions have an entry for at least this
+# share of the pairs of states.
+_STATES_DENSE, _FULL = range(15, 600), 0.1
+
+
 class FlowSystem:
     """The sparsity pattern and the ordering of the system, which are the same for every policy.
 
@@ -28,16 +34,25 @@ class FlowSystem:
         transitions: The transition matrix of each environment. The system's states are those of all
             the environments, one environment after another.
         discount: The discount factor γ.
+        may_be_dense: Whether dense factors are used where they are quicker. They round differently,
+            so they are not used for experts, whose last digits enter the fingerprint of a study.
 
     Attributes:
         size: The number of states in the system.
         iterative: Whether a Krylov method takes the place of LU factors in any environment.
     """
 
-    def __init__(self, transitions: Sequence[sp.csr_array], discount: float) -> None:
-        if transitions[0].shape[1] < _STATES_APART:
+    def __init__(
+        self, transitions: Sequence[sp.csr_array], discount: float, may_be_dense: bool = False
+    ) -> None:
+        states, entries = transitions[0].shape[1], transitions[0].nnz
+        dense = may_be_dense and states in _STATES_DENSE and entries >= _FULL * states**2
+        if states < _STATES_APART:
             transitions = [sp.block_diag(transitions, format="csr")]
-        self._patterns = [_Pattern(moves, discount) for moves in transitions]
+        self._patterns = [
+            _DenseBlocks(moves, discount, states) if dense else _Pattern(moves, discount)
+            for moves in transitions
+        ]
         self.size = sum(each.size for each in self._patterns)
         self.iterative = any(each.iterative for each in self._patterns)
         self._transitions, self._discount = transitions, discount
@@ -77,6 +92,34 @@ class Flow:
     def _solve(self, rhs: np.ndarray, transposed: str) -> np.ndarray:
         blocks = zip(self._solvers, np.split(rhs, len(self._solvers)), strict=True)
         return np.concatenate([solve(own, transposed) for solve, own in blocks])
+
+
+class _DenseBlocks:
+    """Small environments, each of whose blocks of I − γ P_π is factorised by LAPACK."""
+
+    iterative = False
+
+    def __init__(self, transitions: sp.csr_array, discount: float, states: int) -> None:
+        pairs, self.size = transitions.shape
+        moves, self._shape = transitions.tocoo(), (self.size // states, states, states)
+        self._pair, self._weight = moves.row, -discount * moves.data
+        self._cell = (
+            moves.row.astype(np.int64) // (pairs // self.size) * states + moves.col % states
+        )
+
+    def under(self, policy: np.ndarray, lu: Callable) -> Solve:
+        """Return the solver for a policy."""
+        environments, states, _ = self._shape
+        entries = np.bincount(self._cell, self._weight * policy[self._pair], self.size * states)
+        entries.reshape(environments, -1)[:, :: states + 1] += 1
+        factors = [dgetrf(each.T, overwrite_a=True)[:2] for each in entries.reshape(self._shape)]
+
+        def solve(rhs: np.ndarray, transposed: str) -> np.ndarray:
+            blocks = zip(factors, rhs.reshape(environments, states, -1), strict=True)
+            solved = [dgetrs(*own, part, transposed == "T")[0] for own, part in blocks]
+            return np.reshape(solved, rhs.shape)
+
+        return solve
 
 
 class _Pattern:

@@ -23,6 +23,13 @@ def project(rows: np.ndarray, lower: np.ndarray | float, upper: np.ndarray | flo
     τ exactly. A row whose upper bounds are all 0 becomes all zeros.
     """
     rows = rows - rows.max(axis=-1, keepdims=True)
+    return np.clip(rows - projecting_shift(rows, lower, upper)[..., None], lower, upper)
+
+
+def projecting_shift(
+    rows: np.ndarray, lower: np.ndarray | float, upper: np.ndarray | float
+) -> np.ndarray:
+    """Return the shift τ of each row in `project`."""
     breakpoints = np.concatenate([rows - upper, rows - lower], axis=-1)
     order = breakpoints.argsort(axis=-1)
     breakpoints = np.take_along_axis(breakpoints, order, axis=-1)
@@ -32,8 +39,7 @@ def project(rows: np.ndarray, lower: np.ndarray | float, upper: np.ndarray | flo
     excess = np.broadcast_to(upper, rows.shape).sum(axis=-1, keepdims=True) - 1
     left = excess - (falls.cumsum(axis=-1) - falls)
     covered = np.where(left > falls, lengths, np.maximum(left, 0) / np.maximum(free, 1))
-    shift = breakpoints[..., 0] + covered.sum(axis=-1)
-    return np.clip(rows - shift[..., None], lower, upper)
+    return breakpoints[..., 0] + covered.sum(axis=-1)
 
 
 def within(

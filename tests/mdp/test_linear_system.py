@@ -5,6 +5,7 @@ import threading
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 from pycal.mdp import linear_system
 from tests.problems import ROOT, machines, script
@@ -58,3 +59,12 @@ def test_threads_change_no_result_and_end_with_their_factors(monkeypatch):
     for thread in threads:
         thread.join(600)  # The limit only keeps a thread that never ends from hanging the test.
     assert [thread.is_alive() for thread in threads] == [False] * 3
+
+
+def test_dense_factors_give_what_sparse_ones_do():
+    rng = np.random.default_rng(0)
+    moves = [sp.csr_array(rng.dirichlet(np.ones(20), 40)) for _ in range(3)]
+    policies, sides = rng.dirichlet([1, 1], (3, 20)), rng.normal(size=(60, 2))
+    dense, sparse = (linear_system.FlowSystem(moves, 0.9, d).under(policies) for d in (True, False))
+    assert dense.values(sides) == pytest.approx(sparse.values(sides))
+    assert dense.spread(sides[:, 0]) == pytest.approx(sparse.spread(sides[:, 0]))

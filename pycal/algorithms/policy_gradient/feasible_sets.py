@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pycal.mdp.limits import PolicyBounds
-from pycal.mdp.projection import Leeway, project
+from pycal.mdp.projection import Leeway, project, projecting_shift
 
 # Both were tuned on the problems of benchmarks/large.py.
 _DUAL_STEPS = 6  # The steps of dual ascent in each projection.
@@ -105,7 +105,7 @@ class FreeCrossPolicy:
             if bounds is None:
                 level = _onto_simplex(layers, level)
             else:
-                layers = project(layers.transpose(1, 2, 0), *bounds[:2]).transpose(2, 0, 1)
+                level = _onto_bounds(layers, level, bounds)
             moved = ahead + rate * (layers[:, :-1] - layers[:, -1:])
             moved -= moved.clip(-rate * self.epsilon, rate * self.epsilon)
             pull, ahead = moved, moved + count / (count + 3) * (moved - pull)
@@ -136,6 +136,20 @@ def _onto_simplex(columns: np.ndarray, level: np.ndarray | None) -> np.ndarray:
         level = (total - 1) / np.maximum(above.sum(axis=0, dtype="i4"), 1)
     columns -= level
     np.maximum(columns, 0, out=columns)
+    return level
+
+
+def _onto_bounds(columns: np.ndarray, level: np.ndarray | None, bounds: PolicyBounds) -> np.ndarray:
+    """Do the same within bounds: exactly at first, and then by one Newton step."""
+    lower, upper = bounds.lower.transpose(2, 0, 1), bounds.upper.transpose(2, 0, 1)
+    if level is None:
+        level = projecting_shift(columns.transpose(1, 2, 0), bounds.lower, bounds.upper)
+    else:
+        shifted = columns - level
+        clipped = shifted.clip(lower, upper)
+        free = (clipped == shifted).sum(axis=0, dtype="i4")
+        level = level + (clipped.sum(axis=0) - 1) / np.maximum(free, 1)
+    np.clip(columns - level, lower, upper, out=columns)
     return level
 
 

@@ -1,5 +1,6 @@
 """Policies from projected policy gradient, with an augmented Lagrangian for the constraints."""
 
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +37,11 @@ class GradientRun(NamedTuple):
 
 
 def improve_by_policy_gradient(
-    job: Job, start: Candidate, tolerance: float = TOLERANCE, warm_start: bool = False
+    job: Job,
+    start: Candidate,
+    tolerance: float = TOLERANCE,
+    warm_start: bool = False,
+    most_steps: int | None = None,
 ) -> GradientRun:
     """Run projected policy gradient from a start, and offer the policies that it finds.
 
@@ -57,7 +62,7 @@ def improve_by_policy_gradient(
         form = linear or plain_form(job.instance)
         optimiser = PolicyGradient(stack, *_feasible_start(job, start), warm_start, form)
         least, best_point = score(job, optimiser.current), optimiser.current.point
-        for number, iterate in enumerate(optimiser.run(tolerance), 1):
+        for number, iterate in enumerate(islice(optimiser.run(tolerance), most_steps), 1):
             if (objective := score(job, iterate)) < least:
                 least, best_point = objective, iterate.point
             if number % _OFFER_EVERY == 0 and not job.additions:
