@@ -1,16 +1,19 @@
 """The default method: the best policies that can be found quickly, with the best cheap bound."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pycal.data import Candidate
 from pycal.engine.job import Job
 from pycal.engine.method import METHODS
 from pycal.methods import subproblems, tuning
-from pycal.methods.bounds import branch_and_cut, lagrangian, relaxations
+from pycal.methods.bounds import relaxations
+from pycal.methods.bounds.selection import Bounds
 from pycal.methods.first_order import run_policy_gradient
-from pycal.methods.heuristics import diving, nlp, tie_breaking
+from pycal.methods.heuristics import nlp, tie_breaking
+from pycal.methods.heuristics.integer_search import IntegerSearch
 from pycal.methods.heuristics.policy_gradient import GradientRun
-from pycal.solvers import Highs, Ipopt, Scip, Solver
+from pycal.solvers import Scip, Solver
 
 
 @METHODS.register
@@ -23,7 +26,8 @@ class Auto:
 
     A large problem gets only projected policy gradient and the aggregated bound, unless a solver
     is named or the model has constraints that policy gradient cannot honour. A model with integer
-    variables gets a diving heuristic, and a MILP for the bound. If the time that is left may be too
+    variables gets a large-neighbourhood search. Integer variables and nonlinear constraints stay in
+    a relaxation, on which a solver works for some seconds. If the time that is left may be too
     short for the solvers, the aggregated bound is computed before they start.
 
     It has no settings. A named solver takes the place of Ipopt.
@@ -32,20 +36,14 @@ class Auto:
     name = "auto"
 
     def run(self, job: Job) -> str | None:
-        gradient_run, reason = find_policies(job, job.solver, mind_time=True)
-        tie_broken = tie_breaking.choose_cross_policy(job)
-        large = tuning.is_large(job)
-        fits = tuning.lifted_size(job) <= tuning.CURRENT.max_lifted_size
-        lifted = fits and not (large and gradient_run.accepted)
-        if not lifted and all(each.source != lagrangian.SOURCE for each in job.incumbent.bounds()):
-            lagrangian.bound_briefly(job, gradient_run)
-        if not job.done and lifted:
-            branch_and_cut.branch_and_cut(job, brief=True)
-        elif not job.done and not large:
-            relaxations.bound_by_mccormick(job)
-        if job.additions.integers and not large:
-            solver = job.solver if job.solver and "integer" in job.solver.kinds else Highs()
-            relaxations.bound_by_milp(job, solver, seconds=tuning.CURRENT.milp_seconds)
+        gradient_run, integers, reason = find_policies(job, job.solver, mind_time=True)
+        tie_broken = None if integers else tie_breaking.choose_cross_policy(job)
+        bounds = Bounds(job, gradient_run)
+        bounds.by_lp()
+        begin_integer_search(job, integers)
+        bounds.by_solver()
+        if integers and not job.done:
+            integers.run()
         if job.best is None and not job.done:
             any_point, seconds = Scip({"limits/solutions": 1}), tuning.CURRENT.feasibility_seconds
             reason = nlp.solve_exact(job, any_point, None, seconds).reason
@@ -54,17 +52,26 @@ class Auto:
         return reason if job.best is None or reason == gradient_run.reason else None
 
 
-def find_policies(
-    job: Job, solver: Solver | None, mind_time: bool = False
-) -> tuple[GradientRun, str | None]:
-    """Run the part of `auto` that finds policies.
+class FirstPolicies(NamedTuple):
+    """How the search for the first policies ended.
+
+    Attributes:
+        gradient_run: How policy gradient ended.
+        integers: The integer search that is to follow, if the model needs one.
+        reason: Why the last step stopped.
+    """
+
+    gradient_run: GradientRun
+    integers: IntegerSearch | None = None
+    reason: str | None = None
+
+
+def find_policies(job: Job, solver: Solver | None, mind_time: bool = False) -> FirstPolicies:
+    """Run the part of `auto` that finds the first policies.
 
     Projected policy gradient comes first, so that at any time limit the policies are as good as
     those of `first-order`. With `mind_time`, the aggregated bound follows it if the solvers might
     use up all the time.
-
-    Returns:
-        How policy gradient ended, and why the last step stopped.
     """
     if solver is not None and not job.additions.integers:
         solver.check(job.program)
@@ -77,25 +84,30 @@ def find_policies(
         run = GradientRun(nlp.offer_starts(job))
         relaxations.prove_trivial_bound(job)
     if job.done or (tuning.is_large(job) and run.accepted and solver is None):
-        return run, run.reason
-    if mind_time and tuning.is_short_of_time(job):
-        lagrangian.bound_briefly(job, run)
-    return run, _use_solvers(job, solver, job.best or run.candidate)
-
-
-def _use_solvers(job: Job, solver: Solver | None, start: Candidate) -> str | None:
-    """Improve the policies with LP and NLP solvers, and return why the main solver stopped."""
+        return FirstPolicies(run, reason=run.reason)
+    if mind_time:
+        Bounds(job, run).before_solvers()
+    start = job.best or run.candidate
     if not job.done and not job.instance.resumes:
         if job.instance.start is not None:
             subproblems.solve_for_cross_policy(job, job.instance.start)
         decoupled = relaxations.solve_decoupled(job)
         start = job.best or decoupled or start
     if job.done:
-        return None
+        return FirstPolicies(run)
     if job.program.integer.any() and (solver is None or not job.program.kinds <= solver.kinds):
-        continuous_solver = solver if solver and "nonlinear" in solver.kinds else Ipopt()
-        diving.IntegerSearch(job, start).run(continuous_solver)
-        return None
+        return FirstPolicies(run, IntegerSearch(job, start, solver))
+    return FirstPolicies(run, reason=_solve_locally(job, solver, start))
+
+
+def begin_integer_search(job: Job, integers: IntegerSearch | None) -> None:
+    """Give any integer search its first turn, which leaves most of the time for a bound."""
+    if integers and not job.done:
+        integers.run(work=min(tuning.CURRENT.first_integer_work, job.budget.seconds / 4))
+
+
+def _solve_locally(job: Job, solver: Solver | None, start: Candidate) -> str | None:
+    """Improve the policies with an NLP solver and then LPs, and return why the first stopped."""
     before = job.best
     outcome = nlp.solve_locally(job, solver, start)
     if job.best is before and before is not None and not job.instance.resumes:

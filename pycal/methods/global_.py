@@ -1,21 +1,17 @@
 """Global optimisation by spatial branch-and-bound."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import numpy as np
-
-from pycal.data import Candidate
+from pycal.algorithms.branch_and_cut.separation import Separator
 from pycal.engine.job import Job
 from pycal.engine.method import METHODS
 from pycal.errors import InputError, one_of
-from pycal.methods import auto, tuning
-from pycal.methods.bounds import branch_and_cut, lagrangian, relaxations
-from pycal.methods.heuristics import nlp, rounding, tie_breaking
-from pycal.methods.subproblems import solve_and_offer, solve_for_cross_policy, starting_at
-from pycal.solvers import Highs, Program, Scip, Solver
-from pycal.solvers.certify.checking import is_well_scaled
-from pycal.standard_form.scaling import Units
-from pycal.transformations.lifted import Lifting, restore_products
+from pycal.methods import auto
+from pycal.methods.bounds import selection
+from pycal.methods.bounds.own_search import OwnSearch
+from pycal.methods.heuristics import nlp, tie_breaking
+from pycal.methods.heuristics.improvement import Improvement
+from pycal.solvers import Highs, Scip
 
 
 @METHODS.register
@@ -23,105 +19,106 @@ from pycal.transformations.lifted import Lifting, restore_products
 class Global:
     """The method `"global"`: spatial branch-and-bound, until the gap is closed or the time is up.
 
-    It starts from the policies of `auto`. With no solver named, pycal's own branch-and-cut searches
-    the lifted model. SCIP takes over for a model with nonlinear constraints or another centrality.
-    A well-scaled model also goes to SCIP if it has integer variables, or for a few seconds first if
-    it is tiny. With a cross policy of zeros and ones the problem is a MILP, which HiGHS or any
-    named MILP solver takes.
+    It starts from the policies of `auto`, and heuristics take turns with the search. With no solver
+    named, pycal's own branch-and-cut searches the lifted model. SCIP takes over for a model with
+    nonlinear constraints or another centrality. A well-scaled model also goes to SCIP if it has
+    integer variables, or for a few seconds first if it is tiny. With a cross policy of zeros and
+    ones the problem is a MILP, which HiGHS or any named MILP solver takes.
+
+    With a `relaxation` or `cuts` of your own, only pycal's branch-and-cut searches. If either is
+    seen to remove a feasible point, the search stops with a `RuntimeWarning` that names the
+    constraint, and its bounds are discarded.
 
     Attributes:
         formulation: `"lifted"`, or `"paper"` for the plain bilinear model (21), which SCIP solves.
+        relaxation: The name of a registered relaxation, which takes the place of the lifted one at
+            every node.
+        cuts: A function that gets the relaxed Pyomo model, with the values of a node's LP loaded.
+            It returns linear inequalities in that model's variables that hold for every feasible
+            point, or `None`. An exception that it raises ends the solve.
 
     Raises:
-        InputError: If the formulation is neither of these.
+        InputError: If the formulation is neither of these, if `relaxation` is no name, if `cuts`
+            is no function, or if either is combined with the formulation `"paper"`.
+
+    Examples:
+        A measure is at most the visits of its state times the cross policy's share plus ε. The
+        model says so already, so these cuts are valid and change nothing.
+
+        >>> import numpy as np
+        >>> import pycal
+        >>> from pycal.methods import Global
+        >>> def separate(relaxed):
+        ...     for block in relaxed.environment.values():
+        ...         yield block.centrality.deviation[0, 0] <= 0.2 * block.visits[0]
+        >>> stay = np.ones((1, 2, 1))
+        >>> north = pycal.Environment(stay, [1], policy=[[1, 0]])
+        >>> south = pycal.Environment(stay, [1], policy=[[0, 1]])
+        >>> problem = pycal.Problem({"north": north, "south": south}, discount=0.9, epsilon=0.2)
+        >>> result = pycal.solve(problem, Global(relaxation="pycal.mccormick", cuts=separate))
+        >>> result.status, result.bound_source
+        ('optimal', 'branch-and-cut on pycal.mccormick with the cuts of separate')
     """
 
     formulation: str = "lifted"
+    relaxation: str | None = None
+    cuts: Separator | None = None
 
     name = "global"
 
     def __post_init__(self) -> None:
         one_of("formulation", self.formulation, ("lifted", "paper"))
+        if not isinstance(self.relaxation, str | None):
+            raise InputError(
+                "relaxation must be the name under which a transformation is registered; got "
+                f"{self.relaxation!r}"
+            )
+        if self.cuts is not None and not callable(self.cuts):
+            raise InputError(f"cuts must be a function of the relaxed model; got {self.cuts!r}")
+        if self._is_own and self.formulation == "paper":
+            raise InputError(
+                "the formulation paper goes to SCIP, so it takes no relaxation or cuts"
+            )
+
+    @property
+    def _is_own(self) -> bool:
+        return self.relaxation is not None or self.cuts is not None
 
     def run(self, job: Job) -> str | None:
-        solver, lifted = job.solver, self.formulation == "lifted"
-        takes_milp = lifted and solver is not None and "integer" in solver.kinds
-        if solver and not solver.is_global and not (takes_milp and _is_milp(job)):
-            solver.check(job.program)
-            raise InputError(f"{solver.name} finds local optima only; scip can search globally")
-        gradient_run, _ = auto.find_policies(job, None)
-        tie_broken = tie_breaking.choose_cross_policy(job)
-        if solver is None and lifted:
-            if tuning.lifted_size(job) > tuning.CURRENT.max_lifted_size or tuning.is_large(job):
-                lagrangian.bound_by_pdhg(job, gradient_run, tolerance=job.budget.gap / 10)
-            if job.best is not None and tuning.lifted_size(job) > tuning.CURRENT.max_search_size:
-                return "too large for a search"
-        if lifted:
-            reason = _search_milp(job) if _is_milp(job) else _search_lifted(job)
+        self._check_solver(job)
+        relaxation = "pycal.lifted" if self.relaxation is None else self.relaxation
+        own = OwnSearch(job, relaxation, self.cuts) if self._is_own else None
+        gradient_run, integers, _ = auto.find_policies(job, None)
+        tie_broken = None if integers else tie_breaking.choose_cross_policy(job)
+        bounds, lifted = selection.Bounds(job, gradient_run), self.formulation == "lifted"
+        if own is None and lifted and integers:
+            bounds.before_search()  # With a bound, the integer search can stop at the optimum.
+        auto.begin_integer_search(job, integers)
+        heuristics = Improvement(job, integers)
+        if own is not None:
+            reason = own.run(heuristics.take_turn)
+        elif lifted:
+            if not integers:
+                bounds.before_search()
+            reason = bounds.by_search(heuristics)
         else:
-            reason = _run_solver(job, job.program, solver or Scip())
+            reason = selection.in_turns(job, job.program, job.solver or Scip(), heuristics)
         nlp.start_again(job)
         tie_breaking.choose_cross_policy(job, unless=tie_broken)
         return reason
 
-
-def _is_milp(job: Job) -> bool:
-    """Whether the cross policy is binary, which makes the McCormick constraints exact."""
-    integer = bool(job.program.integer.any()) and not job.program.contradiction
-    return integer and branch_and_cut.search_is_exact(job) and rounding.Rules(job).are_binary
-
-
-def _search_milp(job: Job) -> str | None:
-    """Solve the McCormick MILP, which finishes sooner, and then the stronger lifted MILP."""
-    if not job.done:
-        branch_and_cut.branch_and_cut(job, brief=True)
-    solver = job.solver or Highs()
-    seconds = min(job.budget.seconds / 2, tuning.CURRENT.mccormick_seconds)
-    relaxations.bound_by_milp(job, solver, seconds=seconds)
-    reason = relaxations.bound_by_milp(job, solver, lifted=True)
-    return _search_lifted(job) if job.solver is None else reason
-
-
-def _search_lifted(job: Job) -> str | None:
-    """Search the lifted model, with pycal's branch-and-cut where that suits and else a solver."""
-    if job.done:
-        return None
-    well_scaled = is_well_scaled(Units.of(job.program).program(job.program))
-    own_search = job.solver is None and branch_and_cut.search_is_exact(job)
-    own_search &= not (well_scaled and job.program.integer.any())
-    tiny = well_scaled and len(job.program.variables) <= tuning.CURRENT.tiny_variables
-    if tiny or not own_search:
-        branch_and_cut.branch_and_cut(job, brief=True)
-    if tiny and job.solver is None:
-        seconds = min(job.budget.seconds / 2, tuning.CURRENT.tiny_seconds)
-        _run_solver(job, job.program, Scip(), seconds)
-    if job.done:
-        return None
-    if own_search:
-        branch_and_cut.branch_and_cut(job)
-        return "numerical limit"
-    model = job.transformed("pycal.lifted")
-    for lifting in Lifting.all_in(model):
-        restore_products(lifting)
-    return _run_solver(job, job.compile(model), job.solver or Scip())
-
-
-def _run_solver(job: Job, program: Program, solver: Solver, seconds: float = np.inf) -> str | None:
-    """Let a global solver search an exact program, and return why it stopped."""
-    if job.done:
-        return None
-    job.watch.activity = "branch-and-bound"
-
-    def on_point(point: np.ndarray) -> None:
-        job.offer(job.recover(program, point))
-
-    budget = replace(job.proving(solver.name), cutoff=job.incumbent.cutoff(), on_point=on_point)
-    program, budget = starting_at(job, program, job.best), budget.at_most(seconds)
-    return solve_and_offer(job, program, solver, budget, solver.name, _offer_and_improve).reason
-
-
-def _offer_and_improve(job: Job, candidate: Candidate) -> None:
-    """Offer the solver's last policies, and then the best policies for their cross policy."""
-    job.offer(candidate)
-    if not job.done:
-        solve_for_cross_policy(job, candidate)
+    def _check_solver(self, job: Job) -> None:
+        """Refuse a named solver that cannot do the search."""
+        if (solver := job.solver) is None:
+            return
+        if self._is_own:
+            if solver != Highs():
+                raise InputError(
+                    f"{solver.name} cannot be given a relaxation or cuts, which are for pycal's "
+                    "own search with its own options for HiGHS; leave the solver out"
+                )
+            return
+        takes_milp = self.formulation == "lifted" and "integer" in solver.kinds
+        if not solver.is_global and not (takes_milp and selection.is_milp(job)):
+            solver.check(job.program)
+            raise InputError(f"{solver.name} finds local optima only; scip can search globally")

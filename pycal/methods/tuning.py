@@ -17,6 +17,10 @@ class Tuning:
         max_nonzeros: A problem with more transition and feature entries is large too.
         max_lifted_size: Up to this `lifted_size`, the lifted bound takes only seconds.
         max_search_size: Above this `lifted_size`, not even the root LP of a search would finish.
+        max_cost_nonzeros: With known costs, the McCormick LP is solved up to this many transition
+            and feature entries.
+        max_expanded_nonzeros: With a finite horizon and more entries than this, the aggregated
+            bound is not tried, as it needs a copy of the transitions for each period.
         tiny_variables: A model with at most this many variables goes to SCIP first, because there
             it pays to branch on the cross policy alone, as SCIP does.
         tiny_seconds: The time that SCIP gets for such a model.
@@ -29,7 +33,13 @@ class Tuning:
             before they start.
         min_bound_seconds: The aggregated bound may take this long, however quickly the policies
             were found.
-        milp_seconds: The time that `auto` gives the MILP bound of a model with integer variables.
+        milp_seconds: The time for a relaxation that keeps integers or nonlinear constraints.
+        relaxation_nodes: The nodes that SCIP may visit in such a relaxation, if it is nonlinear.
+        first_integer_work: The work of the integer search before that relaxation, about seconds.
+        integer_share: The most of its time that `global` gives the integer search.
+        restart_share: The most of its time that `global` gives further starts of local methods.
+        trial_seconds: The length of a solver's first run, after which the heuristics get a turn.
+        advance_seconds: The heuristics then get their share of at most this much of the time left.
         mccormick_seconds: The time that `global` gives the McCormick MILP, before the lifted one.
         feasibility_seconds: The time that `auto` gives SCIP to find any feasible point at all.
         diving_work: The limit on trials × nonzeros in the integer search, about 20 s of LPs.
@@ -43,6 +53,8 @@ class Tuning:
     max_nonzeros: int = 100_000
     max_lifted_size: int = 25_000
     max_search_size: int = 250_000
+    max_cost_nonzeros: int = 150_000
+    max_expanded_nonzeros: int = 20_000_000
     tiny_variables: int = 200
     tiny_seconds: float = 10
     brief_products: int = 700
@@ -52,6 +64,12 @@ class Tuning:
     solver_slowdown: float = 100
     min_bound_seconds: float = 1
     milp_seconds: float = 10
+    relaxation_nodes: int = 20
+    first_integer_work: float = 5
+    integer_share: float = 0.5
+    restart_share: float = 0.2
+    trial_seconds: float = 3
+    advance_seconds: float = 60
     mccormick_seconds: float = 120
     feasibility_seconds: float = 30
     diving_work: int = 10**7

@@ -76,6 +76,12 @@ def transformation(name: str) -> pyo.Transformation:
     raise unknown("transformation", name, sorted(ours))
 
 
+def require_relaxed(model: Any, name: str) -> None:
+    """Refuse a model in which the transformation of this name did not relax the products."""
+    if len(Relaxed.all_in(model)) < len(Coupling.all_in(model)):
+        raise InputError(f"{name} is no relaxation, so its value would be no bound")
+
+
 def refuse_options(others: dict[str, Any], *valid: str) -> None:
     """Refuse the keyword arguments that a transformation does not have."""
     for name in others:

@@ -1,6 +1,7 @@
 """The McCormick relaxation, which is the outer LP (24) of Aravind et al."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,17 @@ import pyomo.environ as pyo
 
 from pycal.blocks.algebra import family, without_gc
 from pycal.blocks.centrality import Coupling, share_bounds
+from pycal.blocks.metadata import Metadata
 from pycal.errors import unknown
 from pycal.mdp.visit_bounds import paper_bounds, tight_bounds
 from pycal.transformations.base import Reformulation, refuse_options, replace_products
+
+
+@dataclass(eq=False)
+class Envelope(Metadata):
+    """The metadata of a block that `add_envelope` filled, with the bounds on the visits it took."""
+
+    visit_bounds: tuple[np.ndarray, np.ndarray]
 
 
 @pyo.TransformationFactory.register("pycal.mccormick", doc="The McCormick relaxation of pycal")
@@ -60,6 +69,7 @@ def add_envelope(
         area = block.product[s, a] - total * cross_policy[s, a] - share * (visits[s] - total)
         return area >= 0 if corner < 2 else -area >= 0
 
+    Envelope(block, bounds).declare()
     if summed and coupling.policy is not None:
 
         @family(block, mdp.choices)

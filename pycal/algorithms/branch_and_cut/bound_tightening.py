@@ -12,7 +12,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from pycal.blocks.algebra import inflow_matrix, pair_states
-from pycal.transformations.lifted import Lifting
+from pycal.data import Mdp
+from pycal.mdp.dynamics import Pair
 
 Quantity = tuple[Literal["one", "matched", "excess", "visits"], Hashable]
 """The constant 1, a pair's matched part m(k) or excess e(k), or a state's visits y(s)."""
@@ -26,7 +27,8 @@ class Ranges:
     States and pairs are numbered through all environments in turn.
 
     Args:
-        liftings: The lifting of each environment.
+        environments: The data of each environment, the caps on the matched parts of its pairs, and
+            the fewest and the most visits of its states.
         factors: For each factor, its environment's position and its coefficients on the quantities
             of that environment.
 
@@ -35,9 +37,11 @@ class Ranges:
     """
 
     def __init__(
-        self, liftings: Sequence[Lifting], factors: Sequence[tuple[int, dict[Quantity, float]]]
+        self,
+        environments: Sequence[tuple[Mdp, dict[Pair, float], tuple[np.ndarray, np.ndarray]]],
+        factors: Sequence[tuple[int, dict[Quantity, float]]],
     ) -> None:
-        mdps = [each.mdp for each in liftings]
+        mdps, caps, visit_bounds = zip(*environments, strict=True)
         states = [(i, s) for i, mdp in enumerate(mdps) for s in mdp.choices]
         pairs = [(i, k) for i, mdp in enumerate(mdps) for k in mdp.pairs]
         self._environment = np.array([i for i, _ in states])
@@ -47,8 +51,8 @@ class Ranges:
         live = np.concatenate([mdp.available.any(axis=1) for mdp in mdps])
         self._start = np.concatenate([mdp.initial for mdp in mdps])[live, None]
         self._mass = np.array([mdp.horizon for mdp in mdps])
-        self._cap = np.array([[liftings[i].factors.cap.get(k, 0)] for i, k in pairs])
-        self.visits = np.hstack([each.visit_bounds for each in liftings]).T[live]
+        self._cap = np.array([[caps[i].get(k, 0)] for i, k in pairs])
+        self.visits = np.hstack(visit_bounds).T[live]
 
         quantities: list[tuple] = [(i, ("one", None)) for i in range(len(mdps))]
         for kind, members in (("matched", pairs), ("excess", pairs), ("visits", states)):

@@ -43,7 +43,7 @@ class Cuts:
         outside = -_SIGN[:, None] * (product - p * factor - q * policy + p * q)
         t = (product / np.maximum(factor, 1e-12)).clip(0, 1).round(3)  # This gives the deepest cut.
         below = -(square + self._terms.weight @ (-2 * t * product + t * t * factor))
-        least = max(_LEAST_VIOLATION, _SHARE_OF_WORST * max(outside.max(), below.max()))
+        least = max(_LEAST_VIOLATION, _SHARE_OF_WORST * max(outside.max(), below.max(initial=0)))
 
         first_product, first_factor, first_policy, first_square, constant = self._firsts
         corner, term = np.nonzero(outside > least)

@@ -1,6 +1,7 @@
 """The LP of one node of the search."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -49,10 +50,18 @@ class NodeLp:
     """An LP with the constraints that all nodes share, and one node's box and cuts at a time.
 
     `program` is the scaled program of the terms. Bounds and cutoffs here are in its unit.
+
+    Attributes:
+        separators: Further sources of cuts. Each takes a point, and returns rows that are negative
+            there and at least 0 at every true point.
+        iterations: The iterations of HiGHS so far.
     """
 
     def __init__(self, terms: Terms, program: Program, budget: Budget) -> None:
-        self.terms, self._cuts = terms, Cuts(terms)
+        self.terms, self._cuts, self.iterations = terms, Cuts(terms), 0
+        self.separators: list[Callable[[np.ndarray], sp.csr_array]] = []
+        if len(program.cones.row):
+            self.separators.append(lambda point: violated_tangents(program.cones, point, 1e-7))
         self.lp = HighsLp(program.with_rows(~terms.optional), budget, _OPTIONS, rounding=True)
         self.centrality = np.flatnonzero(terms.centrality[~terms.optional])
         self.fixed = self.lp.rows
@@ -88,12 +97,13 @@ class NodeLp:
             if point is not None:  # A warm-started dual simplex can cycle, so it gets a limit.
                 lp.set(solver="simplex", simplex_iteration_limit=1000 + 2 * first)
                 lp.highs.cbSimplexInterrupt.clear()  # It costs a tenth of the time of a short LP.
-            outcome = lp.run()
+            outcome, counts = lp.run(), lp.highs.getInfo()
+            self.iterations += max(counts.simplex_iteration_count + counts.ipm_iteration_count, 0)
             bound = bound if outcome.proved_bound is None else max(bound, outcome.proved_bound)
             if bound >= cutoff or outcome.stopped is not StopReason.OPTIMAL:
                 return replace(node, bound=bound)
             point, duals = outcome.point, outcome.duals
-            effort -= lp.highs.getInfo().simplex_iteration_count / first
+            effort -= counts.simplex_iteration_count / first
             if effort < 0:
                 break
         assert duals is not None
@@ -120,8 +130,8 @@ class NodeLp:
 
     def _cut_off(self, point: np.ndarray, box: np.ndarray, ranges: np.ndarray) -> bool:
         """Add the cuts that a point violates, and return whether there were any."""
-        cuts, cones = self._cuts.violated(point, box, ranges), self.lp.program.cones
-        if len(cones.row):
-            cuts = sp.vstack([cuts, violated_tangents(cones, point, 1e-7)], "csr")
+        cuts = self._cuts.violated(point, box, ranges)
+        for separator in self.separators:
+            cuts = sp.vstack([cuts, separator(point)], "csr")
         self.lp.add_cuts(cuts)
         return cuts.shape[0] > 0

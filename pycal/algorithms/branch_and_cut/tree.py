@@ -10,6 +10,7 @@ import numpy as np
 
 from pycal.algorithms.branch_and_cut.nodes import Node, NodeLp
 from pycal.algorithms.branch_and_cut.products import Terms
+from pycal.algorithms.branch_and_cut.separation import CutPool
 from pycal.solvers.certify.branching import WHOLE
 from pycal.standard_form.outcome import Budget
 from pycal.standard_form.scaling import Units
@@ -22,21 +23,40 @@ _NARROWEST = 1e-7  # A range this narrow is not split.
 
 
 class Search:
-    """Branch-and-cut for a model after `pycal.lifted`. It leaves out nonconvex constraints.
+    """Branch-and-cut for a relaxed model. It leaves out nonconvex constraints.
 
     It works on the scaled program, but its arguments and what it reports are in the model's units.
 
+    Args:
+        terms: The relaxed model.
+        budget: The limits at which to stop, and the receiver of the bounds.
+        pool: The user's own cuts, if there are any.
+
     Attributes:
         root: The root node, as it was last solved.
+        bound_box: An optional function that proves another bound for the box of each node.
     """
 
-    def __init__(self, terms: Terms, budget: Budget) -> None:
+    def __init__(self, terms: Terms, budget: Budget, pool: CutPool | None = None) -> None:
         self.terms, self.program, boxed = terms, terms.program, terms.boxed
         self._units = units = Units.of(self.program)
         self._nodes = NodeLp(terms, units.program(self.program), units.budget(budget))
-        self.root = self._nodes.start
+        self._nodes.separators += [pool.violated] if pool else []
+        self.root, self._count = self._nodes.start, 0
+        self.bound_box: Callable[[np.ndarray], float] | None = None
         self._centrality = abs(self._nodes.fixed.matrix[self._nodes.centrality][:, :boxed])
         self._gains, self._trials = np.zeros((2, boxed)), np.zeros(boxed)  # pseudo-costs
+
+    @property
+    def root_bound(self) -> float:
+        """The bound before any branching."""
+        return self.root.bound * self._units.rows[0]
+
+    def take_counts(self) -> tuple[int, int]:
+        """Return the numbers of nodes and of LP iterations since the last call."""
+        counts = self._count, self._nodes.iterations
+        self._count = self._nodes.iterations = 0
+        return counts
 
     def reopen(self, rows: np.ndarray, rhs: np.ndarray, budget: Budget) -> None:
         """Prepare to search again, with new right-hand sides `[lower or upper, row]` in some rows.
@@ -52,6 +72,7 @@ class Search:
     def tighten_root(self, cutoff: float, effort: float) -> None:
         """Solve the root with cuts, for about `effort` simplex iterations for each constraint."""
         cutoff /= self._units.rows[0]
+        self._count += 1
         for part in (1, _ROOT_ROUNDS) if self.root.point is None else (_ROOT_ROUNDS,):
             if self.root.bound < cutoff and not self._nodes.lp.budget.spent:
                 self.root = self._nodes.solve(self.root, part, cutoff, effort)
@@ -86,6 +107,7 @@ class Search:
             assert node.point is not None
             visit(node.point * self._units.columns)
             children = self._branch(node, cutoff()) if node.bound < cutoff() else []
+            self._count += len(children) // 2 * 2  # A single child is the same node, refined.
             if not children:
                 closed = min(closed, node.bound)
             for child in children:
@@ -102,12 +124,14 @@ class Search:
         assert node.point is not None
         boxed = node.point[: self.terms.boxed].clip(*node.box)
         fraction = np.abs(boxed - boxed.round()) * self.terms.integer
-        if fraction.max() > WHOLE:
-            return [self._child(node, fraction.argmax(), side, cutoff) for side in (1, 0)]
+        fraction[fraction <= WHOLE] = 0
+        if (needed := fraction * ~self.terms.auxiliary).any():
+            return [self._child(node, needed.argmax(), side, cutoff) for side in (1, 0)]
         error, mass = self.terms.errors(node.point)
         policy_error = self._centrality @ (error / np.maximum(mass, 1e-9))
         charged = self._centrality.T @ (node.multipliers * policy_error)
         promise = np.sqrt(charged + 0.01 * error) * (node.box[1] - node.box[0] > _NARROWEST)
+        promise += fraction  # The relaxation's own integers are branched on only where that pays.
         if promise.max() < 1e-5:
             return self._refine(node, cutoff)
         gains, trials = self._gains, self._trials
@@ -131,7 +155,7 @@ class Search:
         return chosen
 
     def _refine(self, node: Node, cutoff: float) -> list[Node]:
-        """Add tangents to the cones. With exact products, nothing else can raise the bound."""
+        """Separate further cuts. With exact products, nothing else can raise the bound."""
         refined = self._nodes.solve(node, 10, cutoff)
         return [refined] if refined.bound > node.bound + 1e-9 else []
 
@@ -145,7 +169,10 @@ class Search:
             box[side, column] = below if side else below + 1
         if not self._nodes.propagate(box):
             return replace(node, bound=math.inf)
-        return self._nodes.solve(replace(node, box=box), _NODE_ROUNDS, cutoff)
+        child = self._nodes.solve(replace(node, box=box), _NODE_ROUNDS, cutoff)
+        if self.bound_box is None or child.bound >= cutoff:
+            return child
+        return replace(child, bound=max(child.bound, self.bound_box(box) / self._units.rows[0]))
 
 
 def _merit(gain: np.ndarray) -> np.ndarray:

@@ -4,6 +4,8 @@ The search itself is in `pycal.algorithms.branch_and_cut`. This module connects 
 """
 
 import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import count
 from typing import Any
 
@@ -41,16 +43,40 @@ def search_is_exact(job: Job) -> bool:
     return all_built_in and nonconvex <= built_in
 
 
-def branch_and_cut(job: Job, brief: bool = False) -> None:
-    """Search the lifted model. A `brief` search solves the root, or a few nodes of a tiny model."""
-    job.watch.activity = activity = "lifted bound" if brief else "branch-and-cut"
-    search, nodes = _search_for(job, activity), count()
-    if search is None:
+def branch_and_cut(
+    job: Job, brief: bool = False, lifted: bool = True, turn: Callable[[], None] = lambda: None
+) -> None:
+    """Search the lifted or the tight McCormick relaxation.
+
+    Args:
+        job: The job that receives the bounds and the policies.
+        brief: Whether to solve only the root, or a few nodes of a tiny model.
+        lifted: Whether to take the lifted relaxation.
+        turn: A function that is called at each node, in which heuristics may run.
+    """
+    job.watch.activity = source = "lifted bound" if brief else "branch-and-cut"
+    if job.done or (search := _search_for(job, source, lifted)) is None:
         return
+    solve_root(job, search, _BRIEF_EFFORT if brief else _FULL_EFFORT)
+    job.watch.record(root_bound=search.root_bound)
+    limits = tuning.CURRENT
+    few = limits.brief_nodes if len(search.terms.policy_column) <= limits.brief_products else 0
+    search_tree(job, search, few if brief else math.inf, turn)
+
+
+def solve_root(job: Job, search: Search, effort: float = _FULL_EFFORT) -> None:
+    """Solve the root of a search, with cuts."""
+    with _counted(job, search):
+        search.tighten_root(job.incumbent.cutoff(), effort)
+
+
+def search_tree(job: Job, search: Search, nodes: float, turn: Callable[[], None]) -> None:
+    """Visit at most so many nodes below a solved root, and call `turn` at each."""
+    activity, numbers = job.watch.activity, count()
 
     def visit(point: np.ndarray) -> None:
         """Offer a node's policies now and then, and whenever its products are exact."""
-        cutoff, number = job.incumbent.cutoff(), next(nodes)
+        cutoff, number = job.incumbent.cutoff(), next(numbers)
         exact = search.terms.errors(point)[0].sum() <= 1e-4
         if exact or number % (50 if job.additions else 5) == 0:  # Extensions are slow to verify.
             candidate = job.recover(search.program, point)
@@ -60,30 +86,43 @@ def branch_and_cut(job: Job, brief: bool = False) -> None:
             if job.best is not None and job.best.objective < cutoff:
                 polish(job)
             job.watch.activity = activity
+        turn()
 
-    limits = tuning.CURRENT
-    few = limits.brief_nodes if len(search.terms.policy_column) <= limits.brief_products else 0
-    with job.watch.solving(Highs(), search.program):
-        search.tighten_root(job.incumbent.cutoff(), _BRIEF_EFFORT if brief else _FULL_EFFORT)
-        search.run(job.incumbent.cutoff, visit, few if brief else math.inf, limits.node_bytes)
+    with _counted(job, search):
+        search.run(job.incumbent.cutoff, visit, nodes, tuning.CURRENT.node_bytes)
 
 
-def _search_for(job: Job, source: str) -> Search | None:
+@contextmanager
+def _counted(job: Job, search: Search) -> Iterator[None]:
+    """Record the time, the nodes and the iterations of the search, however the block ends."""
+    try:
+        with job.watch.solving(Highs(), search.program):
+            yield
+    finally:
+        nodes, iterations = search.take_counts()
+        job.watch.record(nodes=nodes, iterations=iterations)
+
+
+def _search_for(job: Job, source: str, lifted: bool) -> Search | None:
     """The search of an earlier solve if it can be reused, or else a new one.
 
     There is none for a model without centrality, or with an objective that stays nonlinear.
     """
     memory, additions = job.instance.memory, job.additions
-    kept = memory.pop(_LIFTED, None)
+    kept = memory.pop(_LIFTED, None) if lifted else None
     if kept and (changes := _changes(job, *kept)):
         search = kept[0]
         search.reopen(*changes, job.proving(source))
     else:
-        model = job.transformed(_LIFTED, lean=additions.need_no_products)
+        if lifted:
+            model = job.transformed(_LIFTED, lean=additions.need_no_products)
+        else:
+            model = job.transformed("pycal.mccormick", bounds="tight")
         if not job.instance.couplings or not is_linear(the_objective(model).expr):
             return None
         search = Search(Terms(model, job.compile), job.proving(source))
-    memory[_LIFTED] = search, job.program if additions else None
+    if lifted:
+        memory[_LIFTED] = search, job.program if additions else None
     return search
 
 

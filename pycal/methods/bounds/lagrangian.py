@@ -10,6 +10,7 @@ import numpy as np
 from pycal.algorithms import pdhg
 from pycal.algorithms.aggregated_lp import matrices, relaxation
 from pycal.algorithms.policy_gradient.augmented_lagrangian import LinearConstraints
+from pycal.blocks.model import nonzeros
 from pycal.engine.job import Job
 from pycal.methods import tuning
 from pycal.methods.heuristics.policy_gradient import GradientRun
@@ -41,6 +42,8 @@ def bound_by_pdhg(
         tolerance: The bound has stalled once the later half of the rounds has gained no more than
             this share of the objective.
     """
+    if job.problem.periods and nonzeros(job.problem) > tuning.CURRENT.max_expanded_nonzeros:
+        return
     stack, budget = job.instance.stack, job.budget.at_most(seconds)
     linear, constant = job.linear_rows, math.nan
     if linear is not None and run.multipliers is not None:
@@ -64,6 +67,7 @@ def bound_by_pdhg(
         for _, duals in pdhg.iterate(saddle, lambda: budget.spent):
             bounds.append(max([linear.unit * (constant + lp.bound(duals)), *bounds[-1:]]))
             job.prove(bounds[-1], SOURCE)
+            job.watch.record(iterations=pdhg.ROUND, root_bound=bounds[-1])
             size = job.incumbent.size if job.best else abs(bounds[-1]) + unit
             stalled = bounds[-1] - bounds[len(bounds) // 2] <= tolerance * size
             if job.done or (stalled and len(bounds) >= _MIN_ROUNDS):

@@ -9,7 +9,7 @@ from pycal.data import Bound, Candidate
 from pycal.engine.extensions import range_of
 from pycal.engine.job import Job
 from pycal.methods.heuristics.known_costs import plan_alone
-from pycal.methods.subproblems import solve_and_offer, starting_at
+from pycal.methods.subproblems import solve_and_offer, solve_for_cross_policy, starting_at
 from pycal.solvers import Highs, Outcome, Program, Solver
 from pycal.standard_form.compiler import the_objective
 
@@ -50,7 +50,7 @@ def solve_decoupled(job: Job) -> Candidate | None:
         job.prove(Bound(outcome.bound, _ALONE, up_to_epsilon=math.inf))
     found = replace(job.recover(program, outcome.point), centre=job.problem.first.uniform)
     candidate = found.around_mean(job.instance.stack.weights)
-    job.offer(candidate)
+    job.offer(candidate, source=_ALONE)
     return candidate
 
 
@@ -61,20 +61,38 @@ def bound_by_mccormick(job: Job) -> None:
     _solve_convex(job, program, "pycal.mccormick")
 
 
-def bound_by_milp(
-    job: Job, solver: Solver, lifted: bool = False, seconds: float = math.inf
-) -> str | None:
-    """Solve a relaxation that keeps the model's integer variables, and return why it stopped.
+def whole_relaxation(job: Job, lifted: bool, nonlinear: bool) -> Program:
+    """Compile the lifted or the tight McCormick relaxation, with the model's integer variables.
 
-    For a cross policy of zeros and ones, that relaxation is exact.
+    For a cross policy of zeros and ones, either is exact. Unless `nonlinear` is true, the model's
+    nonlinear constraints are left out.
     """
-    if job.done or job.additions.objective == "nonlinear":
-        return None
-    job.watch.activity = source = "lifted MILP" if lifted else "McCormick MILP"
     name, options = ("pycal.lifted", {}) if lifted else ("pycal.mccormick", {"bounds": "tight"})
     program = job.compile(job.transformed(name, **options))
-    program = starting_at(job, program.with_rows(~program.nonconvex), job.best)
-    return solve_and_offer(job, program, solver, job.budget.at_most(seconds), source).reason
+    return program if nonlinear else program.with_rows(~program.nonconvex)
+
+
+def bound_by_solver(
+    job: Job, program: Program, solver: Solver, source: str, seconds: float = math.inf
+) -> Outcome:
+    """Let a solver search a relaxation or an exact program, and take its bounds and its points.
+
+    The user's own solver is credited by its name, and any other by `source`.
+    """
+    source = solver.name if solver is job.solver else source
+
+    def on_point(point: np.ndarray) -> None:
+        job.offer(job.recover(program, point), source=source)
+
+    def offer_and_improve(job: Job, candidate: Candidate) -> None:
+        job.offer(candidate, source=source)
+        if not job.done:
+            solve_for_cross_policy(job, candidate)
+
+    job.watch.activity = source
+    budget = replace(job.proving(source), cutoff=job.incumbent.cutoff(), on_point=on_point)
+    program, budget = starting_at(job, program, job.best), budget.at_most(seconds)
+    return solve_and_offer(job, program, solver, budget, source, offer_and_improve)
 
 
 def _solve_convex(job: Job, program: Program, source: str) -> Outcome | None:

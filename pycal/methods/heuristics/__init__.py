@@ -5,7 +5,8 @@ that needs only arrays, goes in `pycal.algorithms`.
 
     nlp               starting points, and solvers on the exact model
     policy_gradient   projected policy gradient, at any size
-    diving            diving and local search, for models with integer variables
+    integer_search    a search over the values of a model's integer variables
+    improvement       further starts, in turns with the search for a bound
     rounding          the nearest point that obeys a user's rules on the cross policy
     tie_breaking      the choice among solutions that have the same objective
 """

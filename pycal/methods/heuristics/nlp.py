@@ -17,7 +17,7 @@ def offer_experts(job: Job) -> Candidate:
     stack = job.instance.stack
     policies = shares(stack.expert, 0.0, UNVISITED)
     candidate = Candidate(policies, job.problem.first.uniform).around_mean(stack.weights)
-    job.offer(candidate)
+    job.offer(candidate, source="the experts' policies")
     return candidate
 
 
@@ -27,7 +27,7 @@ def offer_starts(job: Job) -> Candidate:
     if job.instance.minimises_costs:
         usual = offer_cost_policies(job)
     if given is not None:
-        job.offer(given)
+        job.offer(given, source="the model's values")
     return given if given is not None and job.instance.resumes else job.best or given or usual
 
 
@@ -54,7 +54,8 @@ def start_again(job: Job, solver: Solver | None = None) -> None:
     """
     if job.best is None and job.additions.changed and not job.incumbent.settled:
         shared = 0.9 * offer_experts(job).centre + 0.1 * job.problem.first.uniform
-        found = job.offer(np.broadcast_to(shared, job.instance.stack.shape), shared)
+        policies = np.broadcast_to(shared, job.instance.stack.shape)
+        found = job.offer(policies, shared, source="one policy for all")
         if found and not job.done and not job.program.integer.any():
             solve_exact(job, solver or Ipopt(), found)
 
