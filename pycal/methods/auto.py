@@ -8,7 +8,7 @@ from pycal.engine.job import Job
 from pycal.engine.method import METHODS
 from pycal.methods import subproblems, tuning
 from pycal.methods.bounds import relaxations
-from pycal.methods.bounds.selection import Bounds
+from pycal.methods.bounds.selection import Bounds, has_multi_model_search
 from pycal.methods.first_order import run_policy_gradient
 from pycal.methods.heuristics import nlp, tie_breaking
 from pycal.methods.heuristics.integer_search import IntegerSearch
@@ -83,7 +83,8 @@ def find_policies(job: Job, solver: Solver | None, mind_time: bool = False) -> F
     else:
         run = GradientRun(nlp.offer_starts(job))
         relaxations.prove_trivial_bound(job)
-    if job.done or (tuning.is_large(job) and run.accepted and solver is None):
+    needs_no_solver = tuning.is_large(job) and run.accepted and solver is None
+    if job.done or needs_no_solver or has_multi_model_search(job, brief=mind_time):
         return FirstPolicies(run, reason=run.reason)
     if mind_time:
         Bounds(job, run).before_solvers()

@@ -91,15 +91,13 @@ class Global:
         gradient_run, integers, _ = auto.find_policies(job, None)
         tie_broken = None if integers else tie_breaking.choose_cross_policy(job)
         bounds, lifted = selection.Bounds(job, gradient_run), self.formulation == "lifted"
-        if own is None and lifted and integers:
-            bounds.before_search()  # With a bound, the integer search can stop at the optimum.
+        if own is None and lifted:
+            bounds.before_search()
         auto.begin_integer_search(job, integers)
         heuristics = Improvement(job, integers)
         if own is not None:
             reason = own.run(heuristics.take_turn)
         elif lifted:
-            if not integers:
-                bounds.before_search()
             reason = bounds.by_search(heuristics)
         else:
             reason = selection.in_turns(job, job.program, job.solver or Scip(), heuristics)

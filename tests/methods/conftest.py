@@ -8,7 +8,13 @@ import pytest
 
 from pycal.algorithms.branch_and_cut.tree import Search
 from pycal.methods import global_, tuning
+from pycal.methods.bounds import selection
 from pycal.solvers import Scip
+
+
+class BriefScip(Scip):
+    def __init__(self, options=None):
+        super().__init__((options or {}) | {"limits/totalnodes": 10})
 
 
 @pytest.fixture(autouse=True)
@@ -32,7 +38,8 @@ def few_nodes(monkeypatch):
         run(search, enough, visit, min(nodes, 10), memory)
 
     monkeypatch.setattr(Search, "run", run_briefly)
-    monkeypatch.setattr(global_, "Scip", lambda: Scip({"limits/totalnodes": 10}))
+    for module in (global_, selection):
+        monkeypatch.setattr(module, "Scip", BriefScip)
 
 
 @pytest.fixture

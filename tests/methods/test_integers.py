@@ -62,7 +62,7 @@ def test_a_binary_cross_policy(seed, epsilon):
 @pytest.mark.usefixtures("no_lifted_bound")
 @pytest.mark.parametrize("linked", [False, True])
 def test_the_search_finds_the_best_threshold_without_the_milp(monkeypatch, linked):
-    monkeypatch.setattr(auto.relaxations, "bound_by_milp", lambda *_, **__: None)
+    monkeypatch.setattr(auto.Bounds, "by_solver", lambda _: None)
     result = pycal.solve(threshold_model(machines(), linked))
     assert result.objective == pytest.approx(best_threshold(machines()), abs=1e-6)
 

@@ -83,7 +83,7 @@ class CutPool:
                 "model, such as [x + y <= 1], and not in their values"
             )
         try:
-            constraint = pyo.Constraint(concrete=True)
+            constraint = pyo.Constraint()
             constraint.construct()
             constraint.set_value(cut)
             lower, expression, upper = constraint.to_bounded_expression(evaluate_bounds=True)

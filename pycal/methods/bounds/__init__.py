@@ -3,7 +3,7 @@
 A new bound is a function here that takes a `Job` and calls `job.prove`. Its mathematics, if that
 needs only arrays, goes in `pycal.algorithms`. From the cheapest to the strongest:
 
-    relaxations      the trivial bound, each environment alone, the McCormick LP, and solvers' searches
+    relaxations      the trivial bound, each environment alone, and the McCormick LP and MILP
     lagrangian       the aggregated relaxation by PDHG, at any size
     branch_and_cut   the lifted relaxation, with cuts and branching
 

@@ -61,15 +61,13 @@ def bound_by_mccormick(job: Job) -> None:
     _solve_convex(job, program, "pycal.mccormick")
 
 
-def whole_relaxation(job: Job, lifted: bool, nonlinear: bool) -> Program:
-    """Compile the lifted or the tight McCormick relaxation, with the model's integer variables.
+def whole_relaxation(job: Job, lifted: bool) -> Program:
+    """Compile the lifted or the tight McCormick relaxation, with all that the model adds.
 
-    For a cross policy of zeros and ones, either is exact. Unless `nonlinear` is true, the model's
-    nonlinear constraints are left out.
+    For a cross policy of zeros and ones, either is exact.
     """
     name, options = ("pycal.lifted", {}) if lifted else ("pycal.mccormick", {"bounds": "tight"})
-    program = job.compile(job.transformed(name, **options))
-    return program if nonlinear else program.with_rows(~program.nonconvex)
+    return job.compile(job.transformed(name, **options))
 
 
 def bound_by_solver(

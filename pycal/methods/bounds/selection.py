@@ -1,12 +1,12 @@
 """The choice of bounds, by what each is expected to cost and to give. `auto` and `global` use it.
 
-| Bound | What it adds | What it costs |
-|---|---|---|
-| Aggregated | A bound at any size | About as long as the policies took |
-| Tight McCormick LP | With known costs, nearly all that the lifted LP gives | A quarter of that LP |
-| Lifted LP | The strongest bound on the mismatch | Seconds, up to `max_lifted_size` |
-| Either, as a MILP or MINLP | The integers and nonlinear constraints | It is stopped after seconds |
-| A search | A proof of optimality | Any time at all |
+    the bound             what it gives                           what it costs
+    aggregated            a bound at any size                     as long as the policies took
+    multi-model           the tight McCormick bound, at ε = 0     a second, with no Pyomo model
+    tight McCormick LP    with known costs, nearly the next       a quarter of the next
+    lifted LP             the strongest bound on the mismatch     seconds, up to `max_lifted_size`
+    MILP or MINLP         the effect of what the LPs leave out    the seconds that it is given
+    search                a proof of optimality                   any time at all
 
 The cheaper bounds come first, so a time limit cuts off the ones that cost the most.
 """
@@ -18,8 +18,9 @@ from functools import cached_property
 from pycal.blocks.model import nonzeros
 from pycal.engine.job import Job
 from pycal.methods import tuning
-from pycal.methods.bounds import branch_and_cut, lagrangian, relaxations
+from pycal.methods.bounds import branch_and_cut, lagrangian, multi_model, relaxations
 from pycal.methods.heuristics.improvement import Improvement
+from pycal.methods.heuristics.known_costs import is_multi_model
 from pycal.methods.heuristics.policy_gradient import GradientRun
 from pycal.methods.heuristics.rounding import Rules
 from pycal.solvers import Highs, Program, Scip, Solver, StopReason
@@ -27,11 +28,18 @@ from pycal.solvers.certify.checking import is_well_scaled
 from pycal.standard_form.scaling import Units
 from pycal.transformations.lifted import Lifting, restore_products
 
+_NAMES = {True: "lifted", False: "McCormick"}
+
 
 def is_milp(job: Job) -> bool:
     """Whether the cross policy is binary, which makes the McCormick constraints exact."""
     integer = bool(job.additions.integers) and job.program.integer.any()
     return bool(integer and branch_and_cut.search_is_exact(job) and Rules(job).are_binary)
+
+
+def has_multi_model_search(job: Job, brief: bool) -> bool:
+    """Whether the search for multi-model MDPs takes the place of all solvers."""
+    return job.solver is None and multi_model.applies(job, brief)
 
 
 @dataclass
@@ -54,12 +62,14 @@ class Bounds:
     def by_lp(self) -> None:
         """Prove the bound of the strongest LP that is cheap."""
         job = self.job
-        if self._lifted_is_cheap:
+        if has_multi_model_search(job, brief=True):
+            multi_model.search(job, brief=True)
+        elif self._lifted_is_cheap:
             branch_and_cut.branch_and_cut(job, brief=True)
-            return
-        self._aggregated()
-        if self._mccormick_is_cheap and not job.done:
-            relaxations.bound_by_mccormick(job)
+        else:
+            self._aggregated()
+            if self._mccormick_is_cheap and not job.done:
+                relaxations.bound_by_mccormick(job)
 
     def by_solver(self) -> None:
         """Give a solver some seconds on a relaxation that keeps what the LPs left out.
@@ -72,22 +82,23 @@ class Bounds:
         if job.done or not (additions.integers or nonlinear) or tuning.is_large(job):
             return
         lifted = self._lifted_is_cheap and not self._is_milp  # An exact MILP ends sooner if small.
-        # SCIP's bound on a nonlinear program counts only if that is well scaled.
-        program = relaxations.whole_relaxation(job, lifted, nonlinear=self._well_scaled)
-        name = "lifted" if lifted else "McCormick"
+        program, name = relaxations.whole_relaxation(job, lifted), _NAMES[lifted]
         seconds = min(job.budget.seconds / 2, tuning.CURRENT.milp_seconds)
-        if program.nonconvex.any() and self._well_scaled:
+        if program.nonconvex.any() and _is_well_scaled(program):  # Otherwise SCIP proves nothing.
             solver = Scip({"limits/totalnodes": tuning.CURRENT.relaxation_nodes})
             relaxations.bound_by_solver(job, program, solver, f"{name} MINLP", seconds)
-        elif program.integer.any() and additions.objective != "nonlinear":
+        elif program.integer.any() and not program.nonlinear[0]:
+            program = program.with_rows(~program.nonconvex)
             relaxations.bound_by_solver(job, program, self._milp_solver, f"{name} MILP", seconds)
 
     def before_search(self) -> None:
         """Prove the bounds that come much sooner than a search would prove as much."""
         job = self.job
+        if has_multi_model_search(job, brief=False):
+            multi_model.search(job, brief=False)
         if job.solver is None and (tuning.is_large(job) or not self._lifted_is_cheap):
             lagrangian.bound_by_pdhg(job, self.run, tolerance=job.budget.gap / 10)
-        if self.too_large or job.done:
+        if job.done or self.too_large:
             return
         if self._is_tiny or not self._suits_own_search or self._is_milp:
             branch_and_cut.branch_and_cut(job, brief=True)
@@ -102,18 +113,21 @@ class Bounds:
     def by_search(self, heuristics: Improvement) -> str | None:
         """Search until the gap is closed, in turns with the heuristics. Return why it stopped."""
         job, limits = self.job, tuning.CURRENT
+        if job.done:
+            return None
         if self.too_large:
             return "too large for a search"
         if self._is_milp:  # The McCormick MILP finishes sooner, and the lifted one is stronger.
             seconds = min(job.budget.seconds / 2, limits.mccormick_seconds)
-            for name, most in (("McCormick", seconds), ("lifted", math.inf)):
+            for lifted, most in ((False, seconds), (True, math.inf)):
                 if job.done:
                     return None
-                program = relaxations.whole_relaxation(job, name == "lifted", nonlinear=False)
-                reason = in_turns(job, program, self._milp_solver, heuristics, most, f"{name} MILP")
+                program = relaxations.whole_relaxation(job, lifted)
+                source = f"{_NAMES[lifted]} MILP"
+                reason = in_turns(job, program, self._milp_solver, heuristics, most, source)
             if job.solver is not None:
                 return reason
-        elif job.solver is None:
+        elif job.solver is None and not self._suits_own_search:
             self.by_solver()
         if not job.done and job.solver is None and self._is_tiny:
             seconds = min(job.budget.seconds / 2, limits.tiny_seconds)
@@ -144,7 +158,8 @@ class Bounds:
         """Whether the McCormick LP is worth its time. With known costs it gives far more."""
         job = self.job
         fits = nonzeros(job.problem) <= tuning.CURRENT.max_cost_nonzeros
-        return not tuning.is_large(job) or (job.instance.minimises_costs and fits)
+        by_costs = job.instance.minimises_costs and not is_multi_model(job)
+        return not tuning.is_large(job) or (by_costs and fits)
 
     @property
     def _searches_mccormick(self) -> bool:
@@ -161,7 +176,7 @@ class Bounds:
 
     @cached_property
     def _well_scaled(self) -> bool:
-        return is_well_scaled(Units.of(self.job.program).program(self.job.program))
+        return _is_well_scaled(self.job.program)
 
     @property
     def _is_tiny(self) -> bool:
@@ -176,6 +191,10 @@ class Bounds:
     def _milp_solver(self) -> Solver:
         named = self.job.solver
         return named if named and "integer" in named.kinds else Highs()
+
+
+def _is_well_scaled(program: Program) -> bool:
+    return is_well_scaled(Units.of(program).program(program))
 
 
 def in_turns(

@@ -23,7 +23,7 @@ class Improvement:
     search: the incumbent is changed in some states, and policy gradient and Ipopt start from there.
 
     Args:
-        job: The job, whose time so far counts as spent on policies.
+        job: The job, whose time so far counts as spent on the heuristics.
         integers: The integer search, if the model has one.
     """
 
