@@ -25,7 +25,7 @@ def tune(monkeypatch):
         monkeypatch.setattr(tuning, "CURRENT", replace(tuning.CURRENT, **settings))
 
     limits = "min_bound_seconds", "milp_seconds", "feasibility_seconds", "tie_seconds"
-    change(**dict.fromkeys(limits, math.inf))
+    change(**dict.fromkeys(limits, math.inf), restart_share=0)
     return change
 
 

@@ -69,7 +69,7 @@ def test_the_search_alone_finds_and_proves_what_scip_does(seed, epsilon):
     assume(abs(scip.objective) > 1e-4)  # at 0 the gap is absolute, and only polishing closes it
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tuning, "CURRENT", replace(tuning.CURRENT, tiny_variables=0))
-        patch.setattr(auto, "find_policies", lambda job, solver: (None, None))
+        patch.setattr(auto, "find_policies", lambda job, solver: (None, None, None))
         patch.setattr("pycal.methods.bounds.branch_and_cut.polish", lambda job: None)
         ours = pycal.solve(problem, "global", gap=0.05)
     assert ours.status == "optimal"
@@ -169,7 +169,7 @@ def test_with_little_time_left_a_bound_comes_before_the_solvers(monkeypatch, ski
     """Policy gradient takes a tenth of the time, and the solvers take all the rest."""
     run = auto.run_policy_gradient
     monkeypatch.setattr(auto, "run_policy_gradient", lambda job: (run(job), skip_time(1e5))[0])
-    monkeypatch.setattr(auto, "_use_solvers", lambda *_: skip_time(1e6))
+    monkeypatch.setattr(auto, "_solve_locally", lambda *_: skip_time(1e6))
     result = pycal.solve(machines(), time_limit=1e6)
     assert (result.stopped, result.bound_source) == ("time limit", "aggregated bound")
     assert 0 < oracle.best_bound(result) <= result.objective
@@ -290,7 +290,7 @@ def test_auto_leaves_large_problems_to_policy_gradient_without_a_model(monkeypat
         ({"source": opposites(None)}, "epsilon is not set"),
         ({"source": pycal.build_model(opposites(None))}, "epsilon is not set"),
         ({"source": "folder"}, "expected a Problem"),
-        ({"method": "best"}, "auto, consensus, first-order, global"),
+        ({"method": "best"}, "auto, consensus, direct, first-order"),
         ({"method": "mccormick:center=cross"}, "centre, bounds"),
         ({"method": "global", "solver": "pycal.ipopt"}, "scip"),
         ({"method": "relaxation:transformation=pycal.inner"}, "no relaxation"),

@@ -54,11 +54,10 @@ class NodeLp:
     Attributes:
         separators: Further sources of cuts. Each takes a point, and returns rows that are negative
             there and at least 0 at every true point.
-        iterations: The iterations of HiGHS so far.
     """
 
     def __init__(self, terms: Terms, program: Program, budget: Budget) -> None:
-        self.terms, self._cuts, self.iterations = terms, Cuts(terms), 0
+        self.terms, self._cuts = terms, Cuts(terms)
         self.separators: list[Callable[[np.ndarray], sp.csr_array]] = []
         if len(program.cones.row):
             self.separators.append(lambda point: violated_tangents(program.cones, point, 1e-7))
@@ -97,13 +96,12 @@ class NodeLp:
             if point is not None:  # A warm-started dual simplex can cycle, so it gets a limit.
                 lp.set(solver="simplex", simplex_iteration_limit=1000 + 2 * first)
                 lp.highs.cbSimplexInterrupt.clear()  # It costs a tenth of the time of a short LP.
-            outcome, counts = lp.run(), lp.highs.getInfo()
-            self.iterations += max(counts.simplex_iteration_count + counts.ipm_iteration_count, 0)
+            outcome = lp.run()
             bound = bound if outcome.proved_bound is None else max(bound, outcome.proved_bound)
             if bound >= cutoff or outcome.stopped is not StopReason.OPTIMAL:
                 return replace(node, bound=bound)
             point, duals = outcome.point, outcome.duals
-            effort -= counts.simplex_iteration_count / first
+            effort -= lp.highs.getInfo().simplex_iteration_count / first
             if effort < 0:
                 break
         assert duals is not None

@@ -54,8 +54,8 @@ class Search:
 
     def take_counts(self) -> tuple[int, int]:
         """Return the numbers of nodes and of LP iterations since the last call."""
-        counts = self._count, self._nodes.iterations
-        self._count = self._nodes.iterations = 0
+        counts = self._count, self._nodes.lp.iterations
+        self._count = self._nodes.lp.iterations = 0
         return counts
 
     def reopen(self, rows: np.ndarray, rhs: np.ndarray, budget: Budget) -> None:
