@@ -64,6 +64,25 @@ def test_a_suite_is_the_same_in_every_release():
     assert all(len(suite) == 6 for suite in SUITES.values())
 
 
+def test_known_costs_are_the_same_in_every_release():
+    def cost_mark(problem):
+        parts = [(mdp.kernel.toarray(), mdp.initial, mdp.costs) for mdp in problem.mdps.values()]
+        numbers = np.concatenate([part.ravel() for each in parts for part in each])
+        return numbers @ np.cos(np.arange(len(numbers)))
+
+    assert cost_mark(instances.fishery(seed=3)) == pytest.approx(-0.683472033, abs=1e-7)
+    assert sum(map(cost_mark, instances.suite("costs").values())) == pytest.approx(26.7416033)
+
+
+def test_a_fishery_grows_by_the_stated_law():
+    growth, capacity, effort = np.random.default_rng(0).random(3) * [1.4, 0.6, 0.2] + [1.1, 0.4, 0]
+    mdp, stock = instances.fishery(levels=20, environments=1).first, np.arange(1, 21) / 20
+    left, row = 0.5 * (1 - 0.4), 9 * 4 + 2  # The stock is 0.5, and the harvest takes 0.4 of it.
+    expected = growth * left / (1 + (growth - 1) * left / capacity)
+    assert (mdp.transitions @ stock)[row] == pytest.approx(expected)
+    assert mdp.costs.flat[row] == pytest.approx(0.4 * effort - 0.4 * 0.5)
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_logs_come_from_the_exact_experts(family):
     exact, logged = family(), family(episodes=200, steps=60)
@@ -90,6 +109,9 @@ def test_the_models_that_call_a_family_are_as_they_were():
     ("make", "message"),
     [
         (lambda: instances.suite("tiny"), "small, medium, large"),
+        (lambda: instances.fishery(harvests=1), "harvests must be"),
+        (lambda: instances.fishery(horizon=0), "horizon must be"),
+        (lambda: instances.fishery(objective="mismatch"), "expert"),
         (lambda: instances.windy(rows=0), "rows must be"),
         (lambda: instances.windy(goal=(9, 9)), "in the grid"),
         (lambda: instances.windy(10**5, 10**5), "past the limit"),

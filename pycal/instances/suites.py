@@ -5,6 +5,7 @@ from functools import partial
 
 from pycal.data import Problem
 from pycal.errors import one_of
+from pycal.instances.fisheries import fishery
 from pycal.instances.gridworlds import windy
 from pycal.instances.operations import inventory, replacement
 from pycal.instances.random_dynamics import random_sparse
@@ -34,6 +35,14 @@ SUITES: dict[str, dict[str, Callable[[], Problem]]] = {
         "replacement-5000": partial(replacement, 5000, 8),
         "inventory-61": partial(inventory, 60, 4),
     },
+    "costs": {
+        "fishery-6": partial(fishery, 6, 3, harvests=3),
+        "fishery-6-regret": partial(fishery, 6, 3, harvests=3, objective="worst-regret"),
+        "fishery-40": partial(fishery, 40, 10, seed=1),
+        "fishery-8-t6-worst": partial(fishery, 8, 6, seed=2, horizon=6, objective="worst-cost"),
+        "fishery-10-t12": partial(fishery, 10, 20, seed=3, horizon=12, discount=1),
+        "fishery-50-t30": partial(fishery, 50, 50, seed=4, horizon=30, harvests=5),
+    },
 }
 
 
@@ -41,11 +50,13 @@ def suite(name: str) -> dict[str, Problem]:
     """Make a named suite of six problems.
 
     Args:
-        name: `"small"`, whose optima can be proved; `"medium"`, which Ipopt solves in seconds; or
-            `"large"`, which is for first-order methods.
+        name: `"small"`, whose optima can be proved; `"medium"`, which Ipopt solves in seconds;
+            `"large"`, which is for first-order methods; or `"costs"`, whose problems have known
+            costs and no experts, and are multi-model MDPs at ε = 0.
 
     Returns:
-        The problems by name. The first number in a name is the number of states.
+        The problems by name. The first number in a name is the number of states. With a
+        horizon it is that of one period, and the number of periods follows a `t`.
 
     Raises:
         InputError: If there is no such suite.
