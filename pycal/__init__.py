@@ -25,7 +25,7 @@ from pycal.inverse import infer_cost
 from pycal.methods.consensus.method import solve_sites
 from pycal.methods.new_environment import new_environment_policy
 from pycal.methods.simple_rule import simple_rule
-from pycal.studies import bootstrap, choose_epsilon, compare, report, sweep
+from pycal.studies import bootstrap, choose_epsilon, compare, group_environments, report, sweep
 
 __version__ = _version("pycal")
 
@@ -41,6 +41,7 @@ __all__ = [
     "evaluate",
     "from_gymnasium",
     "from_logs",
+    "group_environments",
     "infer_cost",
     "instances",
     "new_environment_policy",
