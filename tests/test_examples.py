@@ -3,6 +3,7 @@
 import re
 import shlex
 from functools import partial
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -108,6 +109,43 @@ def test_block_in_another_model():
     model = example("block_in_another_model")
     assert sum(each.value for each in model.machine.visits.values()) == pytest.approx(20)
     assert model.staffing.slack() >= -1e-9
+
+
+@pytest.mark.usefixtures("brief_tie_breaking")
+def test_multi_model_mdp():
+    problem, results = example("multi_model_mdp")
+    least = np.array([mdp.least_cost for mdp in problem.mdps.values()])
+    on_average, robust = (np.array(list(each.costs.values())) for each in results.values())
+    assert least.sum() < on_average.sum() < robust.sum()
+    assert 0 < max(robust - least) < max(on_average - least)
+
+
+@pytest.mark.usefixtures("brief_tie_breaking", "no_lifted_bound")
+def test_cost_near_experts():
+    results = example("cost_near_experts")
+    for limit, result in results.items():
+        mismatches = [oracle.mismatch(m, result.policies[n]) for n, m in machines().mdps.items()]
+        assert sum(mismatches) == pytest.approx(limit, abs=1e-4)
+        cost = sum(each[:, 0] @ np.arange(10) + 12 * each[:, 1].sum() for each in measures(result))
+        assert result.objective == pytest.approx(cost)
+    assert results[30].objective < results[15].objective
+
+
+def test_exact_groups():
+    """Of three plants, two share a group. The third is alone, and matches its expert."""
+    problem, members, result = example("exact_groups")
+    pairs = combinations(problem.mdps, 2)
+    scores = {pair: pycal.solve(problem.only(*pair), "local").objective for pair in pairs}
+    assert result.status == "optimal"
+    assert result.objective == pytest.approx(min(scores.values()), rel=1e-3)
+    assert tuple(max(members, key=len)) == min(scores, key=scores.get)
+
+
+@pytest.mark.usefixtures("brief_tie_breaking", "no_lifted_bound")
+def test_lacking_action():
+    policies = example("lacking_action").policies
+    assert policies["island"][["order4", "order5"]].max(axis=None) < 1e-6
+    assert policies["town"].loc["stock0", "order5"] > 0.5
 
 
 def test_frozen_lake():
