@@ -7,6 +7,9 @@ scale, and it has no penalty above 1000.
 
 Two models in three are also varied. They get awkward labels, subclasses of the built-in classes,
 and a random combination of the edits that the manual allows.
+
+The seeds from 1,000,000 on add known costs with their three objectives, finite horizons and guards.
+A run that starts below them adds one of those models for every three others.
 """
 
 import multiprocessing
@@ -18,9 +21,9 @@ import traceback
 import warnings
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import count
+from itertools import count, product
 
 import numpy as np
 import pyomo.environ as pyo
@@ -28,10 +31,13 @@ import pyomo.environ as pyo
 import pycal
 from pycal.blocks import add_centrality, add_deviation, add_mismatch, add_policy
 from pycal.data import COST_CLASSES
+from pycal.instances.drawing import demonstrated
 from pycal.methods import METHODS
 from pycal.solvers import installed_solvers
 
 TIME_LIMIT, LATE = 1.5, 2
+FIRST_WITH_COSTS = 1_000_000
+WELL_LOGGED = 2  # The logged steps that the guard of that name asks for.
 WORST = {"box": lambda r: np.abs(r).sum(), "simplex": np.max, "ball": np.linalg.norm}
 CONIC = ("scip", "gurobi")
 OTHER_SOLVERS = [s.name for s in installed_solvers() if "integer" in s.kinds and s.name != "highs"]
@@ -47,6 +53,25 @@ LABELS = (
     ["a]", "[a", "a'", 'a"', "a,", "a.b", "*", "a\\", "1", "<b>$"],
     [3, 1, 0, 2, -1, 0.5],
 )
+
+
+def occupation(mdp, policy):
+    moves = mdp.transitions.toarray().reshape(*mdp.shape, -1)
+    system = np.eye(len(policy)) - mdp.discount * np.einsum("sa,sat->ts", policy, moves)
+    return np.linalg.solve(system, mdp.initial)[:, None] * policy
+
+
+def least_cost(mdp):
+    """Find the least cost by backward induction, or else by trying each deterministic policy."""
+    if mdp.periods is None:
+        choices = product(*map(np.flatnonzero, mdp.available))
+        policies = (np.eye(len(mdp.actions))[list(each)] for each in choices)
+        return min(np.vdot(mdp.costs, occupation(mdp, each)) for each in policies)
+    values = np.zeros(len(mdp.states))
+    for _ in range(mdp.periods):
+        onward = mdp.discount * (mdp.transitions @ values).reshape(mdp.shape)
+        values = np.where(mdp.available, mdp.costs + onward, np.inf).min(axis=1)
+    return mdp.initial @ values
 
 
 @dataclass
@@ -76,12 +101,7 @@ class Trial:
         self.worst = WORST[self.base]
 
     def measures(self, policies):
-        found = []
-        for mdp, policy in zip(self.problem.mdps.values(), policies, strict=True):
-            moves = mdp.transitions.toarray().reshape(*mdp.shape, -1)
-            system = np.eye(len(policy)) - mdp.discount * np.einsum("sa,sat->ts", policy, moves)
-            found.append(np.linalg.solve(system, mdp.initial)[:, None] * policy)
-        return found
+        return list(map(occupation, self.problem.mdps.values(), policies))
 
     def residual(self, i, measure):
         mdp = list(self.problem.mdps.values())[i]
@@ -95,13 +115,23 @@ class Trial:
             )
         ]
 
+    def summands(self, measures):
+        """List the terms whose sum is the problem's own objective."""
+        mdps, objective = self.problem.mdps.values(), self.problem.objective
+        if objective == "mismatch":
+            return self.mismatches(measures)
+        costs = np.array([np.vdot(mdp.costs, own) for mdp, own in zip(mdps, measures, strict=True)])
+        if objective == "cost":
+            return costs * list(self.problem.weights.values())
+        return [max(costs - (list(map(least_cost, mdps)) if objective == "worst-regret" else 0))]
+
     def score(self, policies, cross_policy, own_centre, slack=0.0):
         """The objective, infinite if a constraint is violated by more than `slack`."""
         measures = self.measures(policies)
         self.slack = slack
         if not all(obeys(policies, measures, cross_policy, own_centre) for obeys in self.limits):
             return np.inf
-        return self.multiple * self.rule(self.mismatches(measures), measures, cross_policy)
+        return self.multiple * self.rule(self.summands(measures), measures, cross_policy)
 
     def draw_pair(self, rng):
         """Draw an available pair, and return its position and its labels."""
@@ -109,9 +139,15 @@ class Trial:
         return tuple(np.argwhere(self.problem.available)[k]), self.problem.first.pairs[k]
 
     def noise(self):
-        """Two objectives this close are equal: a millionth of the least feature, or rounding."""
+        """Two objectives this close are equal: a millionth of the least feature, or rounding.
+
+        Known costs take the place of the features, if the objective uses them.
+        """
         features = np.abs(self.problem.first.features.toarray()).max(axis=0)
         least = 1 if self.scale is None else features[features > 0].min(initial=features.max())
+        if not self.problem.matches_experts:
+            features = np.abs([mdp.costs for mdp in self.problem.mdps.values()])
+            least = features[features > 0].min(initial=features.max())
         rounding = 1e-15 * features.max() * self.problem.horizon**2
         heaviest = max(self.problem.weights.values())
         return self.multiple * (1e-6 * least + heaviest * rounding)
@@ -174,6 +210,64 @@ def plant(rng, problem, whole):
     return policies, cross_policy, cross_policy
 
 
+def add_costs(trial, rng, guard):
+    """Give the problem known costs, an objective, perhaps a horizon, and this guard."""
+    problem, scale, environments = trial.problem, trial.scale or 1, {}
+    shape, horizon = problem.available.shape, [None, None, 1, 2, 3][rng.integers(5)]
+    objective = str(rng.choice(["cost", "cost", "worst-cost", "worst-regret", "mismatch"]))
+    if objective != "mismatch" and trial.extension in ("worst", "tail", "squares"):
+        trial.extension = "near experts" if trial.extension == "squares" else "none"
+    unused = objective != "mismatch" and trial.extension != "near experts"
+    no_experts = unused and not (guard or trial.varied) and rng.random() < 0.5
+    if guard == "well-logged":
+        problem, guard = demonstrated(problem, 3, 4, trial.seed), f"{guard}:steps={WELL_LOGGED}"
+    sizes = 10.0 ** rng.integers(-4, 5, shape) if scale == "mixed" else scale
+    shift, by_period = rng.choice([0, 0, 3, -3, 1e3]), horizon and rng.random() < 0.3
+    for name, each in problem.environments.items():
+        drawn = rng.normal(size=(horizon, *shape) if by_period else shape) + shift
+        cost = sizes * drawn * (rng.random(shape) < rng.choice([0.7, 1]))
+        environments[name] = replace(each, cost=cost, policy=None if no_experts else each.policy)
+    trial.problem = problem.replace(
+        environments=environments,
+        objective=objective,
+        horizon=horizon,
+        guard=guard,
+        discount=1 if horizon and rng.random() < 0.5 else problem.discount,
+    )
+    trial.planted = plant(rng, trial.problem, whole=trial.extension == "binary cross policy")
+    if guard:
+        plant_guarded(trial)
+
+
+def plant_guarded(trial):
+    """Plant policies that obey the problem's guard, and add the limit that checks it."""
+    problem, epsilon = trial.problem, trial.problem.epsilon
+    experts = np.array([mdp.expert_policy for mdp in problem.mdps.values()])
+    total = np.tensordot(list(problem.weights.values()), experts, 1)
+    silent = ~total.any(axis=1, keepdims=True)
+    mean = np.where(silent, problem.available, total)
+    mean /= mean.sum(axis=1, keepdims=True)
+    experts = np.where(experts.any(axis=2, keepdims=True), experts, mean)
+    distances = np.abs(experts - mean).max(axis=2, keepdims=True).clip(1e-12)
+    moved = mean + (epsilon / distances).clip(0, 1) * (experts - mean)
+    if problem.guard == "within-experts":
+        lower, upper = np.where(silent, 0, experts.min(0)), np.where(silent, 1, experts.max(0))
+    else:
+        steps = np.zeros((len(experts), *problem.observations.shape))
+        for i, each in enumerate(problem.environments.values()):
+            logs = each.demonstrations.table()
+            np.add.at(steps[i], (logs.state.astype(int), logs.action.astype(int)), 1)
+        free = np.tile(steps >= WELL_LOGGED, (1, problem.periods or 1, 1))
+        lower, upper = np.where(free, 0, moved), np.where(free, 1, moved)
+
+    def obeys(policies, measures, cross_policy, own_centre):
+        within = [policies, [cross_policy]][: 1 + (problem.guard == "within-experts")]
+        return all(np.maximum(lower - each, each - upper).max() <= 1e-11 for each in within)
+
+    trial.planted = list(moved), mean, mean
+    trial.limits.append(obeys)
+
+
 def extend(trial, rng):
     """Add constraints that the planted policies satisfy, and set the rule that scores a result."""
     model, kind, problem = trial.model, trial.extension, trial.problem
@@ -181,8 +275,11 @@ def extend(trial, rng):
     used, share = model.environment[first].occupation[labels], model.cross_policy[labels]
     mass = problem.horizon
     limit = float(trial.measures(trial.planted[0])[0][pair]) * rng.choice([1, 1.2])
-    costs = [block.mdp.weight * block.mismatch.cost for block in model.environment.values()]
+    blocks = [block for block in model.environment.values() if block.mdp.has_expert]
+    costs = [block.mdp.weight * block.mismatch.cost for block in blocks]
     price = problem.first.unit
+    if not problem.matches_experts:
+        price = float(np.abs(problem.first.costs).max()) or 1
 
     def over(measures):
         return max(measures[0][pair] - limit - trial.slack, 0)
@@ -194,7 +291,8 @@ def extend(trial, rng):
         price *= 1 / trial.penalty if kind == "tie-break" else trial.penalty
         model.objective.expr += price * model.extra
     if kind.startswith("idle"):
-        model.row = pyo.Constraint(expr=sum(model.cross_policy.values()) <= 9 + model.extra)
+        room = max(9, len(problem.states) + 1)
+        model.row = pyo.Constraint(expr=sum(model.cross_policy.values()) <= room + model.extra)
         model.other = pyo.Constraint(expr=used <= mass + model.extra - share + 1)
     elif kind in ("soft budget", "tie-break"):
         model.row = pyo.Constraint(expr=used <= limit + model.extra)
@@ -209,12 +307,21 @@ def extend(trial, rng):
     elif kind == "deployed":
 
         def spent(cross_policy):
-            return float(trial.measures([cross_policy] * len(costs))[0][pair])
+            return float(trial.measures([cross_policy] * len(problem.mdps))[0][pair])
 
         most = spent(trial.planted[1]) + 1e-9
         model.row = pyo.Constraint(expr=model.deployed[first].occupation[labels] <= most)
         trial.rule = lambda scores, _, cross_policy: (
             np.inf if spent(cross_policy) > most + trial.slack else sum(scores)
+        )
+    elif kind == "near experts":
+        unit = problem.first.unit
+        most = float(sum(trial.mismatches(trial.measures(trial.planted[0])))) + 1e-9 * unit
+        model.row = pyo.Constraint(expr=sum(costs) <= most)
+        trial.rule = lambda scores, measures, _: (
+            np.inf
+            if sum(trial.mismatches(measures)) > most + trial.slack * max(abs(most), unit)
+            else sum(scores)
         )
     elif kind == "worst":
         model.worst = pyo.Var()
@@ -492,12 +599,17 @@ def make_trial(seed, varied=None, labelled=True):
 
     trial.varied, edits = varied, np.random.default_rng([seed, 1])
     labels = relabelled(trial.problem, edits)
-    if varied and labelled:
+    with_costs, guard = seed >= FIRST_WITH_COSTS, None
+    if with_costs and trial.extension != "binary cross policy":
+        guard = [None, None, None, "within-experts", "well-logged"][edits.integers(5)]
+    if varied and labelled and guard != "well-logged":  # Its logs are counted by position.
         trial.problem = trial.problem.replace(**labels)
     if varied and edits.random() < 0.5:
         trial.problem = trial.problem.replace(cost_class=cost_subclass(trial, edits))
     if varied and edits.random() < 0.3:
         trial.extension = "none"
+    if with_costs:
+        add_costs(trial, edits, guard)
 
     def draw(kinds, chance):
         """Draw a kind for each environment. Often all have the same."""
@@ -506,11 +618,13 @@ def make_trial(seed, varied=None, labelled=True):
         return edits.choice(kinds, 3 if edits.random() < 0.5 else 1).tolist() * 3
 
     mismatches = draw(("built in", "off", "off", "largest", "squares"), 0.35)
+    # A guard's planted policies may be a full ε away, where rounding breaks a Euclidean limit.
+    centralities = [kind for kind in CENTRALITIES if not (guard and kind == "euclidean")]
     trial.model = pycal.build_model(
         trial.problem,
         deployed=trial.extension == "deployed" or (varied and edits.random() < 0.1),
         mismatch=partial(fill_mismatch, trial, edits, mismatches),
-        centrality=partial(fill_centrality, trial, edits, draw(CENTRALITIES, 0.7)),
+        centrality=partial(fill_centrality, trial, edits, draw(centralities, 0.7)),
     )
     for _ in range(varied * edits.choice([0, 0, 1, 2])):
         restrict(trial, edits)
@@ -613,6 +727,7 @@ def judge(seed, varied=None):
             nearer = (policies + step * (centres[1] - policies) for step in (1e-7, 1e-5, 1e-3))
             best = min(best, most, *(trial.score(each, *centres) for each in nearer))
             tied, by_extension = "tied" in trial.kinds, trial.extension.startswith("idle")
+            by_extension |= trial.problem.guard is not None
             if tied == (result.cross_policy is None) and (tied or not by_extension):
                 faults.append("wrong cross policy")
         answers[f"{method}/{solver}" if solver else method] = result, faults, discarded
@@ -634,7 +749,8 @@ def judge(seed, varied=None):
             facts += ["no policies"] * (result.status == "unknown")
             seeks_bound = method not in ("local", "first-order", "inner")
             facts += ["no bound"] * (bound == -np.inf and seeks_bound)
-        rows.append((seed, (trial.varied, trial.well_scaled), method, faults, facts))
+        kind = "Costs" if seed >= FIRST_WITH_COSTS else "Varied" if trial.varied else "Plain"
+        rows.append((seed, (kind, trial.well_scaled), method, faults, facts))
     return rows
 
 
@@ -645,21 +761,24 @@ def main(solves=10_000, first=0, processes=2):
             break
         seeds.append(seed)
         planned += len(methods_for(make_trial(seed)))
+    more = [FIRST_WITH_COSTS + seed for seed in seeds[: len(seeds) // 3] if seed < FIRST_WITH_COSTS]
     titles = {
-        (False, True): "Well scaled",
-        (False, False): "Badly scaled",
-        (True, True): "Varied, well scaled",
-        (True, False): "Varied, badly scaled",
+        ("Plain", True): "Well scaled",
+        ("Plain", False): "Badly scaled",
+        ("Varied", True): "Varied, well scaled",
+        ("Varied", False): "Varied, badly scaled",
+        ("Costs", True): "Costs, horizons and guards, well scaled",
+        ("Costs", False): "Costs, horizons and guards, badly scaled",
     }
     tally = {group: Counter() for group in titles}
     with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool:
-        for rows in (map if processes == 1 else pool.map)(judge, seeds):
+        for rows in (map if processes == 1 else pool.map)(judge, seeds + more):
             for seed, group, method, faults, facts in rows:
                 tally[group].update([*{fault.partition(":")[0] for fault in faults}, *facts])
                 for fault in faults:
                     print(f"seed {seed}, {method}, {titles[group].lower()}: {fault}", flush=True)
     names = ("solves", *FAULTS, "discarded", "no bound", "no policies", "optimal", "refused")
-    print(f"\nSeeds {seeds[0]} to {seeds[-1]}")
+    print(f"\nSeeds {seeds[0]} to {seeds[-1]}" + (f", and {more[0]} to {more[-1]}" if more else ""))
     print("\n| |", " | ".join(names), "|\n|" + " --- |" * (len(names) + 1))
     for group, title in titles.items():
         print("|", title, "|", " | ".join(str(tally[group][name]) for name in names), "|")

@@ -23,6 +23,13 @@ def test_a_slice_of_the_varied_campaign(seed, monkeypatch):
     assert [faults for *_, faults, _ in campaign.judge(seed, varied=True) if faults] == []
 
 
+@pytest.mark.parametrize("number", [8, 11, 48, 62])
+def test_a_slice_of_the_campaign_with_costs_horizons_and_guards(number, monkeypatch):
+    monkeypatch.setattr(campaign, "LATE", np.inf)
+    rows = campaign.judge(campaign.FIRST_WITH_COSTS + number)
+    assert [faults for *_, faults, _ in rows if faults] == []
+
+
 def test_the_campaign_catches_a_false_bound(monkeypatch):
     class Boastful:
         name = "boastful"
