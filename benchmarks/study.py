@@ -10,8 +10,9 @@ import pycal
 
 ARMS = {
     "paper's route": "mccormick",
-    "Ipopt": "local",
-    "SCIP": ("global:formulation=paper", "scip"),
+    "local": "local",
+    "SCIP, cold": ("direct", "scip"),
+    "SCIP, warm": ("global:formulation=paper", "scip"),
     "auto": "auto",
     "global": "global",
 }

@@ -124,7 +124,7 @@ def run_method(
             job.offer(start, source=inherited)
         elif start is not None:  # policies that are feasible at a smaller ε still are
             job.incumbent.keep(start, inherited)
-        if not prove_contradiction(job):
+        if getattr(method, "unaided", False) or not prove_contradiction(job):
             job.watch.activity = job.method
             if isinstance(reason := method.run(job), str):
                 job.watch.stopped = reason

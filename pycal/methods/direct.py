@@ -32,9 +32,13 @@ class Direct:
     """
 
     name = "direct"
+    unaided = True  # pycal does not look for a contradiction in the model before it runs.
 
     def run(self, job: Job) -> str | None:
         solver = job.solver or Scip()
+        if job.program.contradiction:  # Such a program cannot be stated to a solver.
+            job.prove(np.inf, "the model's own bounds and constants")
+            return None
         job.watch.activity = solver.name
         job.incumbent.resolution *= _WIDER
         program = replace(job.program, start=np.full(len(job.program.variables), np.nan))

@@ -40,7 +40,7 @@ def render(title: str, sections: Sequence[Section], size: tuple[float, float] = 
     return template.render(title=title, sections=sections, size=size, html=table_html, png=_png)
 
 
-def fragment(sections: Sequence[Section], size: tuple[float, float] = (4.4, 3.2)) -> str:
+def fragment(sections: Sequence[Section], size: tuple[float, float] = (5.2, 3.9)) -> str:
     """Render sections without their details for a notebook, whose own styles then apply."""
     parts = []
     for title, text, table, pictures, _ in sections:

@@ -19,7 +19,7 @@ from pycal.files.atomic import check_own, current, replacing
 from pycal.files.spreadsheets import write_csv
 from pycal.methods import Method
 from pycal.solvers import Solver
-from pycal.studies.html import Section, render, table_html, table_text
+from pycal.studies.html import Section, fragment, render, table_text
 
 _FIGURES = ("epsilon", "objective", "lower_bound", "gap", "cross_objective", "seconds")
 _COLUMNS = [*_FIGURES, "status", "stopped"]
@@ -87,6 +87,16 @@ class Sweep:
             write_csv(pd.DataFrame(rows, columns=[*_SCORES, self.measure]), scratch / "scores.csv")
             (scratch / "report.html").write_text(self._report(), encoding="utf-8")
 
+    def _tradeoff(self) -> Section:
+        return Section(
+            "The trade-off",
+            "The objective is what the policies score, each in its own environment; none can "
+            "score below the lower bound. The cross objective is what the cross policy scores "
+            "in all of them. Lower is better.",
+            self.table,
+            {self.table.attrs["label"].capitalize(): partial(plots.tradeoff, self.table)},
+        )
+
     def _report(self) -> str:
         cross = {
             e: result.cross_policy
@@ -94,14 +104,7 @@ class Sweep:
             if result.cross_policy is not None
         }
         sections = [
-            Section(
-                "The trade-off",
-                "The objective is what the policies score, each in its own environment; none can "
-                "score below the lower bound. The cross objective is what the cross policy scores "
-                "in all of them. Lower is better.",
-                self.table,
-                {self.table.attrs["label"].capitalize(): partial(plots.tradeoff, self.table)},
-            ),
+            self._tradeoff(),
             Section(
                 "Each policy in each environment",
                 f"Each cell is a policy's {_CELLS[self.measure]}.",
@@ -120,7 +123,7 @@ class Sweep:
         return table_text(self.table)
 
     def _repr_html_(self) -> str:
-        return table_html(self.table)
+        return fragment([self._tradeoff()])
 
 
 def sweep(

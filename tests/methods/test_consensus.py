@@ -130,6 +130,18 @@ def test_sites_that_do_not_fit_are_named(client, sites, text, message):
         pycal.solve_sites(sites, Consensus(client))
 
 
+@pytest.mark.parametrize("setting", [{"objective": "worst-cost"}, {"guard": "within-experts"}])
+def test_other_objectives_and_guards_are_refused_by_name(client, tmp_path, setting):
+    plant = pycal.Environment(np.ones((1, 2, 1)), [1], policy=[[1, 0]], cost=[[1, 2]])
+    problem = pycal.Problem({"north": plant}, 0.9, 0.2, **setting)
+    pycal.write_problem(problem, tmp_path)
+    ((kind, name),) = setting.items()
+    with pytest.raises(pycal.InputError, match=f"consensus cannot honour the {kind} {name}"):
+        pycal.solve(problem, Consensus(client))
+    with pytest.raises(pycal.InputError, match=f"consensus cannot honour the {kind} {name}"):
+        pycal.solve_sites([tmp_path], Consensus(client))
+
+
 def test_the_cluster_listens_on_loopback_only(client):
     processes = [psutil.Process(), *map(psutil.Process, client.run(os.getpid).values())]
     assert {c.laddr.ip for process in processes for c in process.net_connections()} == {"127.0.0.1"}

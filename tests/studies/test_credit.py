@@ -66,15 +66,18 @@ def test_a_solver_is_credited_with_its_own_work_alone(tmp_path):
     assert measured.loc["lp", "lower_bound"] == pytest.approx(runs.loc["lp", "lower_bound"])
     assert measured[3:][["good_seconds", "proof_seconds", "lower_bound"]].isna().all(axis=None)
     assert "own in: helped, idle." in " ".join(repr(study).split())
-    assert "{idle} & {unknown} & {} & {} & {} & {}" in (tmp_path / "instances.tex").read_text()
+    assert "{helped} & {unknown} & {} & {} & {} & {}" in (tmp_path / "instances.tex").read_text()
 
 
 @needs("gurobi")
 def test_gurobi_gets_no_credit_for_a_model_that_it_never_solved(tmp_path):
     """At ε = 1 pycal's own steps close the gap, and the free licence refuses this model."""
     problem = pycal.instances.random_sparse(states=25, actions=3)
-    study = pycal.compare({"p": problem}, [1], ["global"], ["gurobi"], out=tmp_path)
+    study = pycal.compare(
+        {"p": problem}, [1], ["global"], ["gurobi"], out=tmp_path, time_limit=AMPLE
+    )
     assert study.table["status"].tolist() == ["optimal"]
+    assert study.table["solver_status"].tolist() == ["not run"]
     assert study.summary[["feasible", "solved", "proved"]].eq(0).all(axis=None)
 
 

@@ -92,7 +92,7 @@ def test_which_policies_refute_a_bound(scale, change, false):
     assert [row for row, _ in refuted(rows, {"p", "q"})] == rows[:false]
 
 
-@pytest.mark.parametrize("version", ["version1", "version2", "version3"])
+@pytest.mark.parametrize("version", ["version1", "version2", "version3", "version4"])
 def test_a_stored_study_is_checked_when_it_is_opened(tmp_path, version):
     stored = ROOT / "tests/files"
     shutil.copytree(stored / version / "study", tmp_path, dirs_exist_ok=True)

@@ -37,7 +37,7 @@ def test_a_study_refuses_another_programs_files(tmp_path, name):
 
 
 @pytest.mark.usefixtures("runs_in_this_process")
-@pytest.mark.parametrize("version", ["version1", "version2", "version3"])
+@pytest.mark.parametrize("version", ["version1", "version2", "version3", "version4"])
 def test_a_stored_study_resumes_around_a_users_own_result(tmp_path, version):
     folder, problem = tmp_path / "study", STORED / "version1/problem"
     shutil.copytree(STORED / version / "study", folder)

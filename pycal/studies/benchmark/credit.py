@@ -31,7 +31,7 @@ def save_solver_share(job: Job, folder: Path) -> dict[str, Any]:
     history = list(share.history(job.watch.started, job.watch.ended))
     write_csv(pd.DataFrame(history, columns=Milestone._fields), folder / _HISTORY)
     return {
-        "solver_status": share.status,
+        "solver_status": share.status if job.credit.sources else "not run",
         "solver_objective": share.objective,
         "solver_bound": share.lower_bound,
         "solver_nodes": job.credit.nodes,

@@ -14,7 +14,8 @@ from pycal.studies.benchmark.measures import CASE, GOOD, SHIFT
 from pycal.studies.benchmark.record import SCORES, TITLE
 from pycal.studies.html import Section, render
 
-_WHOSE = ("objective", "found_by", "solver_objective", "lower_bound", "proved_by", "solver_bound")
+_WHOSE = ("solver_status", "objective", "found_by", "solver_objective")
+_WHOSE_BOUND = ("lower_bound", "proved_by", "solver_bound")
 _WORK = ("nodes", "iterations", "root_bound", "cpu_seconds", "peak_mb", "log")
 
 
@@ -63,8 +64,9 @@ def page(
         Section(
             "Work that is not the solver's",
             f"{RULE} In these runs pycal's own steps found the best policies or proved the best "
-            "bound. To run a solver with no such help, use the method direct.",
-            uncredited(table)[[*key, *_WHOSE]],
+            "bound. Where they closed the gap first, the solver was not run, which says nothing "
+            "about how good it is. To run a solver with no such help, use the method direct.",
+            uncredited(table)[[*key, *_WHOSE, *_WHOSE_BOUND]],
         ),
         Section(
             "False bounds",
