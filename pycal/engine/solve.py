@@ -12,7 +12,8 @@ from pycal._utils.frozen import FrozenDict
 from pycal._utils.progress import progress_bar
 from pycal._utils.registry import describe
 from pycal.data import Problem, Result, Solution
-from pycal.engine.conflict import find_conflict, prove_contradiction
+from pycal.engine.conflict import find_conflict, inherited_conflict
+from pycal.engine.contradiction import prove_contradiction
 from pycal.engine.incumbent import Incumbent
 from pycal.engine.instance import Instance
 from pycal.engine.job import Job
@@ -107,6 +108,8 @@ def solve_for_each(
     for smaller, larger in reversed(list(pairwise(jobs))):
         for bound in () if instance.additions.uses_epsilon else larger.incumbent.bounds():
             smaller.prove(bound)
+        if smaller.conflict is None and smaller.incumbent.status == "infeasible":
+            smaller.conflict = inherited_conflict(larger)
     return instance.problem, {job.epsilon: result_of(job) for job in jobs}
 
 

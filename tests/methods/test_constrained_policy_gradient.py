@@ -9,7 +9,7 @@ from hypothesis import given, settings, strategies
 
 import pycal
 from tests import oracle
-from tests.problems import EPSILONS, SEEDS, machines, random_problem
+from tests.problems import EPSILONS, SEEDS, machines, opposites, random_problem
 
 pytestmark = pytest.mark.usefixtures("brief_tie_breaking")
 
@@ -124,7 +124,10 @@ def test_the_objectives_unit_changes_nothing():
 
 
 def test_an_infeasible_budget_gives_no_policies():
-    model = extended(machines(), lambda m: [replacements(m.environment["coast"]) <= -1])
+    """The constraints clash only through centrality, so no check finds that in advance."""
+    model = pycal.build_model(opposites(0.1))
+    north, south = (block.occupation[0, 0] for block in model.environment.values())
+    model.apart = pyo.Constraint(expr=north - south >= 5)
     result = pycal.solve(model, "first-order")
     assert (result.status, result.stopped) == (
         "unknown",
