@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from pycal._utils.labels import Labels, positions
 from pycal._utils.spellings import as_number
+from pycal.logs.clauses import first_that_holds
 from pycal.logs.state_encoding import Bins, Layout
 
 
@@ -75,6 +76,7 @@ def nearest_states(
     Each column counts by how much the policy varies along it, so a column that decides nothing is
     the first to give way. A state with the same possible actions is always preferred. Those of an
     unknown state are guessed by a decision tree, which recovers a rule that is made of thresholds.
+    Next comes a state to which the same clause of a simple rule applies.
 
     Args:
         columns: The columns of the known states.
@@ -93,6 +95,11 @@ def nearest_states(
         codes = np.column_stack([column.codes for column in columns])
         guess = DecisionTreeClassifier(random_state=0).fit(codes, kinds).predict
         known, unknown = [1e3 * kinds[:, None]], [1e3 * guess(np.transpose(ranks))[:, None]]
+    if layout.clauses:
+        for points, own in (known, [column.codes for column in columns]), (unknown, ranks):
+            cells = {column.name: (column, each) for column, each in zip(columns, own, strict=True)}
+            clause = first_that_holds(layout.clauses, cells)
+            points.append(1e2 * np.eye(len(layout.clauses))[clause])
     for column, wanted in zip(columns, ranks, strict=True):
         sizes = np.bincount(column.codes)
         means = np.column_stack([np.bincount(column.codes, p) / sizes for p in roots.T])

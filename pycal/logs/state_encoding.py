@@ -13,6 +13,7 @@ from pycal._utils.frozen import FrozenDict
 from pycal._utils.labels import Labels, positions
 from pycal._utils.spellings import as_number, equal_numbers, looks_numeric, spelling
 from pycal.errors import InputError
+from pycal.logs.clauses import Clause, Condition
 from pycal.logs.table import MISSING, Coded, Table
 
 _LISTS = ("columns", "ends", "states", "available")
@@ -88,6 +89,8 @@ class Layout:
             of a bin, or the value itself.
         available: The possible actions, for each state in which the user ruled any out.
         notes: What was decided in reading the log, in plain words.
+        clauses: For the result of a simple rule, its clauses. A state that was never logged takes
+            the policy of a state to which the same clause applies.
     """
 
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=lambda: {"state": ("state",)})
@@ -96,6 +99,7 @@ class Layout:
     states: Mapping[str, tuple[Any, ...]] = field(default_factory=FrozenDict)
     available: Mapping[str, tuple[Hashable, ...]] = field(default_factory=FrozenDict)
     notes: tuple[str, ...] = ()
+    clauses: tuple[Clause, ...] = ()
 
     def name(self, role: str) -> str:
         """Return the user's name for a role, such as `"Miles"` for `"state"`."""
@@ -110,6 +114,8 @@ class Layout:
         stored: dict[str, Any] = {"bins": {name: asdict(each) for name, each in self.bins.items()}}
         for part in _LISTS:
             stored[part] = {key: list(map(cell, row)) for key, row in getattr(self, part).items()}
+        if self.clauses:
+            stored["clauses"] = self.clauses
         return stored | {"notes": list(self.notes)}
 
     @classmethod
@@ -120,6 +126,10 @@ class Layout:
             part: FrozenDict((key, tuple(row)) for key, row in dict(stored.get(part, ())).items())
             for part in _LISTS
         }
+        parts["clauses"] = tuple(
+            tuple(Condition(name, relation, tuple(values)) for name, relation, values in clause)
+            for clause in stored.get("clauses", ())
+        )
         return cls(bins=FrozenDict(bins), notes=tuple(stored.get("notes", ())), **parts)
 
     def label(self, cells: Sequence[Any]) -> Hashable:
