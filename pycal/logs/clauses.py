@@ -34,20 +34,27 @@ Clause: TypeAlias = tuple[Condition, ...]
 """Conditions that must all hold."""
 
 
-def first_that_holds(
+def deciding(
     clauses: Sequence[Clause], cells: Mapping[str, tuple["StateColumn", np.ndarray]]
 ) -> np.ndarray:
-    """Find the first clause that holds for each of some states.
+    """Mark the clause that decides in each of some states, which is the first that holds.
+
+    If a clause names a column that is not given, such as the period, several may be marked.
 
     Args:
         clauses: The clauses, of which the last has no conditions.
         cells: By name, each column and the states' ranks in it.
+
+    Returns:
+        The marks `[state, clause]`.
     """
-    holds = np.ones((len(clauses), len(next(iter(cells.values()))[1])), bool)
-    for own, clause in zip(holds, clauses, strict=True):
-        for condition in clause:
-            own &= condition.holds(*cells[condition.column])
-    return holds.argmax(axis=0)
+    undecided, marks = np.ones(len(next(iter(cells.values()))[1]), bool), []
+    for clause in clauses:
+        holds = [each.holds(*cells[each.column]) for each in clause if each.column in cells]
+        marks.append(np.all([undecided, *holds], axis=0))
+        if len(holds) == len(clause):
+            undecided = undecided & ~marks[-1]
+    return np.transpose(marks)
 
 
 def in_words(clause: Clause, columns: Sequence["StateColumn"]) -> str:

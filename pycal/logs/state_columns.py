@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from pycal._utils.labels import Labels, positions
 from pycal._utils.spellings import as_number
-from pycal.logs.clauses import first_that_holds
+from pycal.logs.clauses import deciding
 from pycal.logs.state_encoding import Bins, Layout
 
 
@@ -98,8 +98,7 @@ def nearest_states(
     if layout.clauses:
         for points, own in (known, [column.codes for column in columns]), (unknown, ranks):
             cells = {column.name: (column, each) for column, each in zip(columns, own, strict=True)}
-            clause = first_that_holds(layout.clauses, cells)
-            points.append(1e2 * np.eye(len(layout.clauses))[clause])
+            points.append(1e2 * deciding(layout.clauses, cells))
     for column, wanted in zip(columns, ranks, strict=True):
         sizes = np.bincount(column.codes)
         means = np.column_stack([np.bincount(column.codes, p) / sizes for p in roots.T])

@@ -179,10 +179,8 @@ def _rule(
             f"in a state. The rule takes such an action in {share:.1%} of its decisions, and its "
             "objective takes the estimates for those as they are."
         )
-    result, layout = rule.result, problem.layout
-    assert layout is not None
-    if {each.column for own, _ in listed for each in own} <= {*layout.columns["state"]}:
-        layout = replace(layout, clauses=tuple(own for own, _ in listed))
+    result = rule.result
+    layout = result.layout and replace(result.layout, clauses=tuple(own for own, _ in listed))
     return replace(rule, result=replace(result, notes=(*result.notes, *notes), layout=layout))
 
 

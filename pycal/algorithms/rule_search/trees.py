@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from pycal.logs.clauses import Clause, Condition, first_that_holds
+from pycal.logs.clauses import Clause, Condition, deciding
 from pycal.logs.state_columns import StateColumn
 
 Tree: TypeAlias = "Split | int"
@@ -82,7 +82,7 @@ def as_clauses(tree: Tree, columns: Columns) -> list[tuple[Clause, int]]:
 
     def agrees(shorter: list[tuple[Clause, int]]) -> bool:
         clauses, actions = zip(*shorter, strict=True)
-        return bool((np.array(actions)[first_that_holds(clauses, ranks)] == wanted).all())
+        return bool((deciding(clauses, ranks) @ actions == wanted).all())
 
     while shorter := next(filter(agrees, _shortened(listed)), None):
         listed = shorter
