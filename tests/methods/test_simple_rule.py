@@ -99,7 +99,7 @@ class Squares(Objective):
 
 
 @pytest.mark.parametrize(
-    ("seed", "objective"), enumerate(["mismatch", "mismatch", "cost", "worst-regret", Squares()])
+    ("seed", "objective"), [*enumerate(["mismatch", "mismatch", "cost", "worst-regret", Squares()])]
 )
 def test_each_size_is_the_best_that_enumeration_finds(seed, objective):
     problem = random_problem(seed).replace(objective=objective, guard=None)
@@ -109,13 +109,14 @@ def test_each_size_is_the_best_that_enumeration_finds(seed, objective):
         assert rule.objective == pytest.approx(best_by_enumeration(problem, leaves))
         assert rule.objective == pytest.approx(score(problem, rule.result.cross_policy.to_numpy()))
     assert (np.diff([each.objective for each in rules]) < 0).all()
-    assert rules[0].result.status == "feasible" and rules[0].result.epsilon == 0
+    assert rules[0].result.status == "feasible"
+    assert rules[0].result.epsilon == 0
 
 
 def test_a_shortlist_finds_a_planted_rule(monkeypatch):
     monkeypatch.setattr(search, "_WORK", 0)
     rng = np.random.default_rng(0)
-    log = pd.DataFrame({"Load": rng.integers(30, size=6000), "episode": np.arange(6000) // 20})
+    log = pd.DataFrame({"Load": rng.integers(30, size=3000), "episode": np.arange(3000) // 20})
     log["Shift"] = rng.choice(list("abcdefgh"), len(log))
     heavy = np.where(log.Shift.isin(list("beg")), "stop", "slow")
     log["action"] = np.where(log.Load < 17, "go", heavy)
@@ -131,7 +132,8 @@ def test_predict_follows_the_words_in_states_that_were_never_logged(tmp_path):
     for seed, bins in enumerate([None, 5000]):
         log = random_log(seed, loads, ("go", "slow", "stop"), without)
         rule = pycal.simple_rule(pycal.from_logs(log, 0.8, bins={"Load": bins}, **COLUMNS), 4)
-        assert "Load" in str(rule) and "Shift" in str(rule)
+        assert "Load" in str(rule)
+        assert "Shift" in str(rule)
         rule.result.save(tmp_path)
         expected = [by_the_words(rule, row) for _, row in rows.iterrows()]
         for result in (rule.result, pycal.read_result(tmp_path)):
@@ -178,14 +180,15 @@ def test_a_rule_does_not_exploit_a_lucky_step():
 
 @pytest.mark.parametrize("guard", [None, "auto"])
 def test_the_period_is_a_column(guard):
-    log, settings = cycle(objective="cost", horizon=3, guard=guard)
-    log["Spend"] = np.where(log.action == "fix", 5.0, 2.0 * log.Wear)
+    log, settings = cycle(objective="cost", horizon=4, guard=guard)
+    log["Spend"] = np.where(log.action == "fix", 3.0 + log.Wear, 2.0 * log.Wear)
     log["episode"] = (log.Wear == 2).cumsum()  # Most episodes start at wear 2.
+    log["next_state"] = log.Wear.shift(-1, fill_value=1)
     rule = pycal.simple_rule(pycal.from_logs(log, 1, **settings), 4)
-    rows = pd.DataFrame(product(range(3), range(-1, 7)), columns=["period", "Wear"])
+    rows = pd.DataFrame(product(range(4), range(-1, 7)), columns=["period", "Wear"])
     expected = [by_the_words(rule, row) for _, row in rows.iterrows()]
     assert rule.result.predict(rows).idxmax(axis=1).tolist() == expected
-    assert by_the_words(rule, {"period": 0, "Wear": 2}) == "fix"
+    assert [by_the_words(rule, {"period": each, "Wear": 2}) for each in (0, 3)] == ["fix", "run"]
 
 
 def test_bad_input_is_refused():

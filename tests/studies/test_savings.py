@@ -36,7 +36,8 @@ def test_a_clear_saving_is_the_difference_of_the_means():
     assert rule.cost == pytest.approx(cheap.mean())
     assert rule.saving == pytest.approx(log.cost.mean() - cheap.mean())
     assert rule.cost_high - rule.cost == pytest.approx(1.7 * stats.sem(cheap), rel=0.25)
-    assert 0 < rule.saving_low < 1 < rule.saving_high < 1.3
+    # The noise and the expert's coin each add a variance of 1 to a step's saving.
+    assert rule.saving - rule.saving_low == pytest.approx(1.7 * np.sqrt(2 / len(log)), rel=0.25)
     assert savings.overall.loc["rule"].tolist() == pytest.approx(rule.tolist())
 
 
@@ -47,7 +48,8 @@ def test_the_luckiest_of_equal_actions_saves_nothing():
         promised.append(log.cost.mean() - log.groupby("action").cost.mean().min())
         scored.append(compared(log).overall.loc["rule"])
     scored = pd.DataFrame(scored)
-    assert np.mean(promised) > 0.35 and abs(scored.saving.mean()) < 0.2
+    assert np.mean(promised) > 0.35
+    assert abs(scored.saving.mean()) < 0.2
     assert ((scored.saving_low < 0) & (scored.saving_high > 0)).sum() >= 6
 
 
@@ -73,9 +75,11 @@ def test_there_is_no_figure_where_the_logs_say_nothing():
     savings = compared(pd.concat([a, b, one_state(2, [5, 3], episodes=1, environment="C")]))
     rule = savings.table.xs("rule", level="policy")
     assert rule.saving.isna().to_dict() == {"A": False, "B": True, "C": True}
-    assert rule.unlogged_share["B"] == pytest.approx(1) and np.isnan(savings.overall.saving["rule"])
+    assert rule.unlogged_share["B"] == pytest.approx(1)
+    assert np.isnan(savings.overall.saving["rule"])
     assert savings.table.loc["B", "logged"].cost == pytest.approx(b.cost.mean())
-    assert "no figure" in savings.notes[-2] and savings.notes[-1].endswith("C.")
+    assert "no figure" in savings.notes[-2]
+    assert savings.notes[-1].endswith("C.")
 
 
 def test_bad_input_is_refused():
