@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from pycal.blocks.centrality import Coupling
 from pycal.data import Candidate
 from pycal.engine.job import Job
 from pycal.engine.method import METHODS
-from pycal.errors import InputError, one_of
+from pycal.errors import one_of
 from pycal.methods.subproblems import offer_or_repair, solve_and_offer, solve_for_cross_policy
 from pycal.solvers import Highs
-from pycal.transformations.base import Relaxed
+from pycal.transformations.base import require_relaxed
 
 
 @METHODS.register
@@ -40,8 +39,7 @@ class Relaxation:
 
     def run(self, job: Job) -> str | None:
         model = job.transformed(source := self.transformation, **self._options())
-        if len(Relaxed.all_in(model)) < len(Coupling.all_in(model)):
-            raise InputError(f"{source} is no relaxation, so its value would be no bound")
+        require_relaxed(model, source)
         program, solver = job.compile(model), job.solver or Highs()
         offer = _offer_around_mean if self.centre == "mean" else offer_or_repair
         return solve_and_offer(job, program, solver, job.proving(source), source, offer).reason

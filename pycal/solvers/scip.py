@@ -63,12 +63,22 @@ class Scip(BundledSolver):
             proved = min(scip.getDualbound(), budget.cutoff)
             return None if scip.isInfinity(abs(proved)) else proved
 
+        def live_bound() -> float | None:
+            """Return the bound of SCIP's open nodes, if it is still searching them.
+
+            SCIP empties its tree when it stops, restarts or is freed. It then announces the
+            incumbent's objective as a better bound.
+            """
+            incumbent = min(scip.getPrimalbound(), budget.cutoff)
+            searching = scip.getStatus() == "unknown" and scip.getDualbound() < incumbent - 1e-9
+            return bound() if searching else None
+
         def report(_: Any, event: Any) -> None:
             kind = None if errors else event.getType()
             try:
                 if kind == events.BESTSOLFOUND and (found := point()) is not None:
                     budget.on_point(found)
-                elif kind == events.DUALBOUNDIMPROVED and (proved := bound()) is not None:
+                elif kind == events.DUALBOUNDIMPROVED and (proved := live_bound()) is not None:
                     budget.on_bound(proved)
             except BaseException as error:  # It cannot pass through SCIP, so it is raised later.
                 errors.append(error)

@@ -3,6 +3,7 @@
 The optimum of `opposites` is 20 − 40ε.
 """
 
+import gc
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,7 @@ import pytest
 
 import pycal
 from pycal.solvers import Budget, Outcome, Scip, compile_model, find_solver
-from tests.problems import machines, needs, opposites
+from tests.problems import machines, needs, opposites, small_windy
 from tests.solvers.test_contract import market_split, solvers
 
 
@@ -109,6 +110,13 @@ def test_tee_prints_the_log_of_every_solver(name, words, capfd):
     printed = capfd.readouterr().out
     assert printed.index(f"{name} gets") < printed.index(words) < printed.index("from mccormick")
     assert result.statistics.iterations > 0
+
+
+def test_scip_announces_no_bound_as_it_discards_its_tree():
+    bounds, program = [], compile_model(pycal.build_model(small_windy(0.05)))
+    outcome = Scip({"limits/solutions": 1}).solve(program, Budget(on_bound=bounds.append))
+    gc.collect()
+    assert max(bounds) <= outcome.bound + 1e-9 < outcome.objective - 1
 
 
 def test_an_error_in_a_callback_ends_a_search_with_that_error(capfd):

@@ -10,6 +10,7 @@ import pyomo.environ as pyo
 import pytest
 
 import pycal
+from pycal.methods import Global
 from pycal.solvers import Outcome, Scip
 from pycal.studies.benchmark.fingerprints import fingerprint, settings_digest
 from tests.problems import ROOT, needs, opposites
@@ -109,6 +110,25 @@ def test_an_error_costs_one_run_and_the_gap_and_callbacks_are_remembered(tmp_pat
         study(saying("gap"), gap=0.02)
     with pytest.raises(pycal.InputError, match="the arm calls:callback=<lambda> has changed"):
         study(saying("another"))
+
+
+def test_a_search_with_a_relaxation_and_cuts_of_its_own_is_an_arm(tmp_path):
+    def separate(relaxed):
+        return []
+
+    def faulty(relaxed):
+        raise KeyError("mine")
+
+    arms = [Global(relaxation="pycal.mccormick", cuts=each) for each in (faulty, separate)]
+    table = pycal.compare(
+        {"p": opposites()}, [0.2], arms=arms, out=tmp_path, time_limit=AMPLE
+    ).table
+    assert table["status"].tolist() == ["crashed", "optimal"]
+    assert table["message"][0] == "KeyError: 'mine'"
+    assert table["arm"][1] == "global:relaxation=pycal.mccormick:cuts=separate"
+    assert "with the cuts of separate" in table["proved_by"][1]
+    with pytest.raises(pycal.InputError, match="unknown transformation"):
+        pycal.compare({"p": opposites()}, [0.2], [Global(relaxation="none")], out=tmp_path)
 
 
 def test_every_change_to_a_setting_changes_its_digest():

@@ -76,8 +76,8 @@ def _arm(given: Any, needed: bool = True) -> Arm:
     solver_name = check_solver_name(solver)
     if isinstance(method, Relaxation):
         transformation(method.transformation)
-    if isinstance(method, Global) and (relaxation := getattr(method, "relaxation", None)):
-        transformation(relaxation)
+    if isinstance(method, Global) and method.relaxation is not None:
+        transformation(method.relaxation)
     if needed and isinstance(method, FirstOrder):
         method.check_solver(solver)
     options = {} if solver is None else name_and_options(solver)[1]
@@ -87,10 +87,5 @@ def _arm(given: Any, needed: bool = True) -> Arm:
         found = find_solver(solver)
         if getattr(found, "options", None):
             try_out(found)
-    return Arm(method, solver, _stable_name(method), solver_name)
-
-
-def _stable_name(method: Method) -> str:
-    """Name a method with its settings, but without addresses, which differ between processes."""
-    name = re.sub(r"<function (?:\S+\.)?(\S+) at 0x\w+>", r"\1", describe(method))
-    return re.sub(r" at 0x\w+", "", name)
+    name = re.sub(r" at 0x\w+", "", describe(method))  # An address differs in each process.
+    return Arm(method, solver, name, solver_name)
