@@ -178,9 +178,8 @@ def test_a_rule_does_not_exploit_a_lucky_step():
     assert "assumed the worst" in rule.result.notes[-1]
 
 
-@pytest.mark.parametrize("guard", [None, "auto"])
-def test_the_period_is_a_column(guard):
-    log, settings = cycle(objective="cost", horizon=4, guard=guard)
+def test_the_period_is_a_column():
+    log, settings = cycle(objective="cost", horizon=4)
     log["Spend"] = np.where(log.action == "fix", 3.0 + log.Wear, 2.0 * log.Wear)
     log["episode"] = (log.Wear == 2).cumsum()  # Most episodes start at wear 2.
     log["next_state"] = log.Wear.shift(-1, fill_value=1)
