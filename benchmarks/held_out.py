@@ -88,7 +88,7 @@ def true_costs(key):
     policies = {("behaviour cloning", ""): cloned}
     states = pd.DataFrame({"state": range(counts.shape[1])})
     for title, own in {"default guard": problem, "no guard": problem.replace(guard=None)}.items():
-        for epsilon in (1, 0.1):
+        for epsilon in (1, 0.3):
             result = pycal.solve(own, epsilon=epsilon)
             tables = (result.predict(states, i).sort_index(axis=1) for i in truth().HOME)
             policies[title, epsilon] = [table.to_numpy() for table in tables]
