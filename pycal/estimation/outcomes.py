@@ -82,12 +82,19 @@ def _end_episodes(last: np.ndarray, taken: np.ndarray) -> np.ndarray:
     Chance is the rate at which the other actions are cut off in the same environment, leaving out
     those that mostly come last. The excess must be large as well as significant, because in a panel
     of fixed length the actions of later life come last somewhat more often.
+
+    The other actions may be too rare for their rate to be known well. So an action that mostly does
+    not come last must also pass the conditional test: its share of the last steps must be too high
+    for its share of all steps.
     """
     usual = 2 * last.sum(axis=0) <= taken.sum(axis=0)
     others = usual[:, None] & ~np.eye(len(usual), dtype=bool)
     expected = (taken * (last @ others + 0.5) / (taken @ others + 1)).sum(axis=0)
-    last, taken = last.sum(axis=0), taken.sum(axis=0)
+    stops = last + last @ others
+    fair = (stops * taken / np.maximum(taken + taken @ others, 1)).sum(axis=0)
+    last, taken, stops = last.sum(axis=0), taken.sum(axis=0), stops.sum(axis=0)
     significant = bdtrc(last - 1, taken, expected / np.maximum(taken, 1)) < _CHANCE
+    significant &= ~usual | (bdtrc(last - 1, stops, fair / np.maximum(stops, 1)) < _CHANCE)
     large = last >= np.minimum(_FAR_MORE * expected, (taken + expected) / 2)
     return significant & large & others.any(axis=0)
 

@@ -63,6 +63,13 @@ def test_an_unclear_cost_is_refused_with_its_line(tmp_path, cell):
         pycal.from_logs(tmp_path / "log.csv", 0.5, cost="cost")
 
 
+def test_a_log_without_costs_says_how_to_give_them():
+    with pytest.raises(InputError, match="the column cost is empty"):
+        pycal.from_logs(log([0, 0], "go", np.nan), 0.5, cost="cost")
+    with pytest.raises(InputError, match="--column cost=NAME"):
+        pycal.from_logs(log([0, 0], "go", 1), 0.5, objective="cost", **QUICK)
+
+
 def test_costs_stay_with_their_steps():
     rows = log(["a", "NaN", "b", "a", "dead"], ["x", "x", "x", "x", None], [1, 2, 3, 4, 50])
     problem = pycal.from_logs(rows[::-1], 0.5, cost="cost", ends="dead", **QUICK)
@@ -83,6 +90,14 @@ def test_a_cost_column_changes_the_fingerprint_but_not_the_experts(tmp_path):
     stored = pycal.read_problem(tmp_path)
     assert stored.estimates.fingerprint == priced.estimates.fingerprint
     np.testing.assert_array_equal(stored.first.costs, priced.first.costs)
+
+
+def test_the_usual_action_ends_nothing_if_a_rare_one_merely_never_comes_last():
+    """Chance puts no service last in 1.4% of such logs, which is (26/30) to the power 30."""
+    rows = log([0] * 900, (["service"] * 4 + ["run"] * 26) * 30, 1.0, episode=np.arange(900) // 30)
+    problem = pycal.from_logs(rows, 0.9, cost="cost", **QUICK)
+    assert not problem.first.terminated.any()
+    assert known_outcomes(problem.observations)["all"].tolist() == [[120, 750]]
 
 
 def test_steps_without_a_cost_are_not_well_logged():
