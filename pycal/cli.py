@@ -143,7 +143,8 @@ def _compare(options: argparse.Namespace) -> int:
         elif changes:
             sources[name] = source.replace(**changes)
     arguments = sources, options.epsilon, options.method, options.solver
-    settings = {name: getattr(options, name) for name in ("out", "repeats", "jobs", "time_limit")}
+    names = ("out", "repeats", "jobs", "time_limit", "gap")
+    settings = {name: getattr(options, name) for name in names}
     arms = options.arm and dict(options.arm)
     if arms and len(arms) < len(options.arm):
         raise pycal.InputError("two arms have the same name")
@@ -235,6 +236,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     methods = ", ".join(sorted(METHODS.classes)) + "; settings follow as :key=value"
     bins = "a width; or edges, as NAME=0,10; or no bins, as NAME="
+    gap = "the gap that counts as optimal (0.0001)"
     epsilon = "how far each policy may be from the cross policy, from 0 to 1"
 
     def command(function: Callable, summary: str) -> Callable:
@@ -259,7 +261,7 @@ def _parser() -> argparse.ArgumentParser:
         add("--method", default=method, metavar="M", help=methods)
         add("--solver", metavar="S", help="the solver of the method's main problem")
         add("--time-limit", type=float, metavar="T", help="the most seconds to fit and to solve")
-        add("--gap", type=float, default=1e-4, help="the gap that counts as optimal (0.0001)")
+        add("--gap", type=float, default=1e-4, help=gap)
         add("--tee", action="store_true", help="print each solver's log")
 
     add = command(_report, "learn policies from logs, validate them, and write a policy report")
@@ -305,6 +307,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--repeats", type=int, default=1, metavar="N", help="seeds to try for each run (1)")
     add("--jobs", type=int, default=1, metavar="N", help="runs at once, with one thread each (1)")
     add("--time-limit", type=float, default=60.0, metavar="T", help="seconds for each run (60)")
+    add("--gap", type=float, default=1e-4, help=gap)
     add("--out", type=Path, required=True, metavar="DIR", help="where to save the study")
 
     add = command(_export, "write the model for another solver")

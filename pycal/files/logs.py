@@ -118,7 +118,7 @@ def from_logs(
     unused = table.others
     table = replace(table, others=None, real=_named_labels(settings))
     columns = {role: names for role, names in columns.items() if role in table}
-    for name in ("state", "action"):
+    for name in filter(table.__contains__, ("state", "action", "cost")):
         if table.rows[name].isna().all():
             raise InputError(f"{table.name}: the column {table.heading(name)} is empty")
     if len(columns.get("next_state", columns["state"])) != len(columns["state"]):
@@ -146,7 +146,13 @@ def from_logs(
     with naming_rows(table):
         logs = by_environment(table, cells, ended, date_format, strides="next_state" not in table)
         environments = {name: Environment(demonstrations=each) for name, each in logs.items()}
-        return Problem(environments, discount, epsilon, layout=layout, **settings)
+        try:
+            return Problem(environments, discount, epsilon, layout=layout, **settings)
+        except InputError as error:
+            if error.part != "cost" or "cost" in table:
+                raise
+            advice = "name the log's column of costs, with cost= or --column cost=NAME"
+            raise InputError(f"{error}; {advice}", "cost") from None
 
 
 def _refuse_unknown_arguments(settings: Collection[str]) -> None:

@@ -1,6 +1,7 @@
 """Known costs, objectives, horizons and guards in folders, in evaluation and in commands."""
 
 import datetime
+import json
 import shutil
 from dataclasses import dataclass, replace
 
@@ -71,6 +72,16 @@ def test_costs_and_experts_that_change_with_the_period_are_stored(tmp_path):
         pycal.read_problem(tmp_path, horizon=1)
     with pytest.raises(InputError, match="has no horizon"):
         pycal.read_problem(tmp_path, horizon=None, discount=0.5)
+
+
+def test_endings_and_features_of_one_period_are_stored_with_a_horizon(tmp_path):
+    plant = Environment(np.multiply(WEAR, 0.5), [1, 0], policy=RUN, terminated=np.full((2, 2), 0.5))
+    problem = Problem({"a": plant}, 1, horizon=3, features=[[1], [2], [3], [4]])
+    copy = stored(problem, tmp_path)
+    assert copy.first.target.tolist() == [1 + 3 / 2 + 3 / 4]
+    log = pycal.simulate(RUN, copy, "a", episodes=50, steps=9)
+    assert set(log.loc[log["terminated"], "next_state"]) == {"end"}
+    assert set(log.loc[log["step"] == 2, "terminated"]) == {False, True}
 
 
 @pytest.mark.parametrize(
@@ -299,3 +310,7 @@ def test_a_python_source_may_register_the_method_that_solves_it(tmp_path, monkey
     options = "--method", "own", "--epsilon", 0, "--horizon", 2, "--out", tmp_path
     assert run("solve", tmp_path / "own.py", *options) == 0
     assert pycal.read_result(tmp_path).objective == pytest.approx(3)
+    del METHODS.classes["own"]
+    assert run("compare", tmp_path / "own.py", *options[:-1], tmp_path / "s", "--gap", 0.5) == 0
+    assert pd.read_csv(tmp_path / "s/runs.csv")["objective"].tolist() == pytest.approx([3])
+    assert json.loads((tmp_path / "s/study.json").read_bytes())["gap"] == 0.5
