@@ -14,6 +14,7 @@ nav:
   - Data:
       - data.md
       - tutorial-logs.md
+      - rules.md
       - logs.md
       - experts.md
       - simulators.md

@@ -1,4 +1,4 @@
-"""`compare_costs`, against costs that can be worked out by hand."""
+"""Savings, against costs that can be worked out by hand."""
 
 from dataclasses import replace
 
@@ -8,8 +8,7 @@ import pytest
 from scipy import stats
 
 import pycal
-from pycal.studies.savings import compare_costs, has_logged_costs
-from pycal.studies.validation.folds import make_folds
+from pycal.studies.savings import compare_costs, estimate_savings, has_logged_costs
 
 SETTINGS = {"cost": "cost", "objective": "cost", "estimator": "frequencies", "guard": None}
 
@@ -24,8 +23,7 @@ def one_state(seed, costs, episodes=30, steps=10, environment="A"):
 
 def compared(log, learn=lambda problem: pycal.simple_rule(problem).result, **settings):
     problem = pycal.from_logs(log, 0.9, **SETTINGS | settings)
-    folds = make_folds(problem, "home", "random", 3, np.random.default_rng(0))
-    return compare_costs(problem, [(fold, {"rule": learn(fold.training)}) for fold in folds])
+    return estimate_savings(problem, lambda part: {"rule": learn(part)}, folds=3)
 
 
 def test_a_clear_saving_is_the_difference_of_the_means():
@@ -86,9 +84,11 @@ def test_bad_input_is_refused():
     log = one_state(0, [5, 7])
     plain = pycal.from_logs(log.drop(columns="cost"), 0.9, estimator="frequencies")
     assert not has_logged_costs(plain)
-    with pytest.raises(pycal.InputError, match="no costs"):
+    with pytest.raises(pycal.InputError, match="logs have costs"):
         compare_costs(plain, [])
     with pytest.raises(pycal.InputError, match="held out once"):
         compare_costs(pycal.from_logs(log, 0.9, **SETTINGS), [])
     with pytest.raises(pycal.InputError, match="no policy for the environment 'A'"):
         compared(log, lambda problem: replace(pycal.simple_rule(problem).result, policies={}))
+    with pytest.raises(pycal.InputError, match="results by name"):
+        compared(log, pycal.simple_rule)

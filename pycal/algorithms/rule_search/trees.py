@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from pycal.logs.binning import roundest
 from pycal.logs.clauses import Clause, Condition, deciding
 from pycal.logs.state_columns import StateColumn
 
@@ -98,13 +99,20 @@ def _paths(tree: Tree, columns: Columns) -> list[tuple[Clause, int]]:
     sides.sort(key=lambda side: (count_leaves(side[0]), 0 if column.numeric else side[1].sum()))
     (first, values), (second, _) = sides
     if column.numeric:
-        edges = column.values if column.ends is None else column.ends[:, 0]
-        threshold = float(f"{edges[tree.passes.sum()]:.15g}")
+        threshold = _threshold(column, int(tree.passes.sum()))
         condition = Condition(column.name, "below" if values[0] else "at least", (threshold,))
     else:
         condition = Condition(column.name, "is", tuple(column.values[values].tolist()))
     own = [((condition, *clause), action) for clause, action in _paths(first, columns)]
     return own + _paths(second, columns)
+
+
+def _threshold(column: StateColumn, place: int) -> float:
+    """Return a number that is above the values before this place, and not above the others."""
+    if column.ends is not None:
+        return float(f"{column.ends[place, 0]:.14g}")  # The labels of bins have 14 digits.
+    before, value = column.values[place - 1 : place + 1].tolist()
+    return value if float(f"{value:.6g}") == value else roundest(before, value)
 
 
 def _shortened(listed: list[tuple[Clause, int]]) -> Iterator[list[tuple[Clause, int]]]:

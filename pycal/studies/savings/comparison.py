@@ -1,6 +1,6 @@
 """`compare_costs`: each environment's logged cost per step, beside that of learned policies."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,13 +8,13 @@ import pandas as pd
 
 from pycal._utils.labels import as_index
 from pycal.data import Problem, Result
-from pycal.errors import InputError
+from pycal.errors import InputError, count
 from pycal.estimation.notes import some
 from pycal.estimation.outcomes import infer_outcomes, known_outcomes
 from pycal.evaluation.transfer import fit_policy
 from pycal.studies.savings.intervals import Estimate
 from pycal.studies.savings.off_policy import Cost, Evaluator
-from pycal.studies.validation.folds import Fold
+from pycal.studies.validation.folds import Fold, make_folds
 from pycal.studies.validation.sampling import Units, logs_of
 
 LOGGED = "logged"
@@ -61,6 +61,34 @@ def has_logged_costs(problem: Problem) -> bool:
     return any(logs.has_costs for logs in logs_of(problem).values())
 
 
+def estimate_savings(
+    problem: Problem,
+    learn: Callable[[Problem], Mapping[str, Result]],
+    *,
+    folds: int = 5,
+    seed: int = 0,
+) -> Savings:
+    """Estimate what a way of learning policies would save, by cross-validation.
+
+    Args:
+        problem: A problem whose logs have costs.
+        learn: A function that gets the problem of a part of the logs, and returns results by name.
+            Each environment is scored on its own policy in each result.
+        folds: Into how many parts the episodes, or their groups, are divided.
+        seed: The seed of that division.
+
+    Returns:
+        Each environment's logged cost per step, and each result's cost and saving.
+
+    Raises:
+        InputError: If the logs have no costs or too few episodes, or an argument is not valid.
+    """
+    _require_costs(problem)
+    rng = np.random.default_rng(count("seed", seed, 0))
+    parts = make_folds(problem, "home", "random", count("folds", folds, 2), rng)
+    return compare_costs(problem, ((fold, learn(fold.training)) for fold in parts))
+
+
 def compare_costs(
     problem: Problem, learned: Iterable[tuple[Fold, Mapping[str, Result]]]
 ) -> Savings:
@@ -80,9 +108,12 @@ def compare_costs(
     Raises:
         InputError: If the logs have no costs, or the folds hold out no environment's whole logs.
     """
-    if not has_logged_costs(problem):
-        raise InputError("the logs have no costs; name their column with cost=", "cost")
+    _require_costs(problem)
     learned, seen, units = list(learned), problem.observations, Units(logs_of(problem))
+    for _, results in learned:
+        named = isinstance(results, Mapping) and LOGGED not in results
+        if not (named and all(isinstance(each, Result) for each in results.values())):
+            raise InputError(f"give each fold's results by name, and name none {LOGGED!r}")
     steps = (seen if seen.dynamics else infer_outcomes(seen)[0]).steps
     known, found = known_outcomes(seen), {}
     for place, (name, ordered) in enumerate(units.logs.items()):
@@ -112,6 +143,13 @@ def compare_costs(
         pd.Series(means, as_index(steps, "environment")),
         _notes(table, [name for name in steps if name not in found]),
     )
+
+
+def _require_costs(problem: Problem) -> None:
+    if not (isinstance(problem, Problem) and has_logged_costs(problem)):
+        raise InputError(
+            "a saving needs a problem whose logs have costs; give from_logs cost=", "cost"
+        )
 
 
 def _held_out(fold: Fold, name: Hashable, rows: np.ndarray) -> np.ndarray:
