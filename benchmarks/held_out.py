@@ -87,9 +87,10 @@ def true_costs(key):
     cloned = truth().rows(counts, truth().rows(counts.sum(axis=0), 1 / counts.shape[2]))
     policies = {("behaviour cloning", ""): cloned}
     states = pd.DataFrame({"state": range(counts.shape[1])})
-    for title, own in {"default guard": problem, "no guard": problem.replace(guard=None)}.items():
+    guards = {"default guard": "auto", "`may_fall`": "well-logged:may_fall=True", "no guard": None}
+    for title, guard in guards.items():
         for epsilon in (1, 0.3):
-            result = pycal.solve(own, epsilon=epsilon)
+            result = pycal.solve(problem.replace(guard=guard), epsilon=epsilon)
             tables = (result.predict(states, i).sort_index(axis=1) for i in truth().HOME)
             policies[title, epsilon] = [table.to_numpy() for table in tables]
     rows = []

@@ -24,7 +24,8 @@ def add_guard(block: Any, model: Any, limits: Limits) -> None:
         near_held[i,s,a]                  |π_c(s,a) − p_i(s,a)| ≤ ε
 
     Here i is an environment's position, and p is the held probability at the model's ε. The last
-    family makes a limit hold in a state that the environment's policy does not visit, too.
+    family makes a limit hold in a state that the environment's policy does not visit, too. Where a
+    held probability may fall, the last two families keep only their upper limits.
     """
     blocks, epsilon = list(model.environment.values()), model.epsilon
     mdp = blocks[0].mdp
@@ -41,6 +42,8 @@ def add_guard(block: Any, model: Any, limits: Limits) -> None:
     held_keys = [
         (i, *k) for i in positions for k, is_held in labelled(limits.held[i]).items() if is_held
     ]
+
+    fixed = list(map(labelled, limits.fixed))
 
     def probability(i: int, s: Hashable, a: Hashable) -> Any:
         ratio = epsilon / distances[i][s]
@@ -65,11 +68,16 @@ def add_guard(block: Any, model: Any, limits: Limits) -> None:
 
     @family(block, needed)
     def held(i: int, s: Hashable, a: Hashable) -> Any:
-        return blocks[i].occupation[s, a] - probability(i, s, a) * blocks[i].visits[s] == 0
+        excess = blocks[i].occupation[s, a] - probability(i, s, a) * blocks[i].visits[s]
+        return excess == 0 if fixed[i][s, a] else excess <= 0
 
     @family(block, held_keys)
     def near_held(i: int, s: Hashable, a: Hashable) -> Any:
         value = probability(i, s, a)
-        return value - epsilon, model.cross_policy[s, a], value + epsilon
+        return (
+            value - epsilon if fixed[i][s, a] else None,
+            model.cross_policy[s, a],
+            value + epsilon,
+        )
 
     Guarding(block).declare(at_least, at_most, cross, held, near_held)

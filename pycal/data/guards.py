@@ -42,34 +42,42 @@ class WellLogged:
 
     Attributes:
         steps: How many logged steps make an action well logged in a state.
+        may_fall: Whether a thinly logged action may give up probability to well-logged ones. It
+            never gains any. An action whose outcome no log shows keeps the expert's in any case.
     """
 
     steps: int = 5
+    may_fall: bool = False
 
     name = "well-logged"
 
     def __post_init__(self) -> None:
         count("steps", self.steps)
+        if not isinstance(self.may_fall, bool):
+            raise InputError(f"may_fall must be True or False; got {self.may_fall!r}")
 
     def limits(self, problem: "Problem") -> Limits:
         seen, held = known_outcomes(problem.observations), []
         for name, mdp in problem.mdps.items():
             trusted = mdp.in_every_period(seen[name] >= self.steps) if name in seen else False
             held.append(mdp.available & ~np.asarray(trusted) & (mdp.evidence is not None))
-        available = problem.available
-        return Limits(0.0 * available, 1.0 * available, np.array(held), *_experts(problem))
+        available, thin = problem.available, np.array(held)
+        known = np.any([counts.any(axis=0) for counts in seen.values()], axis=0)
+        falls = thin & known & (available & ~thin).any(axis=2, keepdims=True) & self.may_fall
+        return Limits(0.0 * available, 1.0 * available, thin, *_experts(problem), falls)
 
     def note(self, problem: "Problem") -> str:
         assert problem.limits is not None
-        free = problem.available & ~problem.limits.held
+        free = problem.available & ~problem.limits.fixed
         free &= free.sum(axis=2, keepdims=True) > 1
         measures = np.array([mdp.expert for mdp in problem.mdps.values()])
         share = measures[free.any(axis=2)].sum() / measures.sum()
+        verbs = ("gain on", "get at most") if self.may_fall else ("depart from", "keep")
         return (
             "Minimising a cost exploits every error in what was estimated from the logs. So an "
-            "action may depart from the expert only where it is well logged, which is at least "
+            f"action may {verbs[0]} the expert only where it is well logged, which is at least "
             f"{self.steps} times in that state and environment, with a known outcome. That leaves "
-            f"a choice in {share:.0%} of the experts' decisions. The other actions keep the "
+            f"a choice in {share:.0%} of the experts' decisions. The other actions {verbs[1]} the "
             "expert's probability, moved toward the experts' mean as far as ε requires."
         )
 

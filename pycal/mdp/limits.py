@@ -79,6 +79,7 @@ class Limits:
         held: Which probabilities `[environment, state, action]` are held.
         experts: The experts' policies `[environment, state, action]`.
         mean: The weighted mean of those policies, which is between `lower` and `upper`.
+        may_fall: Which of the held probabilities may also be lower than the expert's.
     """
 
     lower: np.ndarray
@@ -86,19 +87,25 @@ class Limits:
     held: np.ndarray
     experts: np.ndarray
     mean: np.ndarray
+    may_fall: np.ndarray | bool = False
 
     @cached_property
     def distances(self) -> np.ndarray:
         """How far each expert is from the mean in each state, as `[environment, state]`."""
         return np.maximum(np.abs(self.experts - self.mean).max(axis=2), _ROUNDING)
 
+    @property
+    def fixed(self) -> np.ndarray:
+        """Which probabilities are held from below as well as from above."""
+        return self.held & ~np.asarray(self.may_fall)
+
     def at(self, epsilon: float) -> PolicyBounds:
         """Return the bounds on every probability at this ε."""
         kept = np.minimum(epsilon / self.distances, 1)[..., None]
         values = self.mean + kept * (self.experts - self.mean)
         lower, upper = (
-            np.vstack([np.where(self.held, values, limit), [limit]])
-            for limit in (self.lower, self.upper)
+            np.vstack([np.where(held, values, limit), [limit]])
+            for limit, held in ((self.lower, self.fixed), (self.upper, self.held))
         )
         # The probabilities of a state sum to 1, so the bounds on the others bound each of them too.
         total = self.mean.sum(axis=1, keepdims=True)

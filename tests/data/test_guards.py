@@ -27,6 +27,9 @@ def logged(*counts, **options):
 @pytest.mark.parametrize("method", ["auto", "first-order", "local", "global", "mccormick"])
 def test_only_well_logged_actions_depart_from_the_expert(method):
     problem = logged([10, 8, 2], [4, 14, 2])
+    lenient = problem.replace(guard="well-logged:may_fall=True")
+    second = pycal.solve(lenient, method, epsilon=1).policies[1]  # The dear action may fall.
+    assert second.iloc[0].tolist() == pytest.approx([0, 0.9, 0.1], abs=1e-6)
     first, second = pycal.solve(problem, method, epsilon=1).policies.values()
     assert first.iloc[0].tolist() == pytest.approx([0, 0.9, 0.1], abs=1e-6)
     assert second.iloc[0].tolist() == pytest.approx([0.2, 0.7, 0.1], abs=1e-6)

@@ -70,6 +70,7 @@ def _beyond_imitation(problem: Problem) -> Iterator[Any]:
         yield "horizon", problem.periods
     if (limits := problem.limits) is not None:
         yield from (limits.lower, limits.upper, limits.held, limits.experts, limits.mean)
+        yield limits.fixed
 
 
 def _settings(chosen: Any) -> dict[str, Any]:
