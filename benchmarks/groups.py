@@ -1,4 +1,4 @@
-"""`group_environments` beside the enumeration of all groupings: python groups.py [CASES].
+"""`group_environments` beside the enumeration of all groupings: python groups.py [CASE ...].
 
 The enumeration solves every group that some partition has, with the method `first-order`, and adds
 up the objectives. Those solves are local too, so the search can score slightly below it.
@@ -48,10 +48,10 @@ def with_cpu_seconds(function, *arguments):
     return function(*arguments), round(time.process_time() - started, 1)
 
 
-def main(cases=None):
+def main(*numbers):
     load_solvers()
     heading("Problem", "Groups", "ε", "Search", "CPU s", "Enumeration", "Solves", "CPU s")
-    for name, problem, *settings in CASES[:cases]:
+    for name, problem, *settings in [CASES[number] for number in numbers] or CASES:
         grouping, seconds = with_cpu_seconds(pycal.group_environments, problem, *settings)
         (least, solves), longer = with_cpu_seconds(enumerated, problem, *settings)
         row(name, *settings, grouping.objective, seconds, least, solves, longer)

@@ -100,7 +100,7 @@ def group_environments(
     epsilon: float | None = None,
     *,
     method: Method | str = "auto",
-    starts: int = 4,
+    starts: int = 8,
     time_limit: float | None = None,
     seed: int = 0,
 ) -> Grouping:
@@ -118,7 +118,7 @@ def group_environments(
             default it is the problem's own ε.
         method: The method that solves each of the chosen groups at the end, as for `solve`. The
             search itself uses rough solves by policy gradient, and one of those is returned if the
-            method does worse.
+            method does worse or no time is left for it.
         starts: The number of random starts.
         time_limit: The seconds for everything. The search may take two thirds of them. By default
             there is no limit.
@@ -155,10 +155,12 @@ def group_environments(
     deadline, results = now if stopped == StopReason.INTERRUPTED else now + seconds, []
     for left, group in zip(range(groups, 0, -1), search.best, strict=True):
         share = max(deadline - time.monotonic(), 0) / left
-        result = solve(search.problem_of(group), method, time_limit=share, seed=seed)
+        result = rough = search.results.get(group)
+        if share > 0 or result is None:
+            result = solve(search.problem_of(group), method, time_limit=share, seed=seed)
         deadline = now if result.stopped == StopReason.INTERRUPTED else deadline
-        if not result.policies or _beats(search.results.get(group), result):
-            result = search.results.get(group) or search.solve_roughly(group)
+        if not result.policies or _beats(rough, result):
+            result = rough or search.solve_roughly(group)
         results.append(result)
     members = [list(each.policies) for each in results]
     return Grouping(members, results, search.total(map(_objective, results)), stopped)
@@ -207,7 +209,7 @@ class _Search:
     """The search for a partition. It solves each group at most once.
 
     Attributes:
-        best: The best partition so far. Until one has been scored, it is an even split.
+        best: The best partition so far. Until one is proposed, it is an even split.
         results: The rough result of each group that was solved.
         total: The function that gives the objective from those of the groups.
     """
@@ -254,6 +256,8 @@ class _Search:
 
     def _improves(self, partition: Partition) -> bool:
         """Score a partition, and keep it if it is the best. The sum breaks ties of the worst."""
+        if self._least[0] == math.inf:  # Even unscored, it is likely to beat the even split.
+            self.best = partition
         values = [_objective(self._solved(group)) for group in partition]
         if better := (score := (self.total(values), sum(values))) < self._least:
             self.best, self._least = partition, score
