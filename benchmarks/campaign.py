@@ -644,7 +644,8 @@ def methods_for(trial):
     own = f"relaxation:transformation=campaign.{('lifted', 'mccormick')[trial.seed % 2]}"
     methods += ["mccormick", own if trial.varied else "mccormick:bounds=tight", "relaxation"]
     methods += ["first-order"] * linear
-    conic = CONIC[:1] if trial.varied else CONIC  # Edits outgrow Gurobi's free licence.
+    # Edits and periods outgrow Gurobi's free licence.
+    conic = CONIC[:1] if trial.varied or trial.problem.periods else CONIC
     others = [name for name in OTHER_SOLVERS if trial.base != "ball" or name in conic]
     other = others[trial.seed // len(searches) % len(others)]
     return [*((method, None) for method in methods), ("mccormick:bounds=tight", other)]
