@@ -96,7 +96,8 @@ class _Search:
         earlier = self.findings.conflict
         if len(self.kept) <= 1 or (earlier is not None and self._keep_only(earlier) is False):
             return
-        for subset in self.subsets.suspects(self._share()):
+        for subset, at_every_epsilon in self.subsets.suspects(self._share()):
+            self.findings.at_every_epsilon |= at_every_epsilon
             if self._keep_only(subset) is False:
                 return
 

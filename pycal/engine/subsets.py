@@ -138,33 +138,26 @@ class Subsets:
 
     def never_holds(self, subset: Subset, budget: Budget) -> bool:
         """Return whether a subset was proved infeasible without the constraints that mention ε."""
-        if (trial := self._trial(subset, self.job.epsilon, budget)) is None:
+        trial = self._trial(subset, self.job.epsilon, budget)
+        if trial is None or _bounds_mention_epsilon(trial):
             return False
-        model = trial.model
-
-        def mention_epsilon(*expressions: Any) -> bool:
-            found = (each for e in expressions for each in identify_mutable_parameters(e))
-            return any(each is model.epsilon for each in found)
-
-        for variable in trial.additions.bounds:
-            if mention_epsilon(variable.lower, variable.upper):
-                return False
-        rows = model.component_data_objects(pyo.Constraint, active=True)
-        without = [row for row in rows if mention_epsilon(row.expr)]
-        program = trial.verifier.scale.applied(compile_model(model, without=without))
+        program = compile_model(trial.model, without=_rows_with_epsilon(trial.model))
         solver = Scip() if program.nonconvex.any() else Highs()
-        return solver.solve(program, budget).stopped is StopReason.INFEASIBLE
+        outcome = solver.solve(trial.verifier.scale.applied(program), budget)
+        return outcome.stopped is StopReason.INFEASIBLE
 
-    def suspects(self, budget: Budget) -> Iterator[Subset]:
-        """Yield the members that a Farkas certificate uses, if an LP relaxation is infeasible.
+    def suspects(self, budget: Budget) -> Iterator[tuple[Subset, bool]]:
+        """Yield the members that a Farkas certificate uses, and whether it holds at every ε.
 
-        The linear constraints are tried first, and then the lifted relaxation. A certificate leaves
-        out the bounds from which a relaxation was made, so each subset is only a guess.
+        The linear constraints that do not mention ε are tried first. Then comes the lifted
+        relaxation, or for a large model all its linear constraints. A certificate leaves out the
+        bounds from which a relaxation was made, so each subset is only a guess.
         """
-        job = self.job
-        for lifted in (False, True) if len(job.instance.variables) <= _SMALL else (False,):
+        job, small = self.job, len(self.job.instance.variables) <= _SMALL
+        for with_epsilon in (False, True):
             if budget.spent:
                 return
+            lifted = with_epsilon and small
             model = job.transformed("pycal.lifted") if lifted else job.model.clone()
             parts = {member: member.within(model) for member in self.members}
             variables = [part for member, part in parts.items() if member.is_variable]
@@ -172,16 +165,20 @@ class Subsets:
                 if variable.fixed:  # As a column, it shows in the certificate.
                     variable.bounds = variable.value, variable.value
                     variable.unfix()
-            program = job.verifier.scale.applied(compile_model(model, merge=False))
+            without = () if with_epsilon else _rows_with_epsilon(model)
+            program = job.verifier.scale.applied(compile_model(model, (), without, merge=False))
             if lifted:
                 used = farkas_certificate(program, ~program.nonlinear, budget)
             else:
                 used = linear_certificate(program, variables, budget)
             if used is not None:
-                found = set(map(id, used))
+                found, always = (
+                    set(map(id, used)),
+                    not (with_epsilon or _bounds_mention_epsilon(job)),
+                )
                 subset = frozenset(member for member in parts if id(parts[member]) in found)
-                yield subset
-                yield subset.union(member for member in parts if member.is_variable)
+                yield subset, always
+                yield subset.union(member for member in parts if member.is_variable), always
 
     @without_gc
     def _trial(self, subset: Subset, epsilon: float, budget: Budget) -> _Trial | None:
@@ -206,3 +203,17 @@ class Subsets:
             return None
         self._copy_seconds = time.monotonic() - started
         return trial
+
+
+def _mention_epsilon(model: Any, *expressions: Any) -> bool:
+    found = (each for e in expressions for each in identify_mutable_parameters(e))
+    return any(each is model.epsilon for each in found)
+
+
+def _rows_with_epsilon(model: Any) -> list[Any]:
+    rows = model.component_data_objects(pyo.Constraint, active=True)
+    return [row for row in rows if _mention_epsilon(model, row.expr)]
+
+
+def _bounds_mention_epsilon(job: Job) -> bool:
+    return any(_mention_epsilon(job.model, each.lower, each.upper) for each in job.additions.bounds)

@@ -167,6 +167,14 @@ def test_a_constraint_that_mentions_epsilon(rule, helps):
     assert (conflict, conflict.larger_epsilon_helps) == (("least", "cross_policy[0,0]"), helps)
 
 
+def test_a_bound_that_mentions_epsilon():
+    model = pycal.build_model(opposites(0.1))
+    model.least = pyo.Constraint(expr=model.cross_policy[0, 0] >= 0.5)
+    model.cross_policy[0, 0].setub(model.epsilon)
+    conflict = pycal.solve(model).conflict
+    assert (conflict, conflict.larger_epsilon_helps) == (("least", "cross_policy[0,0]"), True)
+
+
 def test_a_larger_epsilon_does_not_help_if_another_conflict_remains():
     model = apart()
     model.whole = pyo.Var(within=pyo.Integers)
