@@ -39,7 +39,7 @@ SUITES: dict[str, dict[str, Callable[[], Problem]]] = {
         "fishery-6": partial(fishery, 6, 3, harvests=3),
         "fishery-6-regret": partial(fishery, 6, 3, harvests=3, objective="worst-regret"),
         "fishery-40": partial(fishery, 40, 10, seed=1),
-        "fishery-8-t6-worst": partial(fishery, 8, 6, seed=2, horizon=6, objective="worst-cost"),
+        "fishery-8-t6-worst": partial(fishery, 8, 6, seed=4, horizon=6, objective="worst-cost"),
         "fishery-10-t12": partial(fishery, 10, 20, seed=3, horizon=12, discount=1),
         "fishery-50-t30": partial(fishery, 50, 50, seed=4, horizon=30, harvests=5),
     },
