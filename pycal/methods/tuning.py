@@ -42,7 +42,6 @@ class Tuning:
         advance_seconds: The heuristics then get their share of at most this much of the time left.
         mccormick_seconds: The time that `global` gives the McCormick MILP, before the lifted one.
         feasibility_seconds: The time that `auto` gives SCIP to find any feasible point at all.
-        diving_work: The limit on trials × nonzeros in the integer search, about 20 s of LPs.
         tie_work: The limit on iterations × pairs in choosing the cross policy, about a second.
         tie_seconds: Ipopt may take this long to choose the cross policy of an extended model, or
             as long as the solve has taken so far.
@@ -72,7 +71,6 @@ class Tuning:
     advance_seconds: float = 60
     mccormick_seconds: float = 120
     feasibility_seconds: float = 30
-    diving_work: int = 10**7
     tie_work: int = 1_500_000
     tie_seconds: float = 2
     grace_seconds: float = 0.5

@@ -5,7 +5,9 @@ that needs only arrays, goes in `pycal.algorithms`.
 
     nlp               starting points, and solvers on the exact model
     policy_gradient   projected policy gradient, at any size
-    integer_search    a search over the values of a model's integer variables
+    integer_search    large-neighbourhood search, for models with integer variables
+    neighbourhoods    the moves and the starts of that search
+    screening         its estimates of candidates, from policies that are evaluated on arrays
     improvement       further starts, in turns with the search for a bound
     rounding          the nearest point that obeys a user's rules on the cross policy
     tie_breaking      the choice among solutions that have the same objective

@@ -1,15 +1,18 @@
 """Rounding a point so that it obeys the user's rules, such as "the cross policy is monotone"."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
 
+from pycal.algorithms.propagation import Propagator
 from pycal.blocks.algebra import pair_table
 from pycal.engine.job import Job
 from pycal.solvers import Highs
-from pycal.standard_form.program import Products, Program
+from pycal.standard_form.program import FEASIBLE, Products, Program
 from pycal.standard_form.substitution import substitute
 
 
@@ -21,7 +24,9 @@ class Rules:
 
     Attributes:
         program: The MILP, without an objective.
-        integers: Its integer variables.
+        determined: The columns of the exact program that the environments' measures determine.
+        rows: A mask of the exact program's rows that the MILP has.
+        propagator: Bound propagation on the MILP.
     """
 
     def __init__(self, job: Job) -> None:
@@ -30,12 +35,14 @@ class Rules:
         determined, _ = instance.determined(job.problem.first.uniform, instance.stack.expert)
         columns = np.setdiff1d(exact.columns(determined), [-1, *exact.columns(cross)])
         keep = ~exact.nonlinear & (np.diff(exact.matrix[:, columns].indptr) == 0)
+        self.determined, self.rows = columns, keep & (np.arange(len(keep)) > 0)
         keep[0] = True
         no_products = Products(*(part[:0] for part in exact.products))
         linear = replace(exact, products=no_products, general={}).with_rows(keep)
         measures = [exact.variables[column] for column in columns]
         self.program = substitute(linear, measures, exact.snapped(exact.values())[columns])
-        self.integers = [self.program.variables[j] for j in np.flatnonzero(self.program.integer)]
+        self._integers = np.flatnonzero(self.program.integer).tolist()
+        self.propagator = Propagator(self.program)
         self._compared = self.program.integer.copy()
         self._compared[np.setdiff1d(self.program.columns(cross), -1)] = True
 
@@ -49,11 +56,17 @@ class Rules:
         """The cross policy at a point."""
         return pair_table(self._job.problem.first, self.program.read(point, self._cross_variables))
 
-    def rounded(self, target: np.ndarray, program: Program | None = None) -> np.ndarray | None:
-        """The point that obeys the rules and is nearest in the integers and the cross policy."""
-        target = target.clip(self.program.lower, self.program.upper)
+    def rounded(self, target: np.ndarray, held: Sequence[int] = ()) -> np.ndarray | None:
+        """The point that obeys the rules and is nearest in the integers and the cross policy.
+
+        The integer columns `held` keep the values of the target.
+        """
+        box = np.array([self.program.lower, self.program.upper])
+        target = target.clip(*box)
+        box[:, list(held)] = target[list(held)].round()
         known = self._compared & (np.abs(target) < 1e9)
-        program = nearest(program or self.program, np.where(known, target, np.nan))
+        rules = replace(self.program, lower=box[0], upper=box[1])
+        program = nearest(rules, np.where(known, target, np.nan))
         budget = replace(self._job.budget, needs_proof=False)
         relaxed = replace(program, integer=np.zeros_like(program.integer))
         for each in (relaxed, program):  # The LP is much quicker, and often has an integral answer.
@@ -64,20 +77,45 @@ class Rules:
                 return program.snapped(point)[: len(target)]
         return None
 
-    def flipped(self, point: np.ndarray, column: int, step: int) -> np.ndarray | None:
-        """The nearest point that obeys the rules and has one integer moved by `step`, if any."""
-        lower, upper = self.program.lower.copy(), self.program.upper.copy()
-        if not lower[column] <= point[column] + step <= upper[column]:
-            return None
-        lower[column] = upper[column] = point[column] + step
-        moved = np.where(np.arange(len(point)) == column, lower, point)
-        if not self.program.broken_rows(moved).any():
-            return moved
-        return self.rounded(point, replace(self.program, lower=lower, upper=upper))
+    @cached_property
+    def box(self) -> np.ndarray | None:
+        """The bounds `[lower or upper, column]` that the rules imply, or `None` if they clash."""
+        return self.propagator.narrowed(np.array([self.program.lower, self.program.upper]))
+
+    @cached_property
+    def families(self) -> list[np.ndarray]:
+        """The integer columns of each Pyomo variable, with those that are in most rules first.
+
+        Such variables, like the splits of a tree, tend to decide the others.
+        """
+        members, rules = defaultdict(list), np.diff(self.program.matrix[1:].tocsc().indptr)
+        for column in self._integers:
+            members[id(self.program.variables[column].parent_component())].append(column)
+        return sorted(map(np.array, members.values()), key=lambda columns: -rules[columns].mean())
+
+    def propagated(
+        self, target: np.ndarray, rng: np.random.Generator, first: Sequence[int] = ()
+    ) -> np.ndarray | None:
+        """Round the integers by fix-and-propagate, which is far quicker than `rounded`.
+
+        The columns `first` have priority, and within each family the order is random.
+
+        Returns:
+            Bounds on all columns, in which the integers are fixed, or `None` if this failed.
+        """
+        groups = np.array(first, int), *map(rng.permutation, self.families)
+        return None if self.box is None else self.propagator.rounded(self.box, target, groups)
+
+    def fixed_in(self, box: np.ndarray) -> np.ndarray:
+        """A mask of the columns to which these bounds leave one value."""
+        return box[1] - box[0] <= FEASIBLE * self.program.units
 
     @cached_property
     def _sample(self) -> np.ndarray | None:
-        return self.rounded(np.full(len(self._compared), 0.4))
+        target = np.full(len(self._compared), 0.4)
+        box = self.propagated(target, np.random.default_rng(0))
+        point = None if box is None else self.rounded(box[0], self._integers)
+        return self.rounded(target) if point is None else point
 
     @property
     def are_binary(self) -> bool:
@@ -91,37 +129,44 @@ class Rules:
         """Whether the integers determine the cross policy, judging by one sample point."""
         if (point := self._sample) is None:
             return False
-        box = np.where(self.program.integer, point, [self.program.lower, self.program.upper])
-        held = replace(self.program, lower=box[0], upper=box[1])
         corner = 1.0 * (np.random.default_rng(0).random(len(point)) < 0.5)
-        ends = (self.rounded(target, held) for target in (corner, 1 - corner))
+        targets = (np.where(self.program.integer, point, each) for each in (corner, 1 - corner))
+        ends = (self.rounded(target, self._integers) for target in targets)
         cross = self.cross_policy(point)
         return all(end is not None and np.allclose(self.cross_policy(end), cross) for end in ends)
 
 
 def nearest(program: Program, target: np.ndarray) -> Program:
-    """A program with the objective Σ |x − target|, over the columns whose target is not NaN.
-
-    Each such column gains two variables, and the constraint x − above + below = target.
-    """
-    width, chosen = len(target), np.flatnonzero(~np.isnan(target))
-    count, identity = len(chosen), sp.eye_array(len(chosen))
-    blocks = [
-        [sp.csr_array((1, width)), sp.csr_array(np.ones((1, 2 * count)))],
-        [program.matrix[1:], None],
-        [sp.eye_array(width, format="csr")[chosen], sp.hstack([-identity, identity])],
-    ]
-    new = {"lower": 0.0, "upper": np.inf, "integer": False, "start": np.nan, "units": 1.0}
-    columns: dict = {k: np.append(getattr(program, k), [v] * 2 * count) for k, v in new.items()}
-    spans = np.hstack([np.ones((3, 1)), program.spans[:, 1:], np.ones((3, count))])
-    return replace(
+    """A program with the objective Σ |x − target|, over the columns whose target is not NaN."""
+    chosen, before = np.flatnonzero(~np.isnan(target)), len(program.rows)
+    equations = replace(
         program,
-        variables=[*program.variables, *(object() for _ in range(2 * count))],
-        rows=[*program.rows, *[program.rows[0]] * count],
+        rows=[*program.rows, *[program.rows[0]] * len(chosen)],
         row_lower=np.append(program.row_lower, target[chosen]),
         row_upper=np.append(program.row_upper, target[chosen]),
-        matrix=sp.block_array(blocks, format="csr"),
+        matrix=sp.vstack([program.matrix, sp.eye_array(len(target), format="csr")[chosen]], "csr"),
+        spans=np.hstack([program.spans, np.ones((3, len(chosen)))]),
+    )
+    return elastic(equations, before + np.arange(len(chosen)))
+
+
+def elastic(program: Program, rows: np.ndarray) -> Program:
+    """A program that may violate these rows, and whose objective is their total violation.
+
+    Each bound of such a row gains a slack variable. The old objective must be linear.
+    """
+    above, below = (rows[np.isfinite(s[rows])] for s in (program.row_upper, program.row_lower))
+    count, signs = len(above) + len(below), np.repeat([-1.0, 1.0], [len(above), len(below)])
+    cells = np.append(above, below), np.arange(count)
+    slacks = sp.csr_array((signs, cells), (len(program.rows), count))
+    new = {"lower": 0.0, "upper": np.inf, "integer": False, "start": np.nan, "units": 1.0}
+    columns: dict = {k: np.append(getattr(program, k), np.full(count, v)) for k, v in new.items()}
+    widened = replace(
+        program,
+        variables=[*program.variables, *(object() for _ in range(count))],
+        matrix=sp.hstack([program.matrix, slacks], "csr"),
         offset=0.0,
-        spans=spans,
+        spans=np.hstack([np.ones((3, 1)), program.spans[:, 1:]]),
         **columns,
     )
+    return widened.with_cost(np.repeat([0.0, 1.0], [len(program.variables), count]))
