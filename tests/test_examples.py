@@ -105,6 +105,13 @@ def test_piecewise_mccormick(tmp_path):
     assert paper.lower_bound + 1 < piecewise.lower_bound <= auto.objective
 
 
+@pytest.mark.usefixtures("brief_tie_breaking", "few_stages", "runs_in_this_process")
+def test_own_search(tmp_path):
+    table = example("own_search", tmp_path, [0.1], gap=0.2).table
+    assert set(table.status) == {"optimal"}
+    assert table.root_bound.diff().min() > 0.1
+
+
 def test_block_in_another_model():
     model = example("block_in_another_model")
     assert sum(each.value for each in model.machine.visits.values()) == pytest.approx(20)

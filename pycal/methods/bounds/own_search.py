@@ -47,6 +47,11 @@ class OwnSearch:
         model = job.transformed(relaxation)
         require_relaxed(model, relaxation)
         self._left_out = _what_is_left_out(job, model, relaxation)
+        if self._left_out and cuts is None:
+            raise InputError(
+                f"a search on {relaxation} leaves out {self._left_out}, so it could not close the "
+                "gap. Enforce that with cuts=, or use global with no relaxation"
+            )
 
         def with_every_variable(model: Any, first: list[Any]) -> Program:
             return job.compile(model, [*first, *model.component_data_objects(pyo.Var)])
