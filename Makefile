@@ -7,7 +7,7 @@ demo: .venv/installed
 	.venv/bin/python examples/van_log.py out/vans.csv
 	.venv/bin/pycal report out/vans.csv --discount 0.97 --out out/vans \
 		--column environment=Depot --column episode=Van --column step=Month \
-		--column state=Miles --bin Miles=5000 --column "action=New engine"
+		--column state=Miles --bin Miles=5000 --column "action=New engine" --column cost=Spend
 
 test: .venv-dev/installed
 	.venv-dev/bin/pytest -q -n 2 --dist loadgroup

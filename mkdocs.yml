@@ -15,6 +15,7 @@ nav:
       - data.md
       - tutorial-logs.md
       - rules.md
+      - report.md
       - logs.md
       - experts.md
       - simulators.md

@@ -1,16 +1,18 @@
 """How often the 95% intervals hold the truth: python intervals.py [PART] [CASES].
 
-PART is `paired` (the intervals of `choose_epsilon`) or `bootstrap`; by default both. Each case is a
-new log of simulated machines, whose experts and dynamics are known.
+PART is `paired` (the intervals of `choose_epsilon`), `bootstrap`, or `jackknife` (the report's,
+which are 90% intervals); by default all. Each case is a new log of simulated machines, whose
+experts and dynamics are known.
 
 A paired interval is right if it holds the true difference between pycal's policies and the
 baseline's, both fitted to the whole log. For the log-loss, that is the difference on 300 further
 episodes in each environment, or in 40 further environments. For the mismatch, which depends on the
-amount of held-out data, it is the mean difference on further logs of a fold's size. A bootstrap
+amount of held-out data, it is the mean difference on further logs of a fold's size. Any other
 interval is right if it holds the expert's true probability, at ε = 1 in a state that was logged.
 """
 
 import sys
+from functools import partial
 from typing import NamedTuple
 
 import common
@@ -20,9 +22,9 @@ from scipy.special import expit
 
 import pycal
 from pycal.methods.new_environment import MeanOfExperts
-from pycal.studies.validation import cross_validation, folds, verdicts
+from pycal.studies.validation import cross_validation, folds, intervals, verdicts
 from pycal.studies.validation.baselines import counts_of, fit_baselines
-from pycal.studies.validation.learner import PoliciesOnly
+from pycal.studies.validation.learner import Learner, PoliciesOnly
 from pycal.studies.validation.sampling import logs_of
 
 ACTIONS = ["fix", "run"]
@@ -82,7 +84,7 @@ BOOTSTRAP["Rough experts, 25 episodes"] = Setup(episodes=25, roughness=0.5)
 
 def true_differences(setup, rng, logits, problem, result):
     """Return pycal's true score less each baseline's, with a column for each measure."""
-    new, baselines = setup.purpose == "new", fit_baselines(problem)
+    new = setup.purpose == "new"
     if new:
         logits, episodes = setup.experts(rng, 40), setup.episodes
         log = setup.log(rng, logits, episodes)
@@ -90,6 +92,7 @@ def true_differences(setup, rng, logits, problem, result):
     else:
         log = setup.log(rng, logits, 300)
     further = setup.problem(log, estimator="frequencies")
+    baselines = fit_baselines(problem, further.mdps)
 
     def scores(held_out):
         fold = folds.Fold(problem, held_out)
@@ -151,12 +154,22 @@ def paired_case(setup, seed):
             yield measure, error <= half, error <= half / 1.5  # the correction for five folds
 
 
-def bootstrap_case(setup, seed):
+def by_bootstrap(problem):
+    return pycal.bootstrap(problem, 1, samples=39, method=PoliciesOnly())
+
+
+def by_jackknife(problem):
+    trials = cross_validation.run_trials(problem, [1], "home", Learner(PoliciesOnly(), None, None))
+    result = pycal.solve(problem, PoliciesOnly(), epsilon=1)
+    return intervals.jackknife_spread(problem, result, [each.results[1] for each in trials])
+
+
+def policy_case(spread_of, setup, seed):
     """Return whether each interval for the chance of a fix is right."""
     rng = np.random.default_rng(seed)
     logits = setup.experts(rng, setup.environments)
     problem = setup.problem(setup.log(rng, logits, setup.episodes))
-    spread, right = pycal.bootstrap(problem, 1, samples=39, method=PoliciesOnly()), []
+    spread, right = spread_of(problem), []
     # The groups' moods change which states are visited, so the truth is counted in a long log.
     chances = expit(logits)
     if setup.moods:
@@ -177,15 +190,19 @@ def paired(cases=20):
         common.row(title, len(rows) // 2, *(f"{each:.1%}" for each in shares))
 
 
-def bootstrap(cases=8):
+def policies(spread_of, cases=8):
     common.heading("Set-up", "Intervals", "Right")
     for title, setup in BOOTSTRAP.items():
         count = cases if setup.estimator == "shared-cost" else 3 * cases  # The others are quicker.
-        right = [each for seed in range(count) for each in bootstrap_case(setup, seed)]
+        right = [each for seed in range(count) for each in policy_case(spread_of, setup, seed)]
         common.row(title, len(right), f"{np.mean(right):.1%}")
 
 
 if __name__ == "__main__":
-    parts = {"paired": paired, "bootstrap": bootstrap}
+    parts = {
+        "paired": paired,
+        "bootstrap": partial(policies, by_bootstrap),
+        "jackknife": partial(policies, by_jackknife),
+    }
     for name in sys.argv[1:2] or parts:
         parts[name](*map(int, sys.argv[2:]))

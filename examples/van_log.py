@@ -3,7 +3,8 @@
     python examples/van_log.py FILE
 
 Four depots drive their vans at different rates. Every foreman weighs the same running costs against
-the same price of a new engine, so where vans wear quickly the engines stay in a little longer.
+the same price of a new engine, so where vans wear quickly the engines stay in a little longer. The
+column Spend holds each month's repairs, and the price of any new engine.
 """
 
 import sys
@@ -16,6 +17,7 @@ DEPOTS = {"Harbour": (4500, 30), "Airport": (3000, 20), "Old town": (1500, 14), 
 """For each depot, the miles that a van drives in a month, and the number of vans."""
 
 BAND, BANDS, DISCOUNT, PRICE, RUNNING_COST = 5000, 60, 0.97, 9, 0.025
+MONEY = 500  # The foremen weigh costs in units of this much money.
 
 
 def foreman(miles_a_month):
@@ -29,13 +31,16 @@ def foreman(miles_a_month):
 
 
 def main(file, months=72, seed=0):
-    rng, parts = np.random.default_rng(seed), []
+    rng, luck, parts = np.random.default_rng(seed), np.random.default_rng([seed, 1]), []
     for depot, (rate, vans) in DEPOTS.items():
         chance, miles = foreman(rate), rng.integers(60_000, size=vans)
         for month in pd.date_range("2019-01-01", periods=months, freq="MS"):
             replaced = rng.random(vans) < chance[np.minimum(miles // BAND, BANDS - 1)]
             columns = {"Depot": depot, "Van": np.arange(vans) + 1, "Month": month, "Miles": miles}
-            parts.append(pd.DataFrame(columns | {"New engine": np.where(replaced, "yes", "no")}))
+            repairs = RUNNING_COST * miles / BAND * luck.gamma(4, 1 / 4, vans)
+            columns["New engine"] = np.where(replaced, "yes", "no")
+            columns["Spend"] = (MONEY * np.where(replaced, PRICE, repairs)).round().astype(int)
+            parts.append(pd.DataFrame(columns))
             miles = miles * ~replaced + rng.integers(rate // 2, 3 * rate // 2, vans)
     Path(file).parent.mkdir(parents=True, exist_ok=True)
     pd.concat(parts).to_csv(file, index=False)

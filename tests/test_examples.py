@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -45,6 +44,14 @@ def test_first_solve():
 def test_safety_constraint():
     _, result = example("safety_constraint")
     assert max(each[6:].sum() for each in measures(result)) == pytest.approx(0.5, abs=1e-6)
+
+
+def test_no_holes():
+    problem, chances, limited = example("no_holes")
+    assert (chances["plain"] < 0.7 * chances["least"]).any()
+    assert chances["limited"].between(chances["least"] - 1e-6, chances["most"] + 1e-6).all()
+    guarded = pycal.solve(problem.replace(guard="within-experts"), "local")
+    assert limited.objective == pytest.approx(guarded.objective, rel=1e-3)
 
 
 def test_shared_budget():
@@ -198,7 +205,6 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     for name in ("models", "examples"):
         (tmp_path / name).symlink_to(ROOT / name)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(pycal, "report", partial(pycal.report, samples=2))
     text, names = page.read_text(), {"__name__": "__main__"}
     for language, code in re.findall(r"^```(python|sh)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         if language == "python":

@@ -5,6 +5,7 @@ fitted to the counts of the cells `[environment, state]`, so their time does not
 scikit-learn is imported only when it is needed, as that takes about a second.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -132,30 +133,50 @@ class Trees:
         return [self.fit(self._decisions.counts - held, held) for held in self._decisions.folds]
 
 
+class _OwnAndPooled(ABC):
+    """An estimator that fits one model with the environment, and a second without it."""
+
+    @abstractmethod
+    def _policies(self, decisions: Decisions, pooled: bool) -> np.ndarray:
+        """Fit one of the two models, and return its policies `[environment, state, action]`."""
+
+    def fit(self, observations: Observations, own: bool = True, pooled: bool = True) -> Fit:
+        """Estimate the experts.
+
+        Args:
+            observations: The logs, and each environment's dynamics.
+            own: Whether to fit each environment's own policy.
+            pooled: Whether to fit the one policy for all environments.
+
+        Returns:
+            The policies that were asked for.
+        """
+        decisions = Decisions(observations)
+        policies = decisions.by_name(self._policies(decisions, False)) if own else {}
+        for_all = decisions.restored(self._policies(decisions, True)[0]) if pooled else None
+        return Fit(policies, pooled_policy=for_all)
+
+
 @ESTIMATORS.register
 @dataclass(frozen=True)
-class LogisticRegression:
+class LogisticRegression(_OwnAndPooled):
     """A logistic regression on splines, their products, and each environment's own terms."""
 
     name = "logistic-regression"
 
-    def fit(self, observations: Observations) -> Fit:
-        decisions = Decisions(observations)
-        own, pooled = (Logit(decisions, scale).fit(decisions.counts) for scale in (0.3, 0))
-        return Fit(decisions.by_name(own), pooled_policy=decisions.restored(pooled[0]))
+    def _policies(self, decisions: Decisions, pooled: bool) -> np.ndarray:
+        return Logit(decisions, 0 if pooled else 0.3).fit(decisions.counts)
 
 
 @ESTIMATORS.register
 @dataclass(frozen=True)
-class GradientBoosting:
+class GradientBoosting(_OwnAndPooled):
     """The mean of three sets of boosted trees, each stopped early on a third of the episodes."""
 
     name = "gradient-boosting"
 
-    def fit(self, observations: Observations) -> Fit:
-        decisions = Decisions(observations)
-        own, pooled = (np.mean(Trees(decisions, each).by_fold(), axis=0) for each in (False, True))
-        return Fit(decisions.by_name(own), pooled_policy=decisions.restored(pooled[0]))
+    def _policies(self, decisions: Decisions, pooled: bool) -> np.ndarray:
+        return np.mean(Trees(decisions, pooled).by_fold(), axis=0)
 
 
 def _basis(column: StateColumn) -> sp.csr_array:

@@ -8,7 +8,7 @@ from sklearn.tree import DecisionTreeClassifier
 import pycal
 from pycal.studies.validation import folds, verdicts
 from pycal.studies.validation.baselines import smoothed_cloning
-from pycal.studies.validation.cross_validation import best_epsilon
+from pycal.studies.validation.cross_validation import score_table
 from pycal.studies.validation.learner import PoliciesOnly
 from pycal.studies.validation.sampling import Units, logs_of
 from tests.problems import machines, opposites
@@ -42,16 +42,23 @@ def test_like_experts_are_pooled_and_unlike_ones_are_not(alone):
 
 
 @pytest.mark.parametrize(
-    ("mismatch", "log_loss", "expected"),
+    ("scores", "worse"),
     [
-        ([5, 5.9, 9], [0.3, 0.2, 0.1], 0.1),  # 1 has the least log-loss, but too much mismatch
-        ([5, 6.1, 5.5], [0.3, 0.1, 0.2], 1),
-        ([9, 5.5, 5], [0.1, 0.2, 0.2 - 1e-8], 0.1),  # a tie goes to the smaller ε
+        # Each pair is a score in two folds. The least mismatch has the standard error 1.
+        ({"mismatch": [(4, 6), (5, 6.8), (9, 9)], "log_loss": [0.3, 0.2, 0.1]}, [1, 0, 1]),
+        ({"mismatch": [(4, 6), (6, 6.2), (5, 6)], "log_loss": [0.3, 0.1, 0.2]}, [1, 1, 0]),
+        ({"log_loss": [0.203, 0.201, 0.2]}, [1, 0, 0]),  # under 1% does not matter
+        ({"log_loss": [(0.22, 0.24), (0.1, 0.4), 0.2]}, [1, 0, 0]),  # nor does noise
+        ({"log_loss": [0.1, 0.2, 0.3], "objective": [(11, 91), (9, 93), (10, 90)]}, [1, 0, 0]),
     ],
 )
-def test_the_least_log_loss_wins_within_a_standard_error(mismatch, log_loss, expected):
-    table = pd.DataFrame({"mismatch": mismatch, "log_loss": log_loss}, [0, 0.1, 1])
-    assert best_epsilon(table.assign(standard_error=1.0), unit=1.0) == expected
+def test_which_values_of_epsilon_are_clearly_worse(scores, worse):
+    folds = pd.DataFrame({"fold": [0, 1], "weight": 1, "decisions": 9, "mismatch": (4, 6)})
+    parts = {
+        epsilon: folds.assign(**{measure: each[place] for measure, each in scores.items()})
+        for place, epsilon in enumerate([0, 0.1, 1])
+    }
+    assert score_table(parts, unit=1.0)["clearly_worse"].tolist() == worse
 
 
 def intervals(**ends):
@@ -330,3 +337,30 @@ def test_every_part_of_the_logs_makes_a_problem():
     problem = pycal.Problem(environments, 0.9, estimator="frequencies")
     assert pycal.bootstrap(problem, 1, samples=19).level == pytest.approx(0.9)
     assert pycal.choose_epsilon(problem, [1]).scores["fold"].nunique() == 5
+
+
+def test_a_horizon_is_refused_by_name(tmp_path):
+    problem = coins([0.4, 0.5], 3, 5).replace(horizon=3, epsilon=1)
+    for study in (pycal.choose_epsilon, pycal.bootstrap, lambda x: pycal.report(x, tmp_path)):
+        with pytest.raises(pycal.InputError, match="cannot take a problem with a horizon"):
+            study(problem)
+
+
+def test_under_a_cost_objective_the_held_out_cost_chooses_epsilon():
+    """Each environment has its own cheap action, and the labels are not in sorted order."""
+    logs = [(["s"] * 21, ["z", "a"] * 10)] * 4
+    environments = {
+        name: pycal.Environment(demonstrations=logs, cost=[cost])
+        for name, cost in {"north": [1, 3], "south": [7, 2]}.items()
+    }
+    settings = {"actions": ["z", "a"], "objective": "cost", "estimator": "frequencies"}
+    problem = pycal.Problem(environments, 0.9, **settings)
+    choice = pycal.choose_epsilon(problem, [0, 1], folds=2)
+    assert choice.table["objective"].tolist() == pytest.approx([50, 30])
+    assert choice.epsilon == 1
+    spread = pycal.bootstrap(problem, 1, samples=2, method=PoliciesOnly())
+    assert spread.policies["north"].low.loc["s", "z"] == pytest.approx(1)
+    # Under a guard that trusts nothing, the experts' own even split stays, and ε gains nothing.
+    guarded = pycal.choose_epsilon(problem.replace(guard="well-logged:steps=99"), [0, 1], folds=2)
+    assert guarded.table["objective"].tolist() == pytest.approx([65, 65])
+    assert guarded.epsilon == 0

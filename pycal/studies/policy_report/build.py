@@ -1,18 +1,30 @@
 """`pycal.report`: from logs to validated policies, with a page that explains them."""
 
+from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
 
-from pycal.data import Problem
+import numpy as np
+
+from pycal.data import Problem, Result
 from pycal.engine.solve import solve
-from pycal.errors import InputError
+from pycal.errors import InputError, count
 from pycal.files.result_folder import check_result_folder, write_result
 from pycal.methods.new_environment import MeanOfExperts, new_environment_policy
-from pycal.studies.policy_report.findings import NEW_FOLDER, Report
+from pycal.methods.simple_rule import Rule, simple_rule, simple_rules
+from pycal.studies.policy_report.differences import compare_environments
+from pycal.studies.policy_report.findings import Report
 from pycal.studies.policy_report.page import page
-from pycal.studies.validation.cross_validation import EPSILONS, choose_epsilon
-from pycal.studies.validation.intervals import bootstrap_intervals
-from pycal.studies.validation.learner import Learner, PoliciesOnly
+from pycal.studies.policy_report.summary import NEW_FOLDER, POLICIES, RULE, RULE_FOLDER
+from pycal.studies.savings import Savings, compare_costs, has_logged_costs
+from pycal.studies.sweeps import checked_epsilons
+from pycal.studies.validation import intervals
+from pycal.studies.validation.cross_validation import EPSILONS, Trial, choice_of, run_trials
+from pycal.studies.validation.learner import Learner, PoliciesOnly, suits_policy_gradient
+from pycal.studies.validation.sampling import check_problem
+
+_MOST_LEAVES = 4
+_ENOUGH_GAIN = 0.75  # A rule is large enough once it has this share of what any size gains.
 
 
 def report(
@@ -20,54 +32,160 @@ def report(
     out: str | PathLike,
     *,
     epsilon: float | None = None,
-    samples: int = 19,
+    samples: int | None = None,
     time_limit: float | None = None,
     progress: bool = False,
 ) -> Report:
-    """Choose ε, solve, compare with the baselines, and save the result with `report.html`.
+    """Learn and test a rule, a standard and policies, and save them with the page `report.html`.
 
-    The policy for a new environment is saved in the folder `new-place` inside `out`. It is the
-    one that `new_environment_policy` makes, and is tested on held-out environments.
+    The page opens with what to do. It then gives a simple rule, what that and the policies cost if
+    the log has costs, the price of a common standard, and which environments stand apart. Under the
+    mismatch objective, a problem without a guard gets the guard `"within-experts"`.
+
+    The folder `new-place` inside `out` holds the policy of `new_environment_policy`, and the folder
+    `rule` holds the rule, if the states have columns.
 
     Args:
         problem: The problem to learn from. Some environment must have two or more episodes.
         out: The folder for the result and the page.
         epsilon: The value of ε. By default it is the problem's own, or if the problem has none, the
-            one that `choose_epsilon(problem)` chooses.
-        samples: The number of bootstrap samples. The default of 19 gives 90% intervals.
+            one that `choose_epsilon` chooses under the same guard.
+        samples: The number of bootstrap samples for the policies' intervals, where 19 give 90%
+            intervals. By default, 90% intervals come from the folds of the cross-validation, which
+            takes no further time.
         time_limit: The most seconds for each solve. By default there is no limit.
         progress: Whether to show a progress bar on a terminal.
 
     Returns:
-        The results, their cross-validation and their bootstrap intervals.
+        The rule and the results, with their tests and their intervals.
 
     Raises:
-        InputError: If an argument is invalid, the logs have too few episodes, or saving in `out`
-            would replace files that pycal did not write.
+        InputError: If an argument is invalid, the problem has a horizon, the logs have too few
+            episodes, or saving in `out` would replace files that pycal did not write.
     """
-    if not isinstance(problem, Problem):
-        raise InputError("a report needs a problem or a log, as it estimates each fold afresh")
+    check_problem("report", problem)
     folder = Path(out)
     check_result_folder(folder, with_report=True)
-    check_result_folder(folder / NEW_FOLDER)
-    given = problem.epsilon if epsilon is None else epsilon
-    settings: dict = {"time_limit": time_limit, "progress": progress}
-
-    home = choose_epsilon(problem, EPSILONS if given is None else [given], **settings)
-    several = sum(not each.predicted for each in problem.environments.values()) > 1
-    mean = MeanOfExperts()  # This method gives the policy of `new_environment_policy`.
-    new = choose_epsilon(problem, [0], "new", method=mean, **settings) if several else None
-
-    result = solve(problem, epsilon=home.epsilon, **settings)
-    for_new = new_environment_policy(problem)
-    if "interrupted" in (result.stopped, for_new.stopped):
-        raise KeyboardInterrupt
-    quick = Learner(PoliciesOnly(), None, time_limit)
-    solves = [(quick, home.epsilon), (Learner(mean, None, time_limit), 0)]
-    spread, new_spread = bootstrap_intervals(problem, solves, samples, 0, progress)
-
-    found = Report(problem, folder, result, home, spread, for_new, new, new_spread, given is None)
+    for name in (NEW_FOLDER, RULE_FOLDER):
+        check_result_folder(folder / name)
+    samples = None if samples is None else count("samples", samples, 2)
+    found = investigate(problem, folder, epsilon, samples, time_limit, progress)
     text = page(found)
-    write_result(for_new, folder / NEW_FOLDER)
-    write_result(result, folder, text)
+    write_result(found.for_new, folder / NEW_FOLDER)
+    if found.rule is not None:
+        write_result(found.rule.result, folder / RULE_FOLDER)
+    write_result(found.result, folder, text)
     return found
+
+
+def investigate(
+    problem: Problem,
+    folder: Path,
+    epsilon: float | None = None,
+    samples: int | None = None,
+    time_limit: float | None = None,
+    progress: bool = False,
+) -> Report:
+    """Compute all that a report says, and write nothing. The arguments are those of `report`.
+
+    Estimating the experts takes most of the time. So one set of folds serves to choose ε, to score
+    the costs and to make the intervals.
+    """
+    if problem.matches_experts and problem.guard is None:
+        problem = problem.replace(guard="within-experts")
+    given = problem.epsilon if epsilon is None else epsilon
+    epsilons = checked_epsilons(EPSILONS if given is None else given)
+    quick = suits_policy_gradient(problem)
+    learner = Learner(PoliciesOnly() if quick else "auto", None, time_limit)
+    for_all = Learner(MeanOfExperts(), None, time_limit)  # It makes `new_environment_policy`.
+
+    trials = list(run_trials(problem, epsilons, "home", learner, progress=progress))
+    home, new = choice_of(problem, trials), None
+    if sum(not each.predicted for each in problem.environments.values()) > 1:
+        new = choice_of(problem, run_trials(problem, [0], "new", for_all, progress=progress))
+
+    # The policies are made by the very method that was tested.
+    method, chosen = PoliciesOnly(bound=True) if quick else "auto", home.epsilon
+    result = solve(problem, method, epsilon=chosen, time_limit=time_limit, progress=progress)
+    for_new = new_environment_policy(problem)
+    rules = _rules(problem)
+    if "interrupted" in (result.stopped, for_new.stopped, *(r.result.stopped for r in rules)):
+        raise KeyboardInterrupt
+
+    make: Callable[..., intervals.Spread]
+    if samples is None:
+        make = intervals.jackknife_spread
+        parts = [
+            (each.results[chosen], for_all.solve(each.fold.training, [0])[0]) for each in trials
+        ]
+    else:
+        make, drawn = (
+            intervals.bootstrap_spread,
+            intervals.draw_samples(problem, samples, 0, progress),
+        )
+        parts = [(learner.solve(x, [chosen])[chosen], for_all.solve(x, [0])[0]) for x in drawn]
+    at_home, in_new = zip(*parts, strict=True)
+    rule = _large_enough(rules) if rules else None
+    return Report(
+        problem=problem,
+        folder=folder,
+        result=result,
+        home=home,
+        spread=make(problem, result, at_home),
+        for_new=for_new,
+        new=new,
+        new_spread=make(problem, for_new, in_new),
+        chosen=given is None,
+        rule=rule,
+        rules=rules,
+        savings=_savings(problem, trials, chosen, rule),
+        changed={each: _changed(trials, each) for each in epsilons},
+        differences=compare_environments(problem),
+    )
+
+
+def _rules(problem: Problem) -> tuple[Rule, ...]:
+    """Find the rules of each size. There are none if the states have no columns."""
+    try:
+        return simple_rules(problem, _MOST_LEAVES)
+    except InputError as error:
+        if error.part != "state":
+            raise
+        return ()
+
+
+def _large_enough(rules: Sequence[Rule]) -> Rule:
+    """Choose the smallest rule that has most of what any of them gains on a rule with one leaf."""
+    gains = [rules[0].objective - each.objective for each in rules]
+    return rules[int(np.argmax(np.array(gains) >= _ENOUGH_GAIN * max(gains)))]
+
+
+def _savings(
+    problem: Problem, trials: Sequence[Trial], epsilon: float, rule: Rule | None
+) -> Savings | None:
+    """Score the costs of the rule and the policies, each learned afresh in every fold."""
+    if not has_logged_costs(problem):
+        return None
+
+    def candidates(trial: Trial) -> dict[str, Result]:
+        found = {POLICIES: trial.results[epsilon]}
+        if rule is None:
+            return found
+        return {RULE: simple_rule(trial.fold.training, rule.leaves).result} | found
+
+    learned = [(each.fold, candidates(each)) for each in trials]
+    try:
+        return compare_costs(problem, learned)
+    except InputError:  # A fold was too scant to be used, so some episodes were never held out.
+        return None
+
+
+def _changed(trials: Sequence[Trial], epsilon: float) -> float:
+    """Return the share of the logged decisions that the policies would change."""
+    changed = total = 0.0
+    for fold, results in trials:
+        for name, counts in fold.training.observations.counts().items():
+            policy, expert = results[epsilon].policies[name], fold.training.mdps[name].expert_policy
+            changed += counts.sum(axis=1) @ np.abs(policy.to_numpy() - expert).sum(axis=1) / 2
+            total += counts.sum()
+    return float(changed / total)

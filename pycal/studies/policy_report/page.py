@@ -1,215 +1,249 @@
-"""The page that `pycal.report` writes, in the user's own names and units."""
+"""The page that `pycal.report` writes. It opens with what to do, and its reasons follow."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from pycal.estimation.notes import some
 from pycal.files.result_folder import REPORT_TITLE
-from pycal.mdp.dynamics import shares
+from pycal.logs.state_columns import state_columns
 from pycal.studies.html import Section, render
-from pycal.studies.policy_report.findings import NEW_FOLDER, Report
-from pycal.studies.policy_report.pictures import Shown, most_visited, picture, telling_columns
-from pycal.studies.validation.intervals import Interval
-from pycal.studies.validation.verdicts import LEAST_DIFFERENCE, LEAST_SHARE, comparisons
+from pycal.studies.policy_report import appendix, differences, pictures
+from pycal.studies.policy_report.findings import Report
+from pycal.studies.policy_report.policies import policies
+from pycal.studies.policy_report.summary import (
+    GOOD_MATCH,
+    POLICIES,
+    RULE,
+    RULE_FOLDER,
+    freedom,
+    match,
+)
+from pycal.studies.policy_report.wording import amount, condition, listed, percent, table
+from pycal.studies.savings import has_logged_costs
 
-_MOST_ENVIRONMENTS, _MOST_ACTIONS, _MOST_ROWS = 12, 3, 200
-_FEW_VISITS, _FEW_EPISODES = 5, 3
-
-_Counts = dict[Hashable, np.ndarray]
-"""By environment, how often each action was logged in each state."""
+_MOST_ACTIONS, _MOST_DRAWN = 5, 20
+_LEAST_GAIN = 0.1  # A longer rule is worth reading if it adds this share to the chosen one's gain.
 
 
 def page(found: Report) -> str:
-    """Render the policy report as HTML."""
-    counts = found.problem.observations.counts()
-    sections = [_advice(found, counts), _validation(found), _policies(found, counts)]
-    sections += [_rarely_visited(found, counts), _method(found)]
-    return render(REPORT_TITLE, sections, size=(5, 3.6))
+    """Render the policy report as HTML, in the user's own names and units."""
+    sections = [Section("What to do", "\n\n".join(f"- {each}" for each in found.summary()))]
+    sections += [_rules(found), *_costs(found), *_standards(found), *_differences(found)]
+    return render(REPORT_TITLE, [*sections, policies(found), *appendix.sections(found)], (5, 3.2))
 
 
-def _advice(found: Report, counts: _Counts) -> Section:
+def _rules(found: Report) -> Section:
+    problem, chosen, title = found.problem, found.rule, "A simple rule"
+    if chosen is None:
+        return Section(title, "There is no rule, as these states have no columns to make one of.")
+    actions = differences.telling_actions(problem)[:_MOST_ACTIONS]
+    typical = max(abs(each.objective) for each in found.rules)
+    worth = chosen.objective - _LEAST_GAIN * abs(found.rules[0].objective - chosen.objective)
+
+    def often(shares: pd.Series) -> str:
+        if len(actions) == 1:
+            return percent(shares.iloc[actions[0]])
+        return ", ".join(f"{a}\u00a0{percent(x)}" for a, x in shares.iloc[actions].items() if x)
+
+    rows, wordy = [], []
+    for rule in found.rules:
+        size, words = f"{rule.leaves} case{'s' * (rule.leaves > 1)}", str(rule)
+        if rule.leaves > chosen.leaves and rule.objective > worth:
+            wordy.append((size, words))
+            words = "Gains too little to be worth its length."
+        fit = f"{match(problem, rule.result):.0%}", amount(rule.objective, typical)
+        size += " (chosen)" * (rule is chosen)
+        rows.append((size, words, often(rule.action_shares["rule"]), *fit))
+    fit = f"{match(problem, found.result):.0%}", amount(found.result.objective or 0, typical)
+    rows.append(("The policies", "They give each action a chance.", "", *fit))
+    today = often(chosen.action_shares["experts"])
+    rows.append(("Today", "The habits in the logs.", today, "100%", ""))
+
+    how_often = f"How often “{problem.actions[actions[0]]}”" if len(actions) == 1 else "How often"
+    columns = ["Rule", found.name("action"), how_often, "Match", _objective(found)]
+    made = table(rows, columns, [1] if len(actions) == 1 else [1, 2])
+    details = {"The longer rules in words": table(wordy, columns[:2], [1])} if wordy else None
+    return Section(title, _on_rules(found), made, details=details)
+
+
+def _on_rules(found: Report) -> str:
+    aim, limit = "have the least objective in the estimated model", ""
+    if found.problem.matches_experts:
+        aim = "lead most nearly where today's decisions lead"
+        limit = f" Below {GOOD_MATCH:.0%}, only a clear saving would speak for a rule."
+    return (
+        f"A rule is the same in every {found.name('environment')}. Read it in order: the first "
+        f"case that fits decides. For each size, the table has the rule that was found to {aim}. "
+        "The chosen one is the smallest that gains most of what a longer one would, and is saved "
+        f"in the folder “{RULE_FOLDER}”.\n\n"
+        "“Match” is the share of the steps with the same situation and the same decision as under "
+        f"today's habits. It stays below 100% where people do not decide alike every time.{limit} "
+        "The table follows an episode from its start, and counts mainly its first "
+        f"{found.problem.horizon:,.0f} steps, so “How often” can differ from a plain count."
+    )
+
+
+def _objective(found: Report) -> str:
+    name = "Mismatch" if found.problem.matches_experts else f"Objective “{found.problem.objective}”"
+    return f"{name}, less is better"
+
+
+def _costs(found: Report) -> Iterator[Section]:
+    if (savings := found.savings) is None:
+        if has_logged_costs(found.problem):
+            yield Section("What it costs", "The logs are too scant to test any saving.")
+        return
+    typical, environment = savings.overall.at["logged", "cost"], found.name("environment")
+    names = [name for name in (RULE, POLICIES) if name in savings.overall.index]
+
+    def cell(figures: pd.Series, key: str) -> str:
+        middle, low, high = (figures[key + end] for end in ("", "_low", "_high"))
+        if pd.isna(middle):
+            return "too few logs"
+        ends = (
+            "no interval" if pd.isna(low) else f"{amount(low, typical)} to {amount(high, typical)}"
+        )
+        return f"{amount(middle, typical)}\n({ends})"
+
+    def row(name: object, own: pd.DataFrame) -> tuple:
+        own = own.reindex(["logged", *names])
+        cells = (cell(own.loc[each], key) for each in names for key in ("cost", "saving"))
+        return name, cell(own.loc["logged"], "cost"), *cells
+
+    groups = savings.table.groupby(level=0, sort=False)
+    rows = [row(name, own.droplevel(0)) for name, own in groups]
+    rows += [row("All together", savings.overall)] if len(rows) > 1 else []
+    columns = [environment, "As logged"]
+    columns += [f"{kind} {name}" for name in names for kind in ("With", "Saved by")]
+    text = (
+        f"The table gives {found.name('cost')} per step, which is one row of the log, with 90% "
+        "intervals. A saving is clear if its whole interval is above 0. Each figure is rounded "
+        "on its own."
+    )
+    yield Section(
+        "What it costs", "\n\n".join([text, " ".join(savings.notes)]), table(rows, columns)
+    )
+
+
+def _standards(found: Report) -> Iterator[Section]:
+    if len(found.problem.mdps) < 2:
+        return
+    environment, scores = found.name("environment"), found.home.table.set_index("epsilon")
+    measures = {"log_loss": "Error in single decisions", "mismatch": "Error in where they lead"}
+    if not found.problem.matches_experts:
+        measures = {"objective": _objective(found)}
+
+    def price(measure: str, epsilon: float) -> str:
+        own, least = scores.at[epsilon, measure], scores[measure].min()
+        if len(scores) == 1 or measure == "objective" or least <= 0:
+            return amount(own, scores[measure].abs().max())
+        return (
+            f"+{own / least - 1:.{1 if own < 1.1 * least else 0}%}"
+            if own / least > 1.0005
+            else "least"
+        )
+
     rows = []
-    for name, own in counts.items():
-        policy = found.result.policies[name].to_numpy()
-        row = {found.name("environment"): name, "Decisions": f"{own.sum():,.0f}"}
-        for action in _shown_actions(counts):
-            label, expected = _action(found, action), own.sum(axis=1) @ policy[:, action]
-            row[f"{label}, as logged"] = _count_and_share(own[:, action].sum(), own.sum())
-            row[f"{label}, by the policy"] = _count_and_share(expected, own.sum())
-        rows.append(row)
-    check = "As a simple check, the table shows what each policy would have done in its own logs."
-    return Section("What to use", "\n\n".join([*found.advice(), check]), _table(rows))
-
-
-def _validation(found: Report) -> Section:
-    environment = found.name("environment")
-    choices = {f"A known {environment}": found.home, f"A new {environment}": found.new}
-    tables = {where: comparisons(choice.baselines) for where, choice in choices.items() if choice}
-    table = pd.concat(tables, names=["where"]).reset_index("where")
-    text = (
-        "Behaviour cloning copies how often each action was logged in each state, with some "
-        "smoothing. Own cloning uses one environment's logs, and pooled cloning uses all logs "
-        "together. Logistic regression and gradient boosting are two standard classifiers, which "
-        "predict the action from the same states. Those baselines and our policies were all "
-        "learned from a part of the logs, and tested on the rest: other values of "
-        f"{_unit(found)}, or another {environment}.\n\n"
-        "Log-loss measures how badly a policy predicts one held-out decision. Occupation mismatch "
-        "measures how far the states and actions that a policy visits over time are from those in "
-        "the held-out logs. Lower is better for both. The mismatch is much noisier, because a few "
-        "episodes say little about the long run. Low and high are the ends of a 95% interval for "
-        "our score less theirs. The verdict is better or worse only if that interval excludes 0, "
-        f"and the difference is at least {LEAST_SHARE:.0%} of their score and not negligible in "
-        f"itself, which for the log-loss means at least {LEAST_DIFFERENCE:g}."
-    )
-    return Section("How it compares with simpler methods", text, table)
-
-
-def _policies(found: Report, counts: _Counts) -> Section:
-    problem, environment = found.problem, found.name("environment")
-    pooled = np.sum(list(counts.values()), axis=0)
-    interval = Interval(found.new_spread.low, found.new_spread.high)
-    new = Shown(found.for_new.cross_policy, interval, pooled)
-    shown = {f"A new {environment}": new}
-    for name in list(found.result.policies)[:_MOST_ENVIRONMENTS]:
-        few = name in counts and problem.evidence[name].episodes < _FEW_EPISODES
-        own = None if few else found.spread.policies[name]
-        shown[f"{environment} {name}"] = Shown(found.result.policies[name], own, counts.get(name))
-
-    pictures, actions = {}, _shown_actions(counts)
-    # A state that no log shows counts a little, so that it is drawn where nothing else is.
-    visits = pooled.sum(axis=1) + 1e-6 * problem.available.any(axis=1)
-    columns = {action: telling_columns(problem, new.policy, action, visits) for action in actions}
-    for title, each in shown.items():
-        for action in actions:
-            caption = title if len(actions) == 1 else f"{title}: {problem.actions[action]}"
-            for column in columns[action] if each is new else columns[action][:1]:
-                full = caption if len(columns[action]) == 1 else f"{caption}, by {column.name}"
-                pictures[full] = picture(each, column, action, _action(found, action), visits)
-    details = {f"{title}, as a table": _numbers(found, each) for title, each in shown.items()}
-    text = "\n\n".join(_on_pictures(found, several_columns=len(columns[actions[0]]) > 1))
-    return Section("The policies, and how sure we are", text, None, pictures, details)
-
-
-def _on_pictures(found: Report, several_columns: bool) -> Iterator[str]:
-    """Yield the paragraphs that explain the pictures."""
-    yield (
-        "A policy gives the probability of each action, so draw one at random; always taking "
-        "the likeliest one is a different policy. Dots are the logged shares, and are larger where "
-        "there were more decisions. The scale is stretched near 0, so that rare actions show."
-    )
-    bins = found.problem.layout.bins.values() if found.problem.layout else ()
-    if any(each.edges for each in bins):
-        yield (
-            "A bin is drawn at its middle. The first and the last bin have no outer end, and are "
-            "drawn as if they were as wide as their neighbours."
+    for epsilon, worse in scores["clearly_worse"].items():
+        name = (
+            "None: one policy for all"
+            if epsilon == 0
+            else freedom(epsilon)
+            if epsilon < 1
+            else "Any: no standard"
         )
-    if several_columns:
-        yield (
-            "A state has several columns, and a picture follows one of them. Its curve and its "
-            "band are means over the logged decisions with that value, so the other columns vary "
-            "along it too. The policy for a new environment is drawn along every column, and the "
-            "others along the one where that policy varies most."
+        verdict = "Clearly worse" if worse else "Not clearly worse, but looser"
+        if epsilon == found.home.epsilon:
+            verdict = "Recommended" if found.chosen else "As given"
+        prices = (price(each, epsilon) for each in measures)
+        rows.append(
+            (name, f"{epsilon:g}", f"{1000 * found.changed[epsilon]:.0f}", *prices, verdict)
         )
-    yield (
-        f"The bands are {found.spread.level:.0%} bootstrap intervals, from resampling the logs by "
-        f"{_unit(found)}. They are widened where there are few decisions, and are left out where "
-        f"there are fewer than {_FEW_EPISODES} episodes. For a new {found.name('environment')}, "
-        "they show how sure the mean of the known experts is, and not how far its own expert may "
-        "differ from that."
-    )
-    yield (
-        f"Up to {_MOST_ENVIRONMENTS} environments and {_MOST_ACTIONS} actions are drawn, and a "
-        f"table has up to {_MOST_ROWS} of the most visited states. The file policies.csv has "
-        "them all."
-    )
-
-
-def _numbers(found: Report, shown: Shown) -> pd.DataFrame:
-    """Tabulate a policy and its intervals for the most visited states."""
-    policy, interval, logged = shown
-    tables = policy, *(interval or (policy, policy))
-    visits = np.zeros(len(policy)) if logged is None else logged.sum(axis=1)
-    actions, rows = range(policy.shape[1]), []
-    for state in most_visited(visits, _MOST_ROWS):
-        figures = [[_percent(each.iat[state, action]) for each in tables] for action in actions]
-        cells = [p if low == high else f"{p} ({low} to {high})" for p, low, high in figures]
-        rows.append((found.problem.states[state], f"{visits[state]:,.0f}", *cells))
-    return _table(rows, [found.name("state"), "Decisions", *(_action(found, a) for a in actions)])
-
-
-def _rarely_visited(found: Report, counts: _Counts) -> Section:
-    rows, states = [], found.problem.states
-    for name, evidence in found.problem.evidence.items():
-        measure = found.problem.mdps[name].occupation(found.result.policies[name].to_numpy())
-        time = shares(measure.sum(axis=1), 0.0)
-        rare = time * (counts.get(name, 0 * measure).sum(axis=1) < _FEW_VISITS)
-        worst = [states[s] for s in np.argsort(-rare, kind="stable") if rare[s] > 1e-3]
-        percents = _percent(rare.sum()), _percent(evidence.unlogged_share)
-        rows.append((name, evidence.episodes, evidence.gaps, *percents, some(worst)))
-    columns = [found.name("environment"), "Episodes", "Gaps", "Time in rarely visited states"]
-    columns += ["Never logged anywhere", f"Rarely visited values of {found.name('state')}"]
+    columns = [
+        "Departure allowed",
+        "ε",
+        "Decisions changed, of 1,000",
+        *measures.values(),
+        "Verdict",
+    ]
     text = (
-        f"A state is rarely visited if an environment's own logs have fewer than {_FEW_VISITS} "
-        "decisions there. The policy then rests on the other environments and on the estimator. "
-        "“Never logged anywhere” is the share of the expert's estimated decisions not in any log."
-        " The last column lists only the states that take over 0.1% of the policy's time."
+        "A standard says how often to take each action in each situation, and how far any "
+        f"{environment} may depart from that. {_example(found)}\n\n"
+        "Each standard was learned from a part of the logs, and tested on the rest. "
+        + (
+            "The recommended one is the tightest that is not clearly worse than another. "
+            if found.chosen
+            else "Only the one that you gave was tested; leave ε out to compare several. "
+        )
+        + f"“Decisions changed” counts those that would go otherwise than each {environment} "
+        "decides today."
     )
-    text = "\n\n".join([text, *found.problem.notes])
-    return Section("Where the logs say little", text, _table(rows, columns))
+    if found.chosen and found.problem.matches_experts:
+        text += " Each error is given as its excess over the least in its column."
+    yield Section("The price of a standard", text, table(rows, columns, [-1]))
 
 
-def _method(found: Report) -> Section:
-    problem, result = found.problem, found.result
+def _example(found: Report) -> str:
+    """Say what ε means, in the state where a telling action was logged most often."""
+    problem, epsilon = found.problem, found.result.epsilon
+    action = differences.telling_actions(problem)[0]
+    state = int(np.sum(list(problem.observations.counts().values()), axis=0)[:, action].argmax())
+    columns = state_columns(problem.states, problem.layout)
+    where = listed([condition(each, each.codes[[state]]) for each in columns], most=len(columns))
+    standard = found.result if epsilon < 1 else found.for_new
+    chance = np.asarray(standard.cross_policy)[state, action]
+    epsilon = epsilon if 0 < epsilon < 1 else 0.1
+    low, high = (percent(np.clip(chance + each, 0, 1)) for each in (-epsilon, epsilon))
+    return (
+        f"For example, where {where}, the standard is to choose “{problem.actions[action]}” "
+        f"{percent(chance)} of the time. A departure of {freedom(epsilon)} allows {low} to {high}."
+    )
+
+
+def _differences(found: Report) -> Iterator[Section]:
+    compared, environment = found.differences, found.name("environment")
+    if compared.empty:
+        return
+    ranked = differences.by_size(compared)
+    rows = []
+    for row in ranked.itertuples():
+        finding = "Too few logs to tell" if pd.isna(row.low) else "No clear difference"
+        if row.apart:
+            finding = "More often" if row.low > 0 else "Less often"
+            there = f"{percent(row.logged_there)} against {percent(row.others_there)}"
+            finding += f", most of all where {row.where} ({there})" if row.where else ", throughout"
+        ends = (
+            ""
+            if pd.isna(row.low)
+            else f"{percent(max(row.low, -1))} to {percent(min(row.high, 1))}"
+        )
+        shares = percent(row.logged), percent(row.others), ends.replace("-", "−")
+        rows.append((row.environment, row.action, f"{row.decisions:,}", *shares, finding))
+    columns = [environment, found.name("action"), "Decisions compared", "As logged", "The others"]
+    columns += ["Difference", "Finding"]
+
     text = (
-        "These policies imitate the experts. They are not shown to be better than the experts, as "
-        f"the logs hold no outcomes to judge by. The discount of {problem.discount:g} looks about "
-        f"{problem.horizon:,.0f} steps ahead. Each environment's probabilities are within "
-        f"ε = {result.epsilon:g} of one cross policy. Their total occupation mismatch with the "
-        f"estimated experts is {round(result.objective or 0, 6):.4g} ({result.status})."
-        "\n\nTo use a policy on new data, run: pycal predict FOLDER FILE. Each row gets the policy "
-        f"of its own {found.name('environment')}; if the file has no such column, add "
-        f"--environment NAME. For a new one, give the subfolder {NEW_FOLDER} as the folder.\n\n"
-        "The table shows how each value of ε scored on held-out episodes."
+        f"Each {environment} is compared with what the others did in the same situations, so none "
+        "stands apart merely because it meets other situations. Decisions that have no "
+        "counterpart are left out. A difference is a reason to ask, and no proof of a fault: there "
+        "may be good grounds that the log does not record.\n\n"
+        f"The intervals allow for differences from one {appendix.unit(found)} to the next, and "
+        f"hold all together with {differences.LEVEL:.0%} confidence. A difference is clear if its "
+        f"interval excludes 0, and it is at least {differences.LEAST_SHARE:.0%} of the others' "
+        "share. Clear ones are drawn thick and orange."
     )
-    if found.chosen:
+    if len(left_out := compared["environment"][~compared["reference"]].unique()):
         text += (
-            " Of those whose mismatch is within one standard error of the least, the one with the "
-            "least log-loss was chosen. Choosing and testing on the same data flatters it a little."
+            f" “The others” never include {environment} {listed(left_out, 'or', 8)}, which would "
+            "make the rest look unusual too."
         )
-    columns = ["ε", "Occupation mismatch", "Its standard error", "Log-loss"]
-    return Section("How this was made", text, found.home.table.set_axis(columns, axis=1))
-
-
-def _shown_actions(counts: _Counts) -> list[int]:
-    """Choose the actions to show: the rarer of two, or the most common of more than two."""
-    order = np.argsort(-np.sum(list(counts.values()), axis=(0, 1)), kind="stable").tolist()
-    return order[1:] if len(order) == 2 else order[:_MOST_ACTIONS]
-
-
-def _unit(found: Report) -> str:
-    """Return the user's name for what folds and samples keep together."""
-    grouped = any(steps.logs.grouped for steps in found.problem.observations.steps.values())
-    return found.name("group" if grouped else "episode")
-
-
-def _action(found: Report, action: int) -> str:
-    return f"{found.name('action')}: {found.problem.actions[action]}"
-
-
-def _count_and_share(count: float, total: float) -> str:
-    return f"{count:,.0f} ({_percent(count / total)})"
-
-
-def _percent(share: float) -> str:
-    """Format a share with enough digits that neither it nor its complement rounds to 0."""
-    rare = min(share, 1 - share)
-    return f"{100 * share:.{0 if rare >= 0.1 or rare < 5e-5 else 1 if rare >= 0.01 else 2}f}%"
-
-
-def _table(rows: list, columns: list[str] | None = None) -> pd.DataFrame:
-    """Make a table whose headings hold the user's names, which are then printed unchanged."""
-    table = pd.DataFrame(rows, columns=columns, dtype=object)
-    table.attrs["in_users_words"] = True
-    return table
+    if compared["action"].nunique() > 1:
+        text += f" The table gives the action in which each {environment} differs most."
+    drawn, names = {}, ranked["environment"][ranked["low"].notna()][:_MOST_DRAWN]
+    by_action = compared[compared["environment"].isin(names)].groupby("action", sort=False)
+    for action, own in [*by_action][:_MOST_ACTIONS]:
+        own = own.sort_values("environment", key=lambda own: pd.Index(names).get_indexer(own))
+        drawn[f"{found.name('action')}: {action}"] = partial(pictures.differences, own)
+    yield Section(f"Which {environment} differs", text, table(rows, columns, [1, -1]), drawn)

@@ -1,6 +1,6 @@
 """The baselines of the cross-validation: smoothed behaviour cloning, and two classifiers."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import replace
 
 import numpy as np
@@ -14,19 +14,22 @@ _GIVEN_DECISIONS = 1000  # A given expert has no logs, and counts as this many d
 _STRENGTHS = np.geomspace(0.5, 512, 11)  # A prior may weigh as much as so many decisions.
 
 
-def fit_baselines(problem: Problem) -> dict[str, Fit]:
+def fit_baselines(problem: Problem, scored: Collection[Hashable]) -> dict[str, Fit]:
     """Fit each baseline to the problem's logs. Without any logs, the classifiers are left out.
 
     In an environment that is not among a fit's `policies`, its `pooled_policy` applies. Own cloning
-    has no pooled policy, and so is no baseline for a new environment.
+    has no pooled policy, and so is no baseline for a new environment. Only what the environments
+    `scored` need is fitted.
     """
     observations = _with_dynamics(problem)
     available = next(iter(observations.dynamics.values())).available
     pooled, own = smoothed_cloning(counts_of(problem), available)
     fits = {"pooled cloning": Fit({}, pooled_policy=pooled), "own cloning": Fit(own)}
     if observations.steps:
-        fits["logistic regression"] = LogisticRegression().fit(observations)
-        fits["gradient boosting"] = GradientBoosting().fit(observations)
+        known = [name in observations.steps for name in scored]
+        wanted = {"own": any(known), "pooled": not all(known)}
+        fits["logistic regression"] = LogisticRegression().fit(observations, **wanted)
+        fits["gradient boosting"] = GradientBoosting().fit(observations, **wanted)
     return fits
 
 

@@ -1,7 +1,9 @@
 """Choosing ε by cross-validation, beside cloning and two classifiers on the same folds."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import starmap
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,7 @@ from scipy.special import stdtrit
 from pycal._utils.progress import progress_bar
 from pycal.blocks.model import BlockData
 from pycal.data import Problem, Result
-from pycal.errors import InputError, count, one_of
+from pycal.errors import count, one_of
 from pycal.estimation import Fit
 from pycal.evaluation.transfer import fit_policy
 from pycal.methods import Method
@@ -19,7 +21,8 @@ from pycal.studies.sweeps import checked_epsilons
 from pycal.studies.validation import verdicts
 from pycal.studies.validation.baselines import counts_of, fit_baselines
 from pycal.studies.validation.folds import Fold, make_folds
-from pycal.studies.validation.learner import Learner, PoliciesOnly
+from pycal.studies.validation.learner import Learner, PoliciesOnly, suits_policy_gradient
+from pycal.studies.validation.sampling import check_problem
 
 EPSILONS = (0, 0.02, 0.1, 0.3, 1)
 """The values of ε that are tried unless the user gives others."""
@@ -31,6 +34,13 @@ _TIE = 1e-6  # scores this close count as equal, so that a solver's rounding nev
 _MEASURES = list(verdicts.PREFIXES)
 
 
+class Trial(NamedTuple):
+    """A fold, with the result that was learned from its training part at each ε."""
+
+    fold: Fold
+    results: dict[float, Result]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Choice:
     """The ε that `choose_epsilon` chose, with the held-out scores that it was chosen by.
@@ -39,9 +49,11 @@ class Choice:
         epsilon: The chosen value.
         table: A row for each ε, with the mean occupation `mismatch` of a held-out environment, its
             `standard_error`, and the mean `log_loss` of a held-out decision. Environments and their
-            decisions count by the environments' weights.
+            decisions count by the environments' weights. Under any other objective than the
+            mismatch, `objective` is its mean held-out value. The last column says whether the ε is
+            `clearly_worse` than another.
         scores: The mismatch, the log-loss and the number of `decisions` for each ε, fold and
-            held-out environment.
+            held-out environment, with any `objective` of the whole fold.
         baselines: A row for each baseline. `mismatch` is the baseline's score, `difference` is the
             chosen ε's score less that, so negative is good, and `low` and `high` are the ends of a
             paired 95% interval for the difference. A difference below `threshold` does not matter.
@@ -82,11 +94,15 @@ def choose_epsilon(
 ) -> Choice:
     """Choose ε by cross-validation, and compare the policies with four baselines.
 
-    Policies are scored on held-out data in two ways: by their occupation mismatch with the held-out
-    expert, and by the log-loss of a held-out decision. Among the values of ε whose mismatch is
-    within one standard error of the least, the one with the least log-loss is chosen, because
-    log-loss is much less noisy. A tie goes to the smaller ε. `report` chooses its ε by calling this
-    function.
+    The choice is the smallest ε, and so the tightest standard, that is not clearly worse than
+    another on held-out data. `report` chooses by the same rule.
+
+    Under the mismatch objective, an ε is clearly worse if its occupation mismatch with the held-out
+    experts is more than one standard error above the least. Among the others, it is clearly worse
+    if its log-loss on held-out decisions is above their least by more than both 1% and the standard
+    error of that difference. Under any other objective, it is clearly worse if its held-out
+    objective is above the least by more than the standard error of that difference. A guard holds
+    in every fold.
 
     Each fold is estimated afresh from its own data, and scored against the plain frequencies of the
     held-out data. A group of episodes is never on both sides, and the order of the logs does not
@@ -95,7 +111,8 @@ def choose_epsilon(
     Two baselines are behaviour cloning, which smooths the logged frequencies of the actions:
     "pooled cloning" over all environments, and "own cloning" for each known environment. The others
     are "logistic regression" and "gradient boosting", which are left out where the experts are
-    given and there are no logs to fit them to.
+    given and there are no logs to fit them to. All four imitate the experts, and are compared by
+    how well they do that, whatever the objective is.
 
     Args:
         problem: The problem to learn from. For the purpose `"home"` it needs demonstrations.
@@ -118,8 +135,8 @@ def choose_epsilon(
         The chosen ε, the scores of every ε, and the comparison with the baselines.
 
     Raises:
-        InputError: If an argument is invalid, there are too few episodes or environments to hold
-            any out, or a fold's solve finds no policies.
+        InputError: If an argument is invalid, the problem has a horizon, there are too few episodes
+            or environments to hold any out, or a fold's solve finds no policies.
 
     Examples:
         >>> import pycal
@@ -130,62 +147,109 @@ def choose_epsilon(
         >>> list(choice.baselines.index)
         ['pooled cloning', 'own cloning', 'logistic regression', 'gradient boosting']
     """
-    if not isinstance(problem, Problem):
-        raise InputError("choose_epsilon needs a pycal.Problem; give your constraints as extend=")
+    check_problem("choose_epsilon", problem)
     one_of("purpose", purpose, ("home", "new"))
     one_of("split", split, ("random", "time"))
     epsilons = checked_epsilons(epsilons)
-    if method is None and extend is None and (purpose == "home" or epsilons == [0]):
-        # Either the cross policy is not scored, or there is no choice of it.
+    # Either the cross policy is not scored, or there is no choice of it.
+    enough = suits_policy_gradient(problem) and (purpose == "home" or epsilons == [0])
+    if method is None and extend is None and enough:
         method = PoliciesOnly()
-    rng = np.random.default_rng(seed)
-    parts = make_folds(problem, purpose, split, count("folds", folds, 2), rng)
-    parts = progress_bar(progress, f"{purpose} folds", iterable=parts)
-    scores = _cross_validate(parts, epsilons, Learner(method, extend, time_limit))
+    learner = Learner(method, extend, time_limit)
+    settings = split, count("folds", folds, 2), seed, progress
+    return choice_of(problem, run_trials(problem, epsilons, purpose, learner, *settings))
 
+
+def run_trials(
+    problem: Problem,
+    epsilons: list[float],
+    purpose: str,
+    learner: Learner,
+    split: str = "random",
+    folds: int = 5,
+    seed: int = 0,
+    progress: bool = False,
+) -> Iterator[Trial]:
+    """Make the folds one at a time, and solve each one's training part at every ε."""
+    parts = make_folds(problem, purpose, split, folds, np.random.default_rng(seed))
+    for fold in progress_bar(progress, f"{purpose} folds", iterable=parts):
+        yield Trial(fold, learner.solve(fold.training, epsilons))
+
+
+def choice_of(problem: Problem, trials: Iterable[Trial]) -> Choice:
+    """Score the trials and the baselines on the held-out parts, and choose ε."""
+    scores, unit = pd.concat(starmap(_scored, enumerate(trials))), problem.first.unit
     is_baseline = scores["epsilon"].map(lambda key: isinstance(key, str))
     ours = scores[~is_baseline].astype({"epsilon": float}).reset_index(drop=True)
-    table = pd.DataFrame(
-        [
-            (epsilon, *_mean_and_error(rows, "mismatch"), _mean_and_error(rows, "log_loss")[0])
-            for epsilon, rows in ours.groupby("epsilon")
-        ],
-        columns=["epsilon", "mismatch", "standard_error", "log_loss"],
-    )
-    epsilon = best_epsilon(table.set_index("epsilon"), problem.first.unit)
-    chosen = ours[ours["epsilon"] == epsilon].reset_index(drop=True)
+    by_epsilon = {key: rows.reset_index(drop=True) for key, rows in ours.groupby("epsilon")}
+    table = score_table(by_epsilon, unit)
+    epsilon = float(table["epsilon"][~table["clearly_worse"]].min())
     baselines = {
-        name: _paired(chosen, rows.reset_index(drop=True), problem.first.unit)
+        name: _paired(by_epsilon[epsilon], rows.reset_index(drop=True), unit)
         for name, rows in scores[is_baseline].groupby("epsilon", sort=False)
-        if len(rows) == len(chosen)  # A baseline must have been fitted in every fold.
+        if len(rows) == len(by_epsilon[epsilon])  # A baseline must have been fitted in every fold.
     }
     return Choice(epsilon, table, ours, pd.DataFrame(baselines).T.rename_axis("baseline"))
 
 
-def best_epsilon(table: pd.DataFrame, unit: float) -> float:
-    """Apply the rule that `choose_epsilon` describes to its table of scores, indexed by ε.
+def score_table(scores: Mapping[float, pd.DataFrame], unit: float) -> pd.DataFrame:
+    """Make `Choice.table`, by the rule that `choose_epsilon` describes.
 
-    `unit` is the problem's scale of mismatch, against which a tie is judged.
+    Args:
+        scores: For each ε, its part of `Choice.scores`. The rows of all parts correspond.
+        unit: The problem's scale of mismatch, against which a tie is judged.
     """
-    least = table.loc[table["mismatch"].idxmin()]
-    close = table[table["mismatch"] <= least["mismatch"] + least["standard_error"] + _TIE * unit]
-    return float(close.index[close["log_loss"] <= close["log_loss"].min() + _TIE].min())
+
+    def means(measure: str) -> pd.Series:
+        return pd.Series({key: _mean_and_error(rows, measure)[0] for key, rows in scores.items()})
+
+    def above(best: float, measure: str, negligible: float) -> pd.Series:
+        excess = (
+            x.assign(**{measure: x[measure] - scores[best][measure]}) for x in scores.values()
+        )
+        figures = (_mean_and_error(each, measure) for each in excess)
+        return pd.Series([mean > max(error, negligible) for mean, error in figures], list(scores))
+
+    errors = pd.Series({key: _mean_and_error(rows, "mismatch")[1] for key, rows in scores.items()})
+    mismatch, log_loss = means("mismatch"), means("log_loss")
+    table = pd.DataFrame({"mismatch": mismatch, "standard_error": errors, "log_loss": log_loss})
+    if "objective" in next(iter(scores.values())):
+        table["objective"] = objective = means("objective")
+        worse = above(objective.idxmin(), "objective", _TIE * objective.abs().max())
+    else:
+        worse = mismatch > mismatch.min() + errors[mismatch.idxmin()] + _TIE * unit
+        best = log_loss[~worse].idxmin()
+        worse |= above(best, "log_loss", verdicts.threshold(log_loss[best], 1))
+    return table.assign(clearly_worse=worse).reset_index(names="epsilon")
 
 
-def _cross_validate(folds: Iterable[Fold], epsilons: list[float], learner: Learner) -> pd.DataFrame:
-    """Score each ε and each baseline in each fold and held-out environment.
+def _scored(number: int, trial: Trial) -> pd.DataFrame:
+    """Score each ε and each baseline in each held-out environment of one fold.
 
-    In a baseline's rows, the column `epsilon` holds the baseline's name.
+    In a baseline's rows, the column `epsilon` holds the baseline's name. Any `objective` is that of
+    the whole fold.
     """
-    rows = []
-    for number, fold in enumerate(folds):
-        results, baselines = learner.solve(fold.training, epsilons), fit_baselines(fold.training)
-        for name, counts in counts_of(fold.held_out).items():
-            where = number, name, fold.held_out.weights[name], counts.sum()
-            for key, policy in _candidates(fold, results, baselines, name):
-                rows.append((key, *where, *_scores(fold, name, counts, policy)))
+    (fold, results), rows = trial, []
+    baselines = fit_baselines(fold.training, fold.held_out.mdps)
+    for name, counts in counts_of(fold.held_out).items():
+        where = number, name, fold.held_out.weights[name], counts.sum()
+        for key, policy in _candidates(fold, results, baselines, name):
+            rows.append((key, *where, *_scores(fold, name, counts, policy)))
     columns = ["epsilon", "fold", "environment", "weight", "decisions", *_MEASURES]
-    return pd.DataFrame(rows, columns=columns)
+    scores = pd.DataFrame(rows, columns=columns)
+    if not fold.training.matches_experts:
+        objectives = {key: _objective(fold, result) for key, result in results.items()}
+        scores["objective"] = scores["epsilon"].map(objectives)
+    return scores
+
+
+def _objective(fold: Fold, result: Result) -> float:
+    """Return the problem's objective in the dynamics and the costs of the held-out part."""
+    held_out, measures = fold.held_out, []
+    for name, mdp in held_out.mdps.items():
+        table = result.policies.get(name, result.cross_policy)
+        measures.append(mdp.occupation(fit_policy(mdp, table, (result.layout, held_out.layout))[0]))
+    return float(held_out.criterion.score(held_out, np.array(measures)))
 
 
 def _candidates(

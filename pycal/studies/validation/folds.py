@@ -183,6 +183,5 @@ def _held_out(problem: Problem, split: _Split, ending: tuple[Hashable, ...]) -> 
                 demonstrations=logs,
             )
     estimator = problem.estimator if problem.estimator == "discounted-visits" else "frequencies"
-    return problem.replace(
-        environments=environments, estimator=estimator, as_written=True, estimates=None, **labels
-    )
+    plain = {"estimator": estimator, "as_written": True, "estimates": None, "guard": None}
+    return problem.replace(environments=environments, **plain, **labels)

@@ -1,6 +1,6 @@
 """Bootstrap intervals: how much the policies would differ with other episodes of the experts."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
@@ -12,14 +12,14 @@ from scipy.special import betaincinv, ndtri, stdtrit
 from pycal._utils.frozen import FrozenDict
 from pycal._utils.progress import progress_bar
 from pycal.blocks.model import BlockData
-from pycal.data import Problem
+from pycal.data import Problem, Result
 from pycal.engine.job import required_epsilon
 from pycal.errors import InputError, count
 from pycal.estimation.transitions import possible_actions
 from pycal.evaluation.transfer import fit_policy
 from pycal.methods import Method
 from pycal.studies.validation.learner import Learner
-from pycal.studies.validation.sampling import Units, learned_from, logs_of, usable
+from pycal.studies.validation.sampling import Units, check_problem, learned_from, logs_of, usable
 
 _SAME_SHARE = 1e-6  # A probability this close to a logged share counts as that share.
 
@@ -69,7 +69,8 @@ def bootstrap(
     solved afresh. An interval is Student's, around the problem's own policy and on the arcsine
     scale. Resampling shows neither the bias of smoothing nor an action that no log has, so the
     interval is widened where an environment has few decisions. An environment with one episode
-    never varies, so its intervals may be too narrow.
+    never varies, so its intervals may be too narrow. The problem's objective and guard hold in
+    every sample.
 
     Args:
         problem: The problem to learn from. It needs demonstrations.
@@ -86,20 +87,20 @@ def bootstrap(
         The intervals for the cross policy and for each environment's own policy.
 
     Raises:
-        InputError: If an argument is invalid, ε is not set, no environment has two episodes, or a
-            sample's solve finds no policies.
+        InputError: If an argument is invalid, ε is not set, the problem has a horizon, no
+            environment has two episodes, or a sample's solve finds no policies.
     """
-    if not isinstance(problem, Problem):
-        raise InputError("bootstrap needs a pycal.Problem; give your constraints as extend=")
+    check_problem("bootstrap", problem)
     epsilon = required_epsilon(problem.epsilon if epsilon is None else epsilon)
-    solves = [(Learner(method, extend, time_limit), epsilon)]
-    return bootstrap_intervals(problem, solves, samples, seed, progress)[0]
+    learner, results = Learner(method, extend, time_limit), []
+    for sample in draw_samples(problem, samples, seed, progress):
+        results.append(learner.solve(sample, [epsilon])[epsilon])
+    estimate = learner.solve(problem, [epsilon])[epsilon]
+    return bootstrap_spread(problem, estimate, results, constrained=extend is not None)
 
 
-def bootstrap_intervals(
-    problem: Problem, solves: list[tuple[Learner, float]], samples: int, seed: int, progress: bool
-) -> list[Spread]:
-    """Return intervals for each pair of a learner and an ε. Each sample is estimated only once."""
+def draw_samples(problem: Problem, samples: int, seed: int, progress: bool) -> Iterable[Problem]:
+    """Estimate the problem afresh from each bootstrap sample in turn."""
     units, rng = Units(logs) if (logs := logs_of(problem)) else None, np.random.default_rng(seed)
     if units is None or max(map(len, units.strata)) < 2:
         raise InputError(
@@ -112,42 +113,64 @@ def bootstrap_intervals(
 
     # A sample that is too small to make a problem is skipped, so spare ones may be drawn.
     draws = islice(usable(draw, range(3 * count("samples", samples, 2))), samples)
-    drawn = [
-        [_policies(problem, sample, *each) for each in solves]
-        for sample in progress_bar(progress, "samples", iterable=draws, total=samples)
-    ]
-    return [
-        _spread(problem, units, *each, np.array(policies))
-        for each, policies in zip(solves, zip(*drawn, strict=True), strict=True)
-    ]
+    return progress_bar(progress, "samples", iterable=draws, total=samples)
 
 
-def _policies(problem: Problem, sample: Problem, learner: Learner, epsilon: float) -> np.ndarray:
-    """Solve a sample, and return the cross policy and each environment's, in the problem's order.
+def bootstrap_spread(
+    problem: Problem, estimate: Result, samples: Sequence[Result], constrained: bool = False
+) -> Spread:
+    """Make intervals around a result, from the results of bootstrap samples.
 
-    An environment whose groups were all left out of the sample gets the cross policy.
+    `constrained` says that the user's constraints may be what holds a probability where it is.
     """
-    result, layouts = learner.solve(sample, [epsilon])[epsilon], (sample.layout, problem.layout)
+    middle, *drawn = (_arcsine(_policies(problem, each)) for each in (estimate, *samples))
+    variance = ((np.array(drawn) - middle) ** 2).mean(axis=0) * _inflation(problem)
+    level = min(0.95, (len(samples) - 1) / (len(samples) + 1))
+    return _spread(problem, estimate, variance, len(samples), level, constrained)
+
+
+def jackknife_spread(problem: Problem, estimate: Result, folds: Sequence[Result]) -> Spread:
+    """Make 90% intervals around a result, from those that each left out one fold of the episodes.
+
+    This is the delete-a-group jackknife. After a cross-validation it needs no further estimates.
+    """
+    left_out = np.array([_arcsine(_policies(problem, each)) for each in folds])
+    freedom = len(folds) - 1
+    return _spread(problem, estimate, freedom * left_out.var(axis=0), freedom, 0.9, False)
+
+
+def _policies(problem: Problem, result: Result) -> np.ndarray:
+    """Return a result's cross policy and each environment's, in the problem's order.
+
+    An environment whose groups were all left out of the result's logs gets the cross policy.
+    """
     own = [result.policies.get(name, result.cross_policy) for name in problem.mdps]
-    tables = result.cross_policy, *own
+    tables, layouts = [result.cross_policy, *own], (result.layout, problem.layout)
     return np.array([fit_policy(problem.first, table, layouts)[0] for table in tables])
 
 
+def _arcsine(shares: np.ndarray) -> np.ndarray:
+    """On the arcsine scale, a share of n decisions has the variance 1/(4n) whatever its size."""
+    return np.arcsin(np.sqrt(shares.clip(0, 1)))
+
+
 def _spread(
-    problem: Problem, units: Units, learner: Learner, epsilon: float, samples: np.ndarray
+    problem: Problem,
+    result: Result,
+    variance: np.ndarray,
+    freedom: int,
+    level: float,
+    constrained: bool,
 ) -> Spread:
-    """Make the intervals from each sample's policies, which are as `_policies` returns them."""
-    level = min(0.95, (len(samples) - 1) / (len(samples) + 1))
-    estimate, tail = _policies(problem, problem, learner, epsilon), (1 + level) / 2
+    """Make Student's intervals from the variance of each probability on the arcsine scale."""
+    estimate, tail, epsilon = _policies(problem, result), (1 + level) / 2, result.epsilon
     logged = problem.observations.counts()
     own = [logged.get(name, np.zeros(problem.available.shape)) for name in problem.mdps]
     counts = np.array([np.sum(own, axis=0), *own])
     visits = counts.sum(axis=2, keepdims=True)
 
-    # On the arcsine scale, a share of n decisions has the variance 1/(4n) whatever its size.
-    middle, drawn = (np.arcsin(np.sqrt(each.clip(0, 1))) for each in (estimate, samples))
-    variance = ((drawn - middle) ** 2).mean(axis=0) * _inflation(problem, units)
-    half = stdtrit(len(samples), tail) * np.sqrt(variance.round(12))  # Less is a solver's rounding.
+    middle = _arcsine(estimate)
+    half = stdtrit(freedom, tail) * np.sqrt(variance.round(12))  # Less is a solver's rounding.
     # An estimate that gives its own counts the weight w varies w times as much as they do. Its
     # squared error, with the bias of borrowing, is w times theirs, which is the product of the two
     # widths. As w is itself estimated, half of the estimate's own variance is added.
@@ -157,7 +180,7 @@ def _spread(
     low, high = (np.sin((middle + each).clip(0, np.pi / 2)) ** 2 for each in (-half, half))
 
     # A probability that only repeats a logged share gets at least Clopper and Pearson's interval.
-    if learner.extend is None:  # The user's constraints may be what holds a probability there.
+    if not constrained:
         seen = problem.observations
         possible = problem.available if seen.dynamics else possible_actions(seen)
         free = possible & (possible.sum(axis=1, keepdims=True) > 1)
@@ -173,8 +196,9 @@ def _spread(
     return Spread(*cross, FrozenDict(zip(problem.mdps, others, strict=True)), level)
 
 
-def _inflation(problem: Problem, units: Units) -> np.ndarray:
+def _inflation(problem: Problem) -> np.ndarray:
     """Return n/(n − 1) for each policy's n units, by which resampling understates a variance."""
+    units = Units(logs_of(problem))
     own = {n: len(np.unique(units.unit[units.environment == i])) for i, n in enumerate(units.logs)}
     total = units.unit.max() + 1
     sizes = np.array([total, *(own.get(name, total) for name in problem.mdps)]).clip(2)

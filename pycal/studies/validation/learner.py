@@ -1,33 +1,54 @@
 """How the problem of one fold or one bootstrap sample is solved."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from pycal.blocks.model import BlockData, build_model
+from pycal.blocks.objectives import CostObjective
 from pycal.data import Problem, Result
 from pycal.engine.job import Job
 from pycal.engine.solve import solve_for_each
 from pycal.errors import InputError
 from pycal.methods import Method
+from pycal.methods.bounds.lagrangian import bound_briefly
 from pycal.methods.bounds.relaxations import prove_trivial_bound
-from pycal.methods.heuristics.nlp import offer_experts
+from pycal.methods.heuristics.nlp import offer_starts
 from pycal.methods.heuristics.policy_gradient import TOLERANCE, improve_by_policy_gradient
 from pycal.methods.heuristics.tie_breaking import follow_experts
 
+_BRIEF_STEPS = 40  # On real logs, so many steps end within about 1% of the converged objective.
 
+
+@dataclass(frozen=True)
 class PoliciesOnly:
     """Projected policy gradient alone, for folds and samples that need no lower bound.
 
-    Unlike `first-order`, it does not go on to choose the best of the feasible cross policies.
+    Unlike `first-order`, it does not go on to choose the best of the feasible cross policies. Where
+    it matches experts in dynamics that were estimated, it stops early, because further steps only
+    fit the noise in those dynamics and predict held-out decisions no better.
+
+    Attributes:
+        bound: Whether to prove a lower bound afterwards. The policies are the same either way.
     """
+
+    bound: bool = False
 
     name = "policy gradient"
 
     def run(self, job: Job) -> None:
         prove_trivial_bound(job)
-        experts = offer_experts(job)
-        improve_by_policy_gradient(job, job.best or experts, 10 * TOLERANCE)
+        brief = job.problem.matches_experts and not job.problem.observations.dynamics
+        steps = _BRIEF_STEPS if brief else None
+        run = improve_by_policy_gradient(job, offer_starts(job), 10 * TOLERANCE, brief, steps)
         follow_experts(job)
+        if self.bound and not job.done:
+            bound_briefly(job, run)
+
+
+def suits_policy_gradient(problem: Problem) -> bool:
+    """Whether policy gradient can follow the problem's objective without a Pyomo model."""
+    return problem.matches_experts or isinstance(problem.criterion, CostObjective)
 
 
 class Learner(NamedTuple):
@@ -49,7 +70,8 @@ class Learner(NamedTuple):
                     f"extend needs what this part of the logs lacks: {error}. Use the model's "
                     "own sets of environments and state-action pairs"
                 ) from error
-        method = self.method or ("first-order" if self.extend is None else "auto")
+        plain = self.extend is None and suits_policy_gradient(problem)
+        method = self.method or ("first-order" if plain else "auto")
         _, results = solve_for_each(source, epsilons, method, None, self.time_limit, 1e-4, False)
         for result in results.values():
             if result.stopped == "interrupted":

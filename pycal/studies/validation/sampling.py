@@ -79,6 +79,21 @@ class Units:
         return sample
 
 
+def check_problem(study: str, problem: Problem) -> None:
+    """Refuse what cannot be learned afresh from parts of its logs, and name the study."""
+    if not isinstance(problem, Problem):
+        raise InputError(
+            f"{study} needs a pycal.Problem and not a model, as it estimates the experts afresh"
+            + ("" if study == "report" else "; give your constraints as extend=")
+        )
+    if problem.periods is not None:
+        raise InputError(
+            f"{study} cannot take a problem with a horizon, as the logs are read without their "
+            "periods. Leave the horizon out",
+            "horizon",
+        )
+
+
 def logs_of(problem: Problem) -> Logs:
     """Return the logs of the environments that have any, without the endings that were inferred."""
     return {name: steps.logs for name, steps in problem.observations.steps.items()}
@@ -95,7 +110,8 @@ def learned_from(problem: Problem, logs: Logs, without: Iterable[Hashable] = ())
     if not kept:
         raise InputError("nothing is left to learn from")
     environments, labels = environments_with(problem, logs, kept), sorted_labels(problem)
-    if labels and problem.layout and all(each.initial is None for each in environments.values()):
+    given = any(x.initial is not None or x.cost is not None for x in environments.values())
+    if labels and problem.layout and not given:
         # As in `predict`, a state that these logs lack will get the nearest state's policy.
         logged = {str(state) for each in logs.values() for state in each.state.used()}
         labels["states"] = tuple(state for state in labels["states"] if str(state) in logged)
@@ -109,9 +125,12 @@ def environments_with(
     environments = {}
     for name in sorted(names, key=str):
         environment = replace(problem.environments[name], demonstrations=logs.get(name))
-        if environment.initial is not None:  # It goes by label, as the states may be reordered.
-            initial = dict(zip(problem.states, problem.mdps[name].initial, strict=True))
+        mdp = problem.mdps[name]  # What is given goes by label, as the labels may be reordered.
+        if environment.initial is not None:
+            initial = dict(zip(problem.states, mdp.initial, strict=True))
             environment = replace(environment, initial=initial)
+        if environment.cost is not None and mdp.costs is not None:
+            environment = replace(environment, cost=mdp.table(mdp.costs))
         environments[name] = environment
     return environments
 
