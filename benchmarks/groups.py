@@ -28,7 +28,6 @@ CASES = [  # a name, the problem, the number of groups, and ε
 
 def enumerated(problem, groups, epsilon):
     """Return the least objective of any partition, and the number of groups that were solved."""
-    total = max if problem.objective.startswith("worst") else sum
 
     @cache
     def value(members):
@@ -36,7 +35,7 @@ def enumerated(problem, groups, epsilon):
 
     def score(labels):
         pairs = list(zip(problem.mdps, labels, strict=True))
-        return total(value(tuple(n for n, label in pairs if label == k)) for k in range(groups))
+        return sum(value(tuple(n for n, label in pairs if label == k)) for k in range(groups))
 
     labellings = product(range(groups), repeat=len(problem.mdps))
     least = min(score(each) for each in labellings if len(set(each)) == groups)

@@ -8,7 +8,7 @@ therefore improved further by moving single environments.
 
 import math
 import time
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
@@ -39,13 +39,7 @@ Group = tuple[int, ...]
 Partition = tuple[Group, ...]
 """Groups that hold each environment once, in the order of their first members."""
 
-# How each objective of the whole problem follows from those of the groups.
-_TOTALS: dict[type, Callable[[Iterable[float]], float]] = {
-    TotalMismatch: sum,
-    WeightedCost: sum,
-    WorstCost: max,
-    WorstRegret: max,
-}
+_SUMS, _LARGEST = (TotalMismatch, WeightedCost), (WorstCost, WorstRegret)
 _TOLERANCE = 1e-2  # The tolerance of policy gradient while searching.
 _STEPS = 30  # The steps of policy gradient that estimate the mismatches near a cross policy.
 _MOVES = 6  # The search ends once this many moves of one environment in a row have gained nothing.
@@ -63,8 +57,8 @@ class Grouping:
         members: The names of each group's environments, in the problem's order. No group is empty.
         results: The result of each group, with its cross policy. Its bound and its status hold for
             those members alone.
-        objective: The problem's objective at all the policies. That is the sum of the groups'
-            objectives, or the largest of them for the worst cost and the worst regret.
+        objective: The sum of the groups' objectives, which is what the search minimises. For the
+            worst cost or regret, it adds up each group's worst.
         stopped: Why the search for groups stopped: `"finished"`, `"time limit"` or `"interrupted"`.
     """
 
@@ -85,7 +79,7 @@ class Grouping:
 
     def _verdict(self) -> str:
         early = "" if self.stopped == "finished" else f" The search ended early: {self.stopped}."
-        return f"The objective of all groups together is {self.objective:.6g}.{early}\n{_CAVEAT}"
+        return f"The objectives of the groups add up to {self.objective:.6g}.{early}\n{_CAVEAT}"
 
     def __repr__(self) -> str:
         return f"{table_text(self.table)}\n\n{self._verdict()}"
@@ -125,7 +119,7 @@ def group_environments(
         seed: The random seed of the starts and of the solves.
 
     Returns:
-        The members and the result of each group, and the objective of all groups together.
+        The members and the result of each group, and the sum of their objectives.
 
     Raises:
         InputError: If an argument is not valid, if ε is needed and not set, if the objective is not
@@ -163,7 +157,7 @@ def group_environments(
             result = rough or search.solve_roughly(group)
         results.append(result)
     members = [list(each.policies) for each in results]
-    return Grouping(members, results, search.total(map(_objective, results)), stopped)
+    return Grouping(members, results, sum(map(_objective, results)), stopped)
 
 
 def _check(problem: Problem, groups: int) -> None:
@@ -173,7 +167,7 @@ def _check(problem: Problem, groups: int) -> None:
         raise InputError(
             f"groups must be at most the {len(problem.mdps)} environments; got {groups}"
         )
-    if type(problem.criterion) not in _TOTALS:
+    if type(problem.criterion) not in (*_SUMS, *_LARGEST):
         raise InputError(
             f"group_environments cannot honour the objective {problem.objective}, as it is not "
             "known how that divides among groups"
@@ -211,7 +205,6 @@ class _Search:
     Attributes:
         best: The best partition so far. Until one is proposed, it is an even split.
         results: The rough result of each group that was solved.
-        total: The function that gives the objective from those of the groups.
     """
 
     def __init__(self, problem: Problem, groups: int, seed: int, deadline: float) -> None:
@@ -219,7 +212,7 @@ class _Search:
         self._names, self._stack = list(problem.mdps), StackedMdp(list(problem.mdps.values()))
         self.best = _partition(np.arange(len(self._names)) * groups // len(self._names))
         self.results: dict[Group, Result] = {}
-        self.total, self._least = _TOTALS[type(problem.criterion)], (math.inf, math.inf)
+        self._least = math.inf
         self._losses = cache(self._estimate_losses)
 
     def run(self, starts: int) -> str:
@@ -255,11 +248,11 @@ class _Search:
         return self.results[group]
 
     def _improves(self, partition: Partition) -> bool:
-        """Score a partition, and keep it if it is the best. The sum breaks ties of the worst."""
-        if self._least[0] == math.inf:  # Even unscored, it is likely to beat the even split.
+        """Score a partition, and keep it if it is the best."""
+        if self._least == math.inf:  # Even unscored, it is likely to beat the even split.
             self.best = partition
-        values = [_objective(self._solved(group)) for group in partition]
-        if better := (score := (self.total(values), sum(values))) < self._least:
+        score = sum(_objective(self._solved(group)) for group in partition)
+        if better := score < self._least:
             self.best, self._least = partition, score
         return better
 
@@ -324,7 +317,7 @@ class _Search:
             losses = np.min([*iterates, *(each.mismatches for each in steps)], axis=0)
         else:
             losses = best_within(stack, lower, upper)[1] - [each.least_cost for each in stack.mdps]
-        return losses * stack.weights if self.total is sum else losses
+        return losses * stack.weights if type(problem.criterion) in _SUMS else losses
 
 
 def _partition(labels: np.ndarray) -> Partition:

@@ -74,7 +74,7 @@ def test_cost_objectives_with_a_horizon_agree_with_enumeration(objective):
         scores = [sum(min(weights[g] @ totals[g]) for g in each) for each in partitions(5, 2)]
     else:
         totals -= totals.min(axis=1, keepdims=True) * (objective == "worst-regret")
-        scores = [max(min(totals[g].max(axis=0)) for g in each) for each in partitions(5, 2)]
+        scores = [sum(min(totals[g].max(axis=0)) for g in each) for each in partitions(5, 2)]
     assert found.objective == pytest.approx(min(scores), abs=2e-4)
     assert all(len(each.cross_policy) == 2 for each in found.results)
 

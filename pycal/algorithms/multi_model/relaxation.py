@@ -122,7 +122,8 @@ class Relaxation:
 
         # Single precision is enough for the change in the values, in units of a typical advantage.
         advantages = self._costs + self._matrix @ start.values
-        unit = _VALUES * float(np.abs(advantages) @ width / (width.sum() or 1)) or 1.0
+        usual = float(np.abs(advantages) @ width / (width.sum() or 1))
+        unit = max(_VALUES * usual, 1e-9 * np.abs(advantages).max()) or 1.0
         advantages /= unit
         totals = self._by_corner(np.minimum(self._fewest * advantages, self._most * advantages))
         sizes = width + 1e-3 * self._fewest + 1e-9 * self._most.max()
