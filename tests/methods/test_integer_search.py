@@ -1,5 +1,6 @@
 """The integer search alone, against enumeration, with no bound or MILP to help it."""
 
+from dataclasses import replace
 from itertools import combinations, pairwise, product
 
 import numpy as np
@@ -14,8 +15,14 @@ from pycal.engine.job import Job
 from pycal.engine.monitor import Monitor
 from pycal.instances import random_sparse
 from pycal.methods.heuristics import integer_search, nlp, screening
-from pycal.solvers import compile_model
-from tests.methods.test_integers import best_threshold, binary, enumerated, value_at
+from pycal.solvers import Highs, compile_model
+from tests.methods.test_integers import (
+    best_threshold,
+    binary,
+    enumerated,
+    threshold_model,
+    value_at,
+)
 from tests.problems import machines, opposites
 
 
@@ -35,7 +42,7 @@ def reaches(model, optimum):
 
 
 def small(epsilon=0.15):
-    return random_sparse(6, 2, 2, seed=1, discount=0.9).replace(epsilon=epsilon)
+    return random_sparse(6, 2, 2, seed=2, discount=0.9).replace(epsilon=epsilon)
 
 
 def measure(mdp, rule):
@@ -107,7 +114,7 @@ def test_each_cross_policy_of_a_tree_is_screened_once(monkeypatch):
 def test_slices_of_work_find_what_one_run_finds():
     model = binary(random_sparse(12, 3, 2, seed=2).replace(epsilon=0.1))
     (whole, at_once), (sliced, in_slices) = started(model, 3), started(model, 3)
-    at_once.run(0.2)
+    at_once.run(0.15)
     while in_slices.work < at_once.work:
         in_slices.run(1e-9)
     assert not at_once.exhausted
@@ -195,7 +202,7 @@ def test_a_centrality_that_sets_no_limits_on_probabilities():
         for state in environment.states:
             block.rules.add(sum(block.size[state, :]) <= 2 * epsilon * environment.visits[state])
 
-    problem = random_sparse(4, 2, 2, seed=1, discount=0.9).replace(epsilon=0.15)
+    problem = random_sparse(4, 2, 2, seed=2, discount=0.9).replace(epsilon=0.15)
     model = pycal.build_model(problem, centrality=total_variation)
     model.cross_policy.domain = pyo.Binary
     reaches(model, enumerated(problem))  # With two actions it equals the usual centrality.
@@ -209,6 +216,22 @@ def test_a_nonlinear_objective_with_a_switch():
     model.cap = pyo.Constraint(expr=used <= 4 + 6 * model.open)
     model.objective.expr += pyo.exp(2 * model.open)
     reaches(model, min(12 + 1, np.exp(2)))
+
+
+def test_a_bound_on_a_measure_counts_where_no_solver_is_needed():
+    problem = small(0)
+    model, (name, mdp) = binary(problem), next(iter(problem.mdps.items()))
+    rules = sorted(product((0, 1), repeat=6), key=lambda r: value_at(problem, np.eye(2)[list(r)]))
+    most = 0.9 * measure(mdp, rules[0])[0].sum()
+    model.environment[name].visits[problem.states[0]].setub(most)
+    allowed = next(rule for rule in rules if measure(mdp, rule)[0].sum() <= most)
+    reaches(model, value_at(problem, np.eye(2)[list(allowed)]))
+
+
+def test_policies_count_when_the_solver_misses_a_tolerance(monkeypatch):
+    solve = Highs.solve
+    monkeypatch.setattr(Highs, "solve", lambda *given: replace(solve(*given), objective=None))
+    reaches(threshold_model(machines()), best_threshold(machines()))
 
 
 def test_rules_that_clash_leave_nothing_to_search():

@@ -254,19 +254,17 @@ class IntegerSearch:
         """Find the best policies of a trial, unless that was done, and learn the screen's error."""
         if trial.value is not None:
             return
-        job, estimate = self._job, trial.estimate
-        if estimate.is_exact:
-            trial.value, self._solves = estimate.objective, self._solves + 1
-            if self._beats_incumbent(trial.value):
-                self._offer(
-                    replace(job.recover(job.program, estimate.point), policies=estimate.policies)
-                )
-        else:
+        job, estimate, trial.value = self._job, trial.estimate, math.inf
+        self._solves += 1
+        if not estimate.is_exact:
             program = self._remaining(trial.box).starting_at(job.program.variables, estimate.point)
-            trial.value, trial.restarts = (
-                self._optimise(program),
-                _RESTARTS if program.nonconvex.any() else 0,
-            )
+            trial.value = self._optimise(program)
+            trial.restarts = _RESTARTS if program.nonconvex.any() else 0
+        if not estimate.violation and estimate.objective < trial.value:
+            trial.value = estimate.objective
+            if self._beats_incumbent(trial.value):
+                found = job.recover(job.program, estimate.point)
+                self._offer(replace(found, policies=estimate.policies))
         if trial.value < math.inf:
             self._errors.append(trial.value - self._score(trial))
         if estimate.violation:  # The penalty grows if violations cannot be repaired, or it shrinks.
@@ -296,20 +294,23 @@ class IntegerSearch:
         job, smooth = self._job, program.nonconvex.any() and not program.integer.any()
         budget = replace(job.budget, needs_proof=False)
         outcome = job.solve(program, self._solver if smooth else None, budget)
-        self._solves += 1
         self._solving_work += work_of(program, outcome)
-        if outcome.point is None or outcome.objective is None:
+        point, value = outcome.point, outcome.objective
+        if point is None or (value is None and not outcome.stopped.converged):
             return math.inf
-        if self._beats_incumbent(outcome.objective):
-            self._offer(job.recover(program, outcome.point))
-        return outcome.objective
+        # An optimum may miss a constraint's tolerance, and yet its policies may pass verification.
+        if value is None or self._beats_incumbent(value):
+            return self._offer(job.recover(program, point))
+        return value
 
     def _beats_incumbent(self, value: float) -> bool:
         best = self._job.best
         return best is None or value < best.objective - 1e-7 * self._job.incumbent.size
 
-    def _offer(self, candidate: Candidate) -> None:
+    def _offer(self, candidate: Candidate) -> float:
+        """Offer policies, and return their verified objective, or infinity if they are refused."""
         job = self._job
-        subproblems.offer_or_repair(job, candidate)
+        solution = subproblems.offer_or_repair(job, candidate)
         job.watch.activity, self._known = SOURCE, job.best
         self._solving_work += 0.02 + 3e-6 * job.program.matrix.nnz
+        return math.inf if solution is None else solution.objective

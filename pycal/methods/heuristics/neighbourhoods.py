@@ -7,7 +7,7 @@ one integer also changes whatever the rules then require, such as the cross poli
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import cycle
+from itertools import cycle, product
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from pycal.engine.job import Job
 from pycal.methods.heuristics.rounding import Rules, nearest
 
 _STARTS = 4  # The number of candidates that are made for each start.
+_STEPS = 1, 4, 16, 64, 256  # The lengths of the moves, as far as an integer's range allows.
 _REACH = 10  # An unbounded integer is drawn within this distance of 0.
 
 Target = tuple[np.ndarray, Sequence[int]]
@@ -25,7 +26,7 @@ class Neighbourhoods:
     """Makes the candidates of the integer search, for rules whose bounds do not clash.
 
     Attributes:
-        moves: The moves, each of which is an integer column and a step of 1 or −1.
+        moves: The moves, each of which is an integer column and a step up or down.
     """
 
     def __init__(self, job: Job, rules: Rules, rng: np.random.Generator) -> None:
@@ -33,7 +34,12 @@ class Neighbourhoods:
         self._job, self._rules, self._rng, self._box = job, rules, rng, rules.box
         self._integer, self._milps = rules.program.integer, 0
         self._decisions = self._deciding()
-        self.moves = [(int(column), step) for column in self._decisions for step in (1, -1)]
+        ranges = self._box[1] - self._box[0]
+        self.moves = [
+            (int(column), sign * step)
+            for column, step, sign in product(self._decisions, _STEPS, (1, -1))
+            if step <= ranges[column]
+        ]
 
     @property
     def work(self) -> float:

@@ -192,6 +192,8 @@ class Screen:
         activity = program.activity(point)
         excess = np.abs(activity - activity.clip(program.row_lower, program.row_upper))
         excess /= self._sizes @ np.abs(point) + excess + program.spans[1]
+        outside = np.abs(point - program.snapped(point))
+        excess = np.append(excess, outside / (np.abs(point) + outside + program.units))
         violation = float(np.nan_to_num(excess[~(excess < FEASIBLE / 10)], nan=1).sum())
         planned = job.instance.minimises_costs and not job.additions.changed
         forced = self._are_forced(*limits) and len(self._pairs) and not job.additions.new_objective
