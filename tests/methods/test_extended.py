@@ -172,4 +172,6 @@ def test_a_nonlinear_objective_has_the_trivial_bound_that_its_variables_allow():
     )
     model.objective.set_value(sum(each**2 for each in model.size.values()))
     result = pycal.solve(model)
-    assert (result.objective, result.lower_bound) == pytest.approx((72, 8), abs=1e-4)
+    bounds = {each.source: each.value for each in result.bounds}
+    assert (result.objective, bounds["the variables' ranges"]) == pytest.approx((72, 8), abs=1e-4)
+    assert (result.status, result.bound_source) == ("optimal", "lifted MINLP")
