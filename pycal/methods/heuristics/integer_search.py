@@ -18,7 +18,7 @@ import numpy as np
 from pycal.data import Candidate
 from pycal.engine.job import Job
 from pycal.mdp.dynamics import shares
-from pycal.methods import subproblems
+from pycal.methods import subproblems, tuning
 from pycal.methods.heuristics.neighbourhoods import Neighbourhoods
 from pycal.methods.heuristics.rounding import Rules
 from pycal.methods.heuristics.screening import Estimate, Screen, columns_in, work_of
@@ -32,6 +32,7 @@ _PATIENCE = 80  # By default a run also ends after this many descents without be
 # The search is exhausted once it has made no new candidate in so many attempts: the first number,
 # and the second for each candidate that it knows.
 _REPEATS, _REPEATS_EACH = 100, 5
+_RELAX_AFTER = 3  # The work after which the continuous relaxation is solved.
 _SOLVES = 3  # The most candidates that are solved after one batch was screened.
 _LEAST_ERRORS = 5  # The screen is trusted once its error is known for this many candidates.
 _WAITING = 200  # The most screened candidates that are kept between descents, to be solved later.
@@ -71,7 +72,7 @@ class IntegerSearch:
 
     Args:
         job: The job that receives the policies.
-        start: Policies whose cross policy the first descent tries to stay near.
+        start: Policies to start from, where the search has no better guess.
         solver: The user's solver. If it takes nonlinear programs, it is used in place of Ipopt.
 
     Attributes:
@@ -84,7 +85,7 @@ class IntegerSearch:
         if self.exhausted:
             return
         self._rng, self._screen = np.random.default_rng(job.budget.seed), Screen(job, self._rules)
-        self._near = Neighbourhoods(job, self._rules, self._rng)
+        self._near = Neighbourhoods(self._rules, self._rng)
         takes_nlp = solver is not None and "nonlinear" in solver.kinds
         self._solver = solver if takes_nlp else Ipopt({"max_iter": 300})
         self._in_rules = columns_in(job.program, self._rules.rows)[self._screen.columns]
@@ -123,7 +124,33 @@ class IntegerSearch:
         return job.best is not before
 
     def _search(self, start: Candidate) -> Iterator[bool]:
-        """Descend from one start after another, and yield wherever the search may pause."""
+        """Search, and yield wherever that may pause.
+
+        The continuous relaxation is too slow to begin with, but its rounding can save a long
+        descent where there are many integers. So it interrupts the descents once.
+        """
+        due = math.inf if tuning.is_large(self._job) else _RELAX_AFTER
+        for step in self._descents(start):
+            yield step
+            if self.work >= due:
+                due, best = math.inf, self._job.best
+                for trial in self._screened(self._rounded_relaxation(best or start))[:1]:
+                    self._solve(trial)
+                    if self._job.best is not best:
+                        yield from self._descend(trial)
+
+    def _rounded_relaxation(self, start: Candidate) -> list[np.ndarray]:
+        """Solve the exact model locally without integrality, and round that point."""
+        job = self._job
+        program = subproblems.starting_at(job, job.program, start)
+        program = replace(program, integer=np.zeros_like(program.integer))
+        outcome = job.solve(program, self._solver)
+        self._solving_work += work_of(program, outcome)
+        point = outcome.point
+        return [] if point is None else self._near.around(point[self._screen.columns], 0.3)
+
+    def _descents(self, start: Candidate) -> Iterator[bool]:
+        """Descend from one start after another, until no new candidates turn up."""
         starts, unsolved = self._starts(start), None
         while unsolved or self._repeats < _REPEATS + _REPEATS_EACH * len(self._seen):
             best = self._job.incumbent.objective
@@ -151,7 +178,8 @@ class IntegerSearch:
     def _starts(self, start: Candidate) -> Iterator[list[np.ndarray]]:
         """Yield the candidates from the best of which each descent starts."""
         job, rules, near = self._job, self._rules, self._near
-        guess = near.relaxed(rules.point(job.instance.values(start)))
+        if (guess := self._screen.guess()) is None:
+            guess = np.nan_to_num(rules.point(job.instance.values(start)))
         if held := near.completed(rules.point(job.instance.held), guess):
             yield held
 

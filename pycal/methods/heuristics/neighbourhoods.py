@@ -6,13 +6,11 @@ one integer also changes whatever the rules then require, such as the cross poli
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from itertools import cycle, product
 
 import numpy as np
 
-from pycal.engine.job import Job
-from pycal.methods.heuristics.rounding import Rules, nearest
+from pycal.methods.heuristics.rounding import Rules
 
 _STARTS = 4  # The number of candidates that are made for each start.
 _STEPS = 1, 4, 16, 64, 256  # The lengths of the moves, as far as an integer's range allows.
@@ -29,9 +27,9 @@ class Neighbourhoods:
         moves: The moves, each of which is an integer column and a step up or down.
     """
 
-    def __init__(self, job: Job, rules: Rules, rng: np.random.Generator) -> None:
+    def __init__(self, rules: Rules, rng: np.random.Generator) -> None:
         assert rules.box is not None
-        self._job, self._rules, self._rng, self._box = job, rules, rng, rules.box
+        self._rules, self._rng, self._box = rules, rng, rules.box
         self._integer, self._milps = rules.program.integer, 0
         self._decisions = self._deciding()
         ranges = self._box[1] - self._box[0]
@@ -71,22 +69,21 @@ class Neighbourhoods:
                 targets.append((target, self._decisions[changed[self._decisions]].tolist()))
         return self._rounded(targets)
 
-    def relaxed(self, values: np.ndarray) -> np.ndarray:
-        """Return a point near some values that obeys the rules, apart from integrality."""
-        known = np.where(np.abs(values) < 1e9, values, np.nan)
-        program = nearest(self._rules.program, known)
-        point = self._job.solve(replace(program, integer=np.zeros_like(program.integer))).point
-        return np.nan_to_num(known) if point is None else point[: len(values)]
-
     def completed(self, values: np.ndarray, guess: np.ndarray) -> list[np.ndarray]:
         """Keep the integers that have values, if any has, and take the others from a guess."""
         given = np.flatnonzero(self._integer & np.isfinite(values)).tolist()
         return self._rounded([(np.where(np.isfinite(values), values, guess), given)] * bool(given))
 
     def around(self, point: np.ndarray, noise: float) -> list[np.ndarray]:
-        """Round a fractional point at random, with more and more noise up to this much."""
-        spreads = np.linspace(0, noise, _STARTS)
-        return self._rounded((point + self._rng.uniform(-k, k, len(point)), ()) for k in spreads)
+        """Round a fractional point at random, with more and more noise up to this much.
+
+        The largest values have priority, so they take the places that a cardinality limit allows.
+        """
+        spreads, columns = np.linspace(0, noise, _STARTS), self._decisions
+        targets = [point + self._rng.uniform(-k, k, len(point)) for k in spreads]
+        return self._rounded(
+            (each, columns[np.argsort(-each[columns])].tolist()) for each in targets
+        )
 
     def drawn(self) -> list[np.ndarray]:
         """Draw candidates at random."""

@@ -108,14 +108,24 @@ class Screen:
         if fixed[self._in_limits].all():
             return point
         variables = [self._rules.program.variables[column] for column in np.flatnonzero(fixed)]
-        program = substitute(self._placement, variables, box[0, fixed])
+        if (placed := self._placed(substitute(self._placement, variables, box[0, fixed]))) is None:
+            return None
+        point[self.columns] = placed
+        return point
+
+    def guess(self) -> np.ndarray | None:
+        """Return the point of the relaxed rules that best suits the ideal policies, if any."""
+        return self._placed(self._placement) if self._limiting.any() else None
+
+    def _placed(self, program: Program) -> np.ndarray | None:
+        """Solve the linear relaxation of a placement, for the columns of the rules."""
         program = program.with_rows(~program.nonlinear)
+        program = replace(program, integer=np.zeros_like(program.integer))
         outcome = self._job.solve(program, budget=replace(self._job.budget, needs_proof=False))
         self.work += work_of(program, outcome)
         if outcome.point is None:
             return None
-        point[self.columns] = program.read(outcome.point, self._rules.program.variables)
-        return point
+        return program.read(outcome.point, self._rules.program.variables)
 
     @cached_property
     def _placement(self) -> Program:
