@@ -66,7 +66,7 @@ class Tuning:
     relaxation_nodes: int = 20
     first_integer_work: float = 5
     integer_share: float = 0.5
-    restart_share: float = 0.2
+    restart_share: float = 0.1
     trial_seconds: float = 3
     advance_seconds: float = 60
     mccormick_seconds: float = 120
