@@ -107,15 +107,16 @@ def _costs(found: Report) -> Iterator[Section]:
         )
         return f"{amount(middle, typical)}\n({ends})"
 
-    def row(name: object, own: pd.DataFrame) -> tuple:
+    def row(name: object, own: pd.DataFrame, mean: float = np.nan) -> tuple:
         own = own.reindex(["logged", *names])
         cells = (cell(own.loc[each], key) for each in names for key in ("cost", "saving"))
-        return name, cell(own.loc["logged"], "cost"), *cells
+        plain = "" if pd.isna(mean) else amount(mean, typical)
+        return name, plain, cell(own.loc["logged"], "cost"), *cells
 
-    groups = savings.table.groupby(level=0, sort=False)
-    rows = [row(name, own.droplevel(0)) for name, own in groups]
+    groups = zip(savings.table.groupby(level=0, sort=False), savings.plain_means, strict=True)
+    rows = [row(name, own.droplevel(0), mean) for (name, own), mean in groups]
     rows += [row("All together", savings.overall)] if len(rows) > 1 else []
-    columns = [environment, "As logged"]
+    columns = [environment, "Plain mean", "As logged"]
     columns += [f"{kind} {name}" for name in names for kind in ("With", "Saved by")]
     text = (
         f"The table gives {found.name('cost')} per step, which is one row of the log, with 90% "
@@ -198,7 +199,8 @@ def _example(found: Report) -> str:
     low, high = (percent(np.clip(chance + each, 0, 1)) for each in (-epsilon, epsilon))
     return (
         f"For example, where {where}, the standard is to choose “{problem.actions[action]}” "
-        f"{percent(chance)} of the time. A departure of {freedom(epsilon)} allows {low} to {high}."
+        f"{percent(chance)} of the time. A departure of {freedom(epsilon)} would allow "
+        f"{low} to {high}."
     )
 
 
@@ -221,14 +223,21 @@ def _differences(found: Report) -> Iterator[Section]:
         )
         shares = percent(row.logged), percent(row.others), ends.replace("-", "−")
         rows.append((row.environment, row.action, f"{row.decisions:,}", *shares, finding))
-    columns = [environment, found.name("action"), "Decisions compared", "As logged", "The others"]
+    columns = [
+        environment,
+        found.name("action"),
+        "Decisions compared",
+        "Its share of those",
+        "The others' share",
+    ]
     columns += ["Difference", "Finding"]
 
     text = (
         f"Each {environment} is compared with what the others did in the same situations, so none "
         "stands apart merely because it meets other situations. Decisions that have no "
-        "counterpart are left out. A difference is a reason to ask, and no proof of a fault: there "
-        "may be good grounds that the log does not record.\n\n"
+        "counterpart are left out, so a share can differ from the plain count. A difference is a "
+        "reason to ask, and no proof of a fault: there may be good grounds that the log does "
+        "not record.\n\n"
         f"The intervals allow for differences from one {appendix.unit(found)} to the next, and "
         f"hold all together with {differences.LEVEL:.0%} confidence. A difference is clear if its "
         f"interval excludes 0, and it is at least {differences.LEAST_SHARE:.0%} of the others' "
