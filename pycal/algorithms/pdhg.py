@@ -77,5 +77,5 @@ def _adapted(
 ) -> np.ndarray:
     """The expected sizes, moved toward how far each variable went in the last round."""
     usual = float(moved @ loads) / float(sizes @ loads) or 1.0
-    factor = ((moved / sizes / usual + _AT_REST) / (1 + _AT_REST)) ** _ADAPT
-    return (sizes * factor).clip(first / _MAX_ADAPTED, first * _MAX_ADAPTED)
+    factor = ((moved.astype(float) / sizes / usual + _AT_REST) / (1 + _AT_REST)) ** _ADAPT
+    return (sizes * factor).clip(first / _MAX_ADAPTED, first * _MAX_ADAPTED).astype("f4")

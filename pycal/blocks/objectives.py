@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
+from pycal._utils.frozen import frozen_array
 from pycal.blocks.algebra import family, linear_rows
 from pycal.data import OBJECTIVES, Objective, Problem
+from pycal.errors import InputError
 
 
 @OBJECTIVES.register
@@ -67,14 +69,14 @@ class CostObjective(Objective):
         """
 
     def score(self, problem: Problem, measures: np.ndarray) -> float:
-        weights, constants = self.sums(problem)
+        weights, constants = checked_sums(self, problem)
         pairs = zip(problem.mdps.values(), measures, strict=True)
         return float(
             np.max(weights @ [np.vdot(mdp.costs, each) for mdp, each in pairs] - constants)
         )
 
     def state(self, block: Any, model: Any) -> Any:
-        weights, constants = self.sums(model.problem)
+        weights, constants = checked_sums(self, model.problem)
         costs = [each.expected_cost for each in model.environment.values()]
         totals = [
             sum(float(row[i]) * costs[i] for i in np.flatnonzero(row)) - float(constant)
@@ -82,7 +84,7 @@ class CostObjective(Objective):
         ]
         if len(totals) == 1:
             return totals[0]
-        unit, block.largest = self.unit(model.problem), pyo.Var()
+        unit, block.largest = cost_unit(self, model.problem), pyo.Var()
 
         @family(block, range(len(totals)))
         def at_least(number: int) -> Any:
@@ -90,19 +92,29 @@ class CostObjective(Objective):
 
         return unit * block.largest
 
-    def unit(self, problem: Problem) -> float:
-        """Measure the typical weighted cost of one step, to which tolerances are relative.
 
-        Args:
-            problem: The problem.
+def checked_sums(objective: CostObjective, problem: Problem) -> tuple[np.ndarray, np.ndarray]:
+    """Return an objective's weights and constants as arrays, and refuse any that do not fit."""
+    weights, constants = (frozen_array(each, "sums") for each in objective.sums(problem))
+    fits = constants.size > 0 and weights.shape == (*constants.shape, len(problem.mdps))
+    if not (
+        fits
+        and weights.ndim == 2
+        and weights.min() >= 0
+        and np.isfinite(weights.sum() + constants.sum())
+    ):
+        raise InputError(
+            f"the objective {objective.name} must give finite weights [sum, environment] of at "
+            "least 0, and a constant for each sum"
+        )
+    return weights, constants
 
-        Returns:
-            The median size of the weighted costs that are not 0, so that a few large penalties do
-            not hide the other costs.
-        """
-        pairs = zip(self.sums(problem)[0].max(axis=0), problem.mdps.values(), strict=True)
-        sizes = np.abs([weight * mdp.costs for weight, mdp in pairs])
-        return float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
+
+def cost_unit(objective: CostObjective, problem: Problem) -> float:
+    """Return the weighted cost of a typical step, to which tolerances are relative."""
+    weights = checked_sums(objective, problem)[0].max(axis=0)
+    sizes = weights * [mdp.step_cost for mdp in problem.mdps.values()]
+    return float(np.quantile(sizes[sizes > 0], 0.5, method="lower")) if sizes.any() else 1.0
 
 
 @OBJECTIVES.register

@@ -14,7 +14,7 @@ from pycal.blocks.algebra import present_values, without_gc
 from pycal.blocks.centrality import Coupling
 from pycal.blocks.mismatch import Mismatch, add_mismatch
 from pycal.blocks.model import Deployment, assembly_of, problem_of
-from pycal.blocks.objectives import CostObjective
+from pycal.blocks.objectives import CostObjective, checked_sums
 from pycal.data import Candidate, Mdp, Problem
 from pycal.engine.extensions import Additions, idle_value, read_extensions
 from pycal.engine.scale import objective_unit
@@ -108,14 +108,7 @@ class Instance:
         """The weights and the constants of the problem's `CostObjective`."""
         criterion = self.problem.criterion
         assert isinstance(criterion, CostObjective)
-        weights, constants = (np.asarray(each, float) for each in criterion.sums(self.problem))
-        fits = weights.shape == (constants.size, len(self.problem.mdps))
-        if not (fits and (weights >= 0).all() and np.isfinite(weights.sum() + constants.sum())):
-            raise InputError(
-                f"the objective {criterion.name} must give finite weights [sum, environment] of at "
-                "least 0, and a constant for each sum"
-            )
-        return weights, constants
+        return checked_sums(criterion, self.problem)
 
     def score(self, measures: np.ndarray) -> float:
         """Return the problem's own objective at these measures, whatever the model's may be."""

@@ -7,7 +7,7 @@ import numpy as np
 from pycal.blocks.metadata import Metadata
 from pycal.blocks.mismatch import Mismatch
 from pycal.blocks.model import assembly_of
-from pycal.blocks.objectives import CostObjective
+from pycal.blocks.objectives import CostObjective, cost_unit
 from pycal.data import Problem
 from pycal.data.result import RESOLUTION
 from pycal.solvers import Program
@@ -63,17 +63,8 @@ class Scale:
 def objective_unit(problem: Problem) -> float:
     """Return a typical step's known cost, or one step's mismatch at the least weight."""
     if isinstance(problem.criterion, CostObjective):
-        return problem.criterion.unit(problem)
+        return cost_unit(problem.criterion, problem)
     return min(problem.weights.values()) * max(mdp.unit for mdp in problem.mdps.values())
-
-
-def plain_scale(problem: Problem) -> Scale:
-    """Return the scale of a problem to which no model adds anything."""
-    unit, least = objective_unit(problem), 1.0
-    if not problem.matches_experts:
-        sizes = np.abs(np.array([mdp.costs for mdp in problem.mdps.values()]))
-        least = sizes[sizes > 0].min() / np.median(sizes[sizes > 0]) if sizes.any() else 1.0
-    return Scale.of(problem, unit, least)
 
 
 def measure_scale(problem: Problem, program: Program) -> Scale:
@@ -94,6 +85,8 @@ def measure_scale(problem: Problem, program: Program) -> Scale:
         on_measures = costs[built_in & (costs > 0)]
         sizes = [*costs[~built_in], np.median(on_measures) if len(on_measures) else 0]
         sizes.append(_nonlinear_size(program, units))
+        if isinstance(problem.criterion, CostObjective):  # Most costs may be penalties.
+            sizes.append(objective_unit(problem))
     objective = float(min(filter(None, sizes), default=1))
     tracked = program.columns(assembly_of(program.model).tracked)
     least = costs[costs > 0].min(initial=objective)

@@ -10,7 +10,7 @@ from pycal.blocks.algebra import without_gc
 from pycal.data import Candidate, Solution
 from pycal.engine.extensions import idle_value
 from pycal.engine.instance import Instance
-from pycal.engine.scale import Scale, measure_scale, plain_scale
+from pycal.engine.scale import Scale, measure_scale, objective_unit
 from pycal.errors import InputError
 from pycal.mdp.dynamics import UNVISITED
 from pycal.mdp.limits import PolicyBounds
@@ -52,7 +52,7 @@ class Verifier:
         problem, additions = self._instance.problem, self._instance.additions
         if additions:
             return measure_scale(problem, self._compiled)
-        return plain_scale(problem)
+        return Scale.of(problem, objective_unit(problem))
 
     @cached_property
     def program(self) -> Program:

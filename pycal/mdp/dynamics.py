@@ -351,7 +351,8 @@ def tie_tolerance(
     method is accurate only in relation to the largest value.
     """
     sizes = np.abs(cost) + system.expected(np.abs(values)).reshape(cost.shape)
-    return _TIE * (sizes + (1 if system.iterative else 1e-4) * np.abs(values).max())
+    noise = np.abs(values).max() if system.iterative else 1e-4 * np.median(np.abs(values))
+    return _TIE * (sizes + noise)
 
 
 def labelled(values: np.ndarray, states: Labels, actions: Labels) -> pd.DataFrame:

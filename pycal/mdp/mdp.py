@@ -101,11 +101,23 @@ class Mdp(Dynamics):
         largest = float(np.abs(self.features.data).max(initial=0))
         return largest if largest and self.feature_names is not None else 1.0
 
-    @cached_property
+    @property
     def least_cost(self) -> float:
         """The least expected cost that any policy has here. It needs known `costs`."""
+        return self._planned_costs[0]
+
+    @property
+    def step_cost(self) -> float:
+        """The mean size of a step's cost under the best policy, which avoids any penalties."""
+        return self._planned_costs[1]
+
+    @cached_property
+    def _planned_costs(self) -> tuple[float, float]:
         assert self.costs is not None
-        return float(np.vdot(self.costs, self.occupation(self.plan(self.costs)[0])))
+        measure, sizes = self.occupation(self.plan(self.costs)[0]), np.abs(self.costs)
+        smallest = sizes[sizes > 0].min() if sizes.any() else 0
+        usual = max(np.vdot(sizes, measure) / measure.sum(), smallest)
+        return float(np.vdot(self.costs, measure)), float(usual)
 
     @cached_property
     def feature_labels(self) -> Labels:

@@ -123,3 +123,19 @@ def test_the_cheapest_distribution_is_that_of_an_lp(seed):
     lower, upper = inside * rng.random(4), inside + rng.random(4) / 2
     lp = linprog(values, A_eq=np.ones((1, 4)), b_eq=[1], bounds=np.transpose([lower, upper]))
     assert cheapest(values, lower, upper) == pytest.approx(lp.x, abs=1e-9)
+
+
+@pytest.mark.parametrize("penalty", [1e3, 1e15])
+@pytest.mark.parametrize("horizon", [None, 3])
+def test_actions_forbidden_by_a_penalty_change_nothing(penalty, horizon):
+    rng = np.random.default_rng(0)
+    moves, costs = rng.dirichlet(np.ones(3), (3, 3, 5)), rng.random((3, 3, 5))
+    costs[..., 2:] = penalty
+    results = []
+    for actions in (2, 5):
+        parts = zip(moves[:, :, :actions], costs[..., :actions], strict=True)
+        environments = [pycal.Environment(p, np.ones(3) / 3, cost=c) for p, c in parts]
+        problem = pycal.Problem(dict(enumerate(environments)), 0.9, 0, horizon=horizon)
+        results.append(pycal.solve(problem, "global"))
+    assert results[1].objective == pytest.approx(results[0].objective, rel=1e-4)
+    assert results[1].lower_bound >= (1 - 1e-4) * results[1].objective

@@ -43,6 +43,35 @@ class Region:
         corners[state, moved] = corners[state, [moved, other]].mean(axis=0)
         return replace(self, corners=corners)
 
+    def edges(self) -> np.ndarray:
+        """Return the length `[state, corner, corner]` of each edge between two allowed corners."""
+        assert self.corners is not None
+        lengths = np.abs(self.corners[:, :, None] - self.corners[:, None]).sum(axis=3)
+        return lengths * self.allowed[:, :, None] * self.allowed[:, None]
+
+    def capped(self, caps: np.ndarray) -> "Region":
+        """Return the polytope in which no corner has a greater probability than its cap.
+
+        Each state must have a corner whose cap is 1. The polytope has a corner for each of those,
+        paired with each of the others. It holds every mixture m with Σ m / cap ≤ 1 over those.
+        """
+        assert self.corners is not None
+        start, end = self.corners[:, :, None], self.corners[:, None]
+        corners = start + caps[:, None, :, None] * (end - start)
+        free = self.allowed & (caps == 1)
+        others = (self.allowed & ~free)[:, None] | np.eye(caps.shape[1], dtype=bool)
+        allowed = (free[:, :, None] & others).reshape(len(caps), -1)
+        return Region(allowed, corners.reshape(*allowed.shape, -1))
+
+    def shrunk(self, caps: np.ndarray) -> "Region":
+        """Return the region, with the states narrowed in which that polytope is a simplex."""
+        assert self.corners is not None
+        free = self.allowed & (caps == 1)
+        moving = (caps < 1) & (free.sum(axis=1, keepdims=True) == 1)
+        start = self.policy(free)[:, None]
+        moved = start + caps[..., None] * (self.corners - start)
+        return replace(self, corners=np.where(moving[..., None], moved, self.corners))
+
 
 @dataclass(frozen=True, eq=False)
 class Models:
@@ -87,51 +116,58 @@ class Models:
         ranges = np.einsum("is,eist->eit", self.initial, values)
         return self.weights[:, None] * np.maximum(ranges, self.initial)
 
-    def undominated(self, allowed: np.ndarray, visits: np.ndarray) -> np.ndarray:
+    def value_ranges(self, allowed: np.ndarray) -> np.ndarray:
+        """Return the least and the greatest values, as `[2, environment, state]`, if no horizon."""
+        return extreme_values(self.moves, self.costs[..., None], allowed)[..., 0]
+
+    def undominated(
+        self, allowed: np.ndarray, visits: np.ndarray, values: np.ndarray | None = None
+    ) -> np.ndarray:
         """Remove each action for which another is at least as good under every allowed policy.
 
         Changing a state's action changes the cost by the visits times the difference in action
         values. If the ranges of both show that the sum over the environments cannot be positive,
         then some best policy does without the first action. With a finite horizon, each removal
-        narrows the values that the earlier periods see.
+        narrows the values that the earlier periods see. Without one, the caller may know narrower
+        `values` than `value_ranges` finds.
         """
         allowed, states = allowed.copy(), self.moves.shape[1]
         if self.periods is None:
-            values = extreme_values(self.moves, self.costs[..., None], allowed)[..., 0]
+            values = self.value_ranges(allowed) if values is None else values
             self._remove_dominated(allowed, self.costs, visits, values)
             return allowed
         values = np.zeros((2, *self.initial.shape))
         for first in reversed(range(0, len(allowed), states)):
             now = slice(first, first + states)
-            least, most = self._remove_dominated(
-                allowed[now], self.costs[:, now], visits[..., now], values
-            )
+            self._remove_dominated(allowed[now], self.costs[:, now], visits[..., now], values)
+            least, most = self.costs[:, now] + _expected(self.moves, values)
             kept = allowed[now] | ~allowed[now].any(axis=1, keepdims=True)
-            values = np.array(
-                [np.where(kept, least, np.inf).min(2), np.where(kept, most, -np.inf).max(2)]
-            )
+            least, most = np.where(kept, least, np.inf), np.where(kept, most, -np.inf)
+            values = np.array([least.min(axis=2), most.max(axis=2)])
         return allowed
 
     def _remove_dominated(
         self, allowed: np.ndarray, costs: np.ndarray, visits: np.ndarray, values: np.ndarray
-    ) -> np.ndarray:
-        """Do that in place for one period, and return its least and greatest action values."""
-        environments, states = self.initial.shape
-        onward = self.moves.reshape(environments, -1, states) @ values[..., None]
-        action_values = costs + onward.reshape(2, *costs.shape)
-        if allowed.sum(axis=1).max() > 1:
-            middle, radius = action_values.mean(axis=0), (values[1] - values[0]) / 2
-            doubt = (self._distances @ radius[..., None]).reshape(*costs.shape, -1)
-            least_gain = middle[..., None] - middle[:, :, None] - doubt
-            extreme = np.where(least_gain > 0, *visits[..., None, None])
-            no_worse = np.einsum("isab,isab->sab", extreme, least_gain) >= 0
-            for action in range(allowed.shape[1]):
-                no_worse[:, action, action] = False
-                allowed[:, action] &= ~(no_worse[:, action] & allowed).any(axis=1)
-        return action_values
+    ) -> None:
+        """Do that in place for one period, given the ranges of the next period's values."""
+        if allowed.sum(axis=1).max() < 2:
+            return
+        # The last two axes are the actions a and b, and the gain is that of taking b instead of a.
+        least, most = _expected(self._surplus, values)
+        gain = costs[..., None] - costs[:, :, None] + least - most.swapaxes(2, 3)
+        fewest, most = visits[..., None, None]
+        no_worse = np.minimum(fewest * gain, most * gain).sum(axis=0) >= 0
+        for action in range(allowed.shape[1]):
+            no_worse[:, action, action] = False
+            allowed[:, action] &= ~(no_worse[:, action] & allowed).any(axis=1)
 
     @cached_property
-    def _distances(self) -> np.ndarray:
-        """How much the transitions of each two actions differ, as `[environment, pair, state]`."""
-        distances = np.abs(self.moves[:, :, :, None] - self.moves[:, :, None])
-        return distances.reshape(len(distances), -1, distances.shape[-1])
+    def _surplus(self) -> np.ndarray:
+        """How much more a than b leads to each state, as `[environment, state, a, b, next]`."""
+        return np.maximum(self.moves[:, :, :, None] - self.moves[:, :, None], 0)
+
+
+def _expected(moves: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Multiply each environment's `[..., next state]` by both ends of the ranges of its values."""
+    products = moves.reshape(len(moves), -1, moves.shape[-1]) @ values[..., None]
+    return products.reshape(2, *moves.shape[:-1])

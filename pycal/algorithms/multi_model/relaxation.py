@@ -66,16 +66,16 @@ class Relaxation:
             layout = weights, columns.ravel(), actions * np.arange(len(columns) + 1)
             mixing = sp.csr_array(layout, (len(columns), len(flows.costs)))
             self._matrix, self._costs = mixing @ flows.matrix, mixing @ flows.costs
+        self._magnitudes = abs(self._matrix)
         self._fewest, self._most = visits.reshape(2, -1)[:, self._pairs // actions]
 
     def bound(self, values: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the bound that these values prove, and what each corner would add to it."""
-        advantages = self._costs + self._matrix @ values
-        totals = self._by_corner(np.minimum(self._fewest * advantages, self._most * advantages))
-        least = self._least(totals)
-        size = np.abs(values).max() * (self._most.sum() + self._flows.initial.sum())
-        rounding = _ROUNDING * (size + self._most @ np.abs(self._costs))
-        return float(self._flows.initial @ values + least.sum() - rounding), totals - least[:, None]
+        sizes = np.abs(self._costs) + self._magnitudes @ np.abs(values)
+        totals = self._totals(self._costs + self._matrix @ values - _ROUNDING * sizes)
+        least, starts = self._least(totals), self._flows.initial
+        rounding = _ROUNDING * (starts @ np.abs(values) + np.abs(least).sum())
+        return float(starts @ values + least.sum() - rounding), totals - least[:, None]
 
     def undercuts(self, point: Point) -> np.ndarray:
         """Tell how much each state gains at a point, from measures that follow no one policy."""
@@ -88,69 +88,77 @@ class Relaxation:
         return self._by_corner(np.abs(errors * advantages)).sum(axis=1)
 
     def rounds(self, start: Point, stop: Callable[[], object]) -> Iterator[Point]:
-        """Yield the point after each round of PDHG. Its variables are the spare measures and π."""
-        (environments, states, actions), corners = self._flows.shape, len(self._corners)
-        pairs, flows, width = len(self._pairs), len(start.values), self._most - self._fewest
-
-        def by_corner(entries: np.ndarray) -> sp.csr_array:
-            columns = np.tile(np.arange(corners), environments)
-            return sp.csr_array((entries, columns, np.arange(pairs + 1)), (pairs, corners))
-
-        least, arriving = by_corner(self._fewest), sp.csr_array(self._matrix.T)
-        sums = sp.csr_array(
-            (np.ones(corners), (self._corners // actions, np.arange(corners))), (states, corners)
-        )
-        blocks = [[arriving, arriving @ least], [sp.csr_array((states, pairs)), sums]]
-        matrix = sp.block_array(
-            [*blocks, [sp.eye_array(pairs, format="csr"), by_corner(-width)]],
-            format="csr",
-            dtype="f4",
-        )
-        sides = np.concatenate([-self._flows.initial, np.ones(states), np.zeros(pairs)]).astype(
-            "f4"
-        )
-
-        def proximal(steps: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-            shift = steps * sides
-
-            def apply(duals: np.ndarray) -> np.ndarray:
-                duals -= shift
-                np.maximum(duals[-pairs:], 0, out=duals[-pairs:])
-                return duals
-
-            return apply
-
+        """Yield the point after each round of PDHG."""
+        pairs, flows = len(self._pairs), len(start.values)
+        width = self._most - self._fewest
         # Single precision is enough for the change in the values, in units of a typical advantage.
         advantages = self._costs + self._matrix @ start.values
         usual = float(np.abs(advantages) @ width / (width.sum() or 1))
         unit = max(_VALUES * usual, 1e-9 * np.abs(advantages).max()) or 1.0
         advantages /= unit
-        totals = self._by_corner(np.minimum(self._fewest * advantages, self._most * advantages))
+        mixture = shares((start.mixture + 1e-9) * self._allowed, 0.0)[self._allowed]
+        multipliers = (
+            np.zeros(flows),
+            -self._least(self._totals(advantages)),
+            np.maximum(-advantages, 0),
+        )
         sizes = width + 1e-3 * self._fewest + 1e-9 * self._most.max()
+        dual_sizes = np.ones(flows), self._by_corner(sizes).max(axis=1) + 1e-30, np.ones(pairs)
         saddle = pdhg.SaddleProblem(
-            np.append(advantages, advantages @ least),
-            matrix,
-            proximal,
+            np.append(advantages, self._by_corner(self._fewest * advantages)[self._allowed]),
+            self._constraints(),
+            self._proximal,
             [],
-            np.append(
-                start.spare.ravel()[self._pairs],
-                shares(start.mixture * self._allowed + 1e-9 * self._allowed, 0.0)[self._allowed],
-            ),
-            np.concatenate([np.zeros(flows), -self._least(totals), np.maximum(-advantages, 0)]),
-            (
-                np.append(sizes, np.ones(corners)),
-                np.concatenate(
-                    [np.ones(flows), self._by_corner(sizes).max(axis=1) + 1e-30, np.ones(pairs)]
-                ),
-            ),
+            np.append(start.spare.ravel()[self._pairs], mixture),
+            np.concatenate(multipliers),
+            (np.append(sizes, np.ones(len(mixture))), np.concatenate(dual_sizes)),
         )
         for point, duals in pdhg.iterate(saddle, stop):
-            spare, mixture = np.zeros(self._flows.shape, "f4"), np.zeros((states, actions))
-            spare.flat[self._pairs], mixture[self._allowed] = np.split(
-                np.nan_to_num(point), [pairs]
-            )
+            spare, mixture = np.zeros(self._flows.shape, "f4"), np.zeros(self._allowed.shape)
+            point = np.nan_to_num(point)
+            spare.flat[self._pairs], mixture[self._allowed] = point[:pairs], point[pairs:]
             values = start.values + unit * np.nan_to_num(duals[:flows]).astype(float)
             yield Point(values, shares(mixture, shares(self._allowed, 0.0)), spare)
+
+    def _constraints(self) -> sp.csr_array:
+        """Return the matrix of the LP in the spare measures u ≥ 0 and the mixture π ≥ 0.
+
+        flow     γ Σ_k P(k,s) μ(k) − Σ_a μ(s,a) = −ν(s),   where μ = L π + u
+        policy   Σ_a π(s,a) = 1
+        room     u(s,a) − (U(s) − L(s)) π(s,a) ≤ 0
+        """
+        environments, states, actions = self._flows.shape
+        pairs, corners = len(self._pairs), np.arange(len(self._corners))
+        layout = np.tile(corners, environments), np.arange(pairs + 1)
+        least, room = (
+            sp.csr_array((each, *layout)) for each in (self._fewest, self._fewest - self._most)
+        )
+        cells = self._corners // actions, corners
+        totals = sp.csr_array((np.ones(len(corners)), cells), (states, len(corners)))
+        arriving = sp.csr_array(self._matrix.T)
+        blocks = [
+            [arriving, arriving @ least],
+            [sp.csr_array((states, pairs)), totals],
+            [sp.eye_array(pairs, format="csr"), room],
+        ]
+        return sp.block_array(blocks, format="csr", dtype="f4")
+
+    def _proximal(self, steps: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """Return the step that applies those right-hand sides, and the sign of the last family."""
+        pairs = len(self._pairs)
+        sides = -self._flows.initial, self._allowed.any(axis=1), np.zeros(pairs)
+        shift = steps * np.concatenate(sides, dtype="f4")
+
+        def apply(duals: np.ndarray) -> np.ndarray:
+            duals -= shift
+            np.maximum(duals[-pairs:], 0, out=duals[-pairs:])
+            return duals
+
+        return apply
+
+    def _totals(self, advantages: np.ndarray) -> np.ndarray:
+        """Return Σ_i min(L_i A_i, U_i A_i) for each corner."""
+        return self._by_corner(np.minimum(self._fewest * advantages, self._most * advantages))
 
     def _by_corner(self, terms: np.ndarray) -> np.ndarray:
         """Sum each allowed pair's term over the environments, into an array `[state, corner]`."""

@@ -18,6 +18,10 @@ from pycal.standard_form.outcome import Budget
 _NODE_ROUNDS, _ROOT_ROUNDS = 2, 15  # The rounds of PDHG in one solve of a node, and of the root.
 _ROOT_PASSES = 6  # The root is solved again while that closes `_WORTHWHILE` of its gap.
 _WORTHWHILE = 0.01
+_PENALISED = 0.2  # A corner whose cap is below this is worth another test for dominance.
+# In branching, a state's width counts for this share of the largest undercut, a corner counts as
+# having this much more probability, and the weaker child is credited with this share of the other.
+_WIDTH, _UNUSED, _ONE_SIDED = 1e-3, 0.05, 0.1
 _NARROWEST = 1e-9  # A shorter edge is not halved.
 
 
@@ -78,13 +82,14 @@ class Search:
         """
         root, order = self._root, count()
         for _ in range(math.ceil(min(_ROOT_PASSES, nodes))):
-            before, root = root.bound, self._solve(root, _ROOT_ROUNDS, cutoff(), budget)
+            before = root.bound
+            root = self._solve(root, _ROOT_ROUNDS, cutoff(), budget)
             self.nodes, self.root_bound = 1, min(root.bound, self._closed)
             budget.on_bound(self.root_bound)
             if budget.spent or not 0 < _WORTHWHILE * (cutoff() - root.bound) < root.bound - before:
                 break
         visit(root.region.policy(root.point.mixture))
-        size = sum(each.nbytes for each in root.point)
+        size = sum(np.asarray(each).nbytes for each in (*root.point, root.region.corners))
         heap = [(root.bound, next(order), root)]
         while heap and heap[0][0] < cutoff() and not budget.spent and self.nodes < nodes:
             budget.on_bound(min(heap[0][0], self._closed))
@@ -104,6 +109,8 @@ class Search:
 
     def _solve(self, node: Node, rounds: int, cutoff: float, budget: Budget) -> Node:
         """Narrow a node's region, and improve its point and its bound."""
+        if budget.spent:
+            return node
         region, point = node.region, node.point
         models = self._models.over(region)
         visits = models.visit_ranges(region.allowed)
@@ -112,77 +119,62 @@ class Search:
             region, visits = Region(allowed, region.corners), models.visit_ranges(allowed)
         relaxation = Relaxation(self._flows, region, visits)
         bound, extra = relaxation.bound(point.values)
-        if bound < cutoff:
-            for point in islice(relaxation.rounds(node.point, lambda: budget.spent), rounds):
-                self.iterations += pdhg.ROUND
-                bound, extra = max(
-                    (bound, extra), relaxation.bound(point.values), key=lambda each: each[0]
-                )
-                if bound >= cutoff:
-                    break
+        points = relaxation.rounds(node.point, lambda: budget.spent)
+        for point in islice(points, rounds if bound < cutoff else 0):
+            self.iterations += pdhg.ROUND
+            if (proved := relaxation.bound(point.values))[0] > bound:
+                bound, extra = proved
+            if bound >= cutoff:
+                break
         undercuts = relaxation.undercuts(point)
-        if bound < cutoff < bound + extra[region.allowed].max():
-            region, self._closed = (
-                _without_costly(region, extra, cutoff - bound),
-                min(self._closed, cutoff),
-            )
+        if bound < cutoff < bound + extra[region.allowed].max() and not budget.spent:
+            room = cutoff - bound
+            region = self._without_costly(region, models, room / np.maximum(extra, room))
+            self._closed = min(self._closed, cutoff)
         return Node(max(bound, node.bound), region, point, undercuts)
+
+    def _without_costly(self, region: Region, models: Models, caps: np.ndarray) -> Region:
+        """Leave out the policies that take a corner more often than its cap, as they cost too much.
+
+        A deterministic policy takes a corner wholly or not at all. A mixture may take a little of a
+        costly one. But the values under the caps are often narrow enough to show it dominated.
+        """
+        if region.corners is None:
+            return Region(region.allowed & (caps == 1))
+        free = (region.allowed & (caps == 1)).sum(axis=1, keepdims=True)
+        if (region.allowed & (caps < _PENALISED) & (free > 1)).any():
+            polytope = region.capped(caps)
+            near = self._models.over(polytope)
+            ranges = near.visit_ranges(polytope.allowed), near.value_ranges(polytope.allowed)
+            return Region(models.undominated(region.allowed, *ranges), region.corners)
+        return region.shrunk(caps)
 
     def _branch(self, node: Node, cutoff: Callable[[], float], budget: Budget) -> list[Node]:
         """Split the state that promises the most, and solve both parts."""
         region, mixture = node.region, node.point.mixture
-        edges = _edges(region)
-        splittable = edges.max(axis=(1, 2)) > _NARROWEST
-        if not splittable.any():  # One policy is left. Its bound is its cost, once it is solved so.
+        edges = None if region.corners is None else region.edges()
+        widths = 2.0 * (region.allowed.sum(axis=1) > 1) if edges is None else edges.max(axis=(1, 2))
+        if widths.max() <= _NARROWEST:  # One policy is left, and its bound may not be its cost yet.
             again = self._solve(node, _NODE_ROUNDS, cutoff(), budget)
             return [again] if again.bound > node.bound else []
         usual = self._gains.sum() / self._trials.sum() if self._gains.any() else 1.0
         rates = (self._gains + usual) / (self._trials + 1)
-        promise = node.undercuts + 1e-3 * (node.undercuts.max() or 1) * edges.max(axis=(1, 2))
-        state = int(np.where(splittable, rates * promise, -1).argmax())
-        if region.corners is None:
+        promise = node.undercuts + _WIDTH * (node.undercuts.max() or 1) * widths
+        state = int(np.where(widths > _NARROWEST, rates * promise, -1).argmax())
+        if edges is None:
             first = np.arange(mixture.shape[1]) == (mixture[state] + region.allowed[state]).argmax()
             parts = region.keeping(state, first), region.keeping(state, ~first)
         else:
-            used = edges[state] * np.sqrt(np.outer(*[mixture[state] + 0.05] * 2))
-            one, other = divmod(int(used.argmax()), len(used))
+            in_use = np.sqrt(mixture[state] + _UNUSED)
+            one, other = divmod(
+                int((edges[state] * np.outer(in_use, in_use)).argmax()), len(in_use)
+            )
             parts = region.halved(state, one, other), region.halved(state, other, one)
-        children = [
-            self._solve(node._replace(region=each), _NODE_ROUNDS, cutoff(), budget)
-            for each in parts
-        ]
+        children = [node._replace(region=each) for each in parts]
+        children = [self._solve(each, _NODE_ROUNDS, cutoff(), budget) for each in children]
         self.nodes += len(children)
-        gains = (
-            np.minimum([each.bound for each in children], cutoff()).clip(node.bound) - node.bound
-        )
-        self._gains[state] += (
-            math.sqrt(np.maximum(gains, 0.1 * gains[::-1]).prod()) / promise[state]
-        )
+        bounds = np.minimum([each.bound for each in children], cutoff())
+        smaller, larger = np.sort(bounds - node.bound).clip(0)
+        self._gains[state] += math.sqrt(max(smaller, _ONE_SIDED * larger) * larger) / promise[state]
         self._trials[state] += 1
         return children
-
-
-def _edges(region: Region) -> np.ndarray:
-    """Return the length `[state, corner, corner]` of each edge between two allowed corners."""
-    corners = np.eye(region.allowed.shape[1])[None] if region.corners is None else region.corners
-    lengths = np.abs(corners[:, :, None] - corners[:, None]).sum(axis=3)
-    return lengths * region.allowed[:, :, None] * region.allowed[:, None]
-
-
-def _without_costly(region: Region, extra: np.ndarray, room: float) -> Region:
-    """Leave out the policies whose corners add more than `room` to the bound.
-
-    A deterministic policy takes such a corner wholly or not at all. A mixture may take some of it,
-    so if all but one corner are costly, they move toward that one as far as is safe.
-    """
-    costly = region.allowed & (extra > room)
-    if region.corners is None:
-        return Region(region.allowed & ~costly)
-    cheap = region.allowed & ~costly
-    moving = costly & (cheap.sum(axis=1, keepdims=True) == 1)
-    target, kept = (
-        region.policy(cheap)[:, None],
-        np.where(moving, room / np.maximum(extra, room), 1),
-    )
-    moved = target + kept[..., None] * (region.corners - target)
-    return Region(region.allowed, np.where(moving[..., None], moved, region.corners))

@@ -34,6 +34,8 @@ def applies(job: Job, brief: bool) -> bool:
     if not is_multi_model(job) or (problem.periods is None and problem.discount > 1 - 1 / _LONGEST):
         return False
     largest = _dense_entries(job) * max(problem.periods or 1, len(problem.actions))
+    if problem.periods is None:  # A capped region has a corner for each two actions.
+        largest = max(largest, 3 * len(problem.states) * len(problem.actions) ** 3)
     fits = max(largest, 3 * _entries(job)) <= _MOST_ENTRIES
     return fits and _work(job) <= (_BRIEF_WORK if brief else _MOST_WORK)
 
