@@ -13,14 +13,14 @@ from pycal._utils.startup import INTERRUPTED, interruptible
 from pycal._utils.streams import spell_out_missing_characters
 from pycal.blocks.model import problem_of
 from pycal.data import OBJECTIVES
-from pycal.data.guards import GUARDS
+from pycal.data.guards import GUARDS, NO_GUARD
 from pycal.engine.export import export
 from pycal.engine.method import find_method
 from pycal.errors import unknown
 from pycal.estimation import ESTIMATORS
 from pycal.estimation.time_limit import fitting_within
 from pycal.files.logs import ROLES
-from pycal.files.problem_read import NO_GUARD, read_cost
+from pycal.files.problem_read import read_cost
 from pycal.files.result_folder import check_result_folder, holds_policies
 from pycal.files.source import OF_ANY_PROBLEM, is_log, read_source
 from pycal.files.spreadsheets import Wanted, read_table, write_csv
@@ -194,7 +194,7 @@ def _log_settings(options: argparse.Namespace) -> dict[str, Any]:
     others |= {"bins": bins or None, "ends": options.end, "estimator": options.estimator}
     others |= {name: getattr(options, name) for name in OF_ANY_PROBLEM}
     settings |= {name: value for name, value in others.items() if value is not None}
-    return settings | ({"guard": None} if options.guard == NO_GUARD else {})
+    return settings
 
 
 def _role(text: str) -> tuple[str, str]:

@@ -105,7 +105,13 @@ def aligned(values: Any, what: str, **axes: Labels) -> np.ndarray:
         for (kind, labels), given in zip(axes.items(), values.axes, strict=True):
             found = positions(labels, checked_labels(what, given))
             if (found < 0).any():
-                raise InputError(f"{what} has the unknown {kind} {given[found.argmin()]!r}", what)
+                unnamed = labels == tuple(range(len(labels))) and given.dtype.kind not in "iu"
+                hint = f"; give the labels as {kind}s= to the problem" * (
+                    unnamed and what != "weights"
+                )
+                raise InputError(
+                    f"{what} has the unknown {kind} {given[found.argmin()]!r}{hint}", what
+                )
             indices.append(found)
         full = np.zeros(shape)
         full[np.ix_(*indices)] = array

@@ -30,6 +30,9 @@ class Guard(Protocol):
 GUARDS: Registry[Guard] = Registry("guard")
 """The guards by name."""
 
+NO_GUARD = "none"
+"""The text that stands for `guard=None` in files and on the command line."""
+
 
 @GUARDS.register
 @dataclass(frozen=True)

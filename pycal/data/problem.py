@@ -16,7 +16,7 @@ from pycal._utils.frozen import FrozenDict, Shared, assign
 from pycal._utils.labels import Labels, checked_labels, positions
 from pycal._utils.registry import describe
 from pycal.data.display import problem_html
-from pycal.data.guards import GUARDS, Guard
+from pycal.data.guards import GUARDS, NO_GUARD, Guard
 from pycal.data.objective import OBJECTIVES, Objective
 from pycal.errors import InputError, count, number, unknown
 from pycal.estimation import Estimates, Observations
@@ -149,7 +149,8 @@ class Problem(Shared):
         check_size(len(observed.states) * (periods or 1), len(observed.actions), len(environments))
         time = periods, discount
         mdps = {name: _mdp(name, given, observed, estimates, cost, *time) for name in environments}
-        _refuse_missing_costs(criterion, mdps)
+        for name in environments if "cost" in criterion.needs else ():
+            _refuse_missing_costs(criterion.name, mdps[name], environments[name].cost)
         notes = (*(layout.notes if layout else ()), *estimates.notes)
         if periods is not None and logged:
             notes = (*notes, "Each estimated expert is taken to act alike in every period.")
@@ -197,7 +198,7 @@ class Problem(Shared):
             estimated = self._estimates.environments.values()
             counted = any(each.dynamics or each.costs is not None for each in estimated)
             guard = "well-logged" if counted and "cost" in self.criterion.needs else None
-        return None if guard is None else GUARDS.configured(guard)
+        return None if guard in (None, NO_GUARD) else GUARDS.configured(guard)
 
     @property
     def first(self) -> Mdp:
@@ -264,7 +265,7 @@ class Problem(Shared):
             InputError: If there is no such environment.
         """
         for each in (names := (name, *others)):
-            if each not in self.mdps:
+            if not isinstance(each, Hashable) or each not in self.mdps:
                 raise unknown("environment", each, self.mdps)
         return self._with(
             environments=FrozenDict({each: self.environments[each] for each in names}),
@@ -384,14 +385,24 @@ def _chosen_objective(choice: Any, environments: Mapping[Hashable, Environment])
         choice = "cost" if priced and no_expert else "mismatch"
     if not isinstance(criterion := OBJECTIVES.resolve(choice), Objective):
         raise InputError(f"objective must be a name or a pycal.data.Objective; got {choice!r}")
+    if "expert" in criterion.needs and not any(e.demonstrations for e in environments.values()):
+        for name in (n for n, e in environments.items() if e.predicted and e.cost is not None):
+            raise InputError(
+                f"environment {name!r} has no expert, which the objective {criterion.name} needs. "
+                'To minimise the costs, give objective="cost"'
+            )
     return criterion
 
 
-def _refuse_missing_costs(criterion: Objective, mdps: Mapping[Hashable, Mdp]) -> None:
-    for name, mdp in mdps.items():
-        if "cost" in criterion.needs and mdp.costs is None:
-            cause = f"environment {name!r} has no cost, which the objective {criterion.name} needs"
-            raise InputError(cause, "cost")
+def _refuse_missing_costs(objective: str, mdp: Mdp, given: Any) -> None:
+    """Refuse an environment without costs, and a table that would leave a pair free."""
+    if mdp.costs is None:
+        cause = f"environment {mdp.name!r} has no cost, which the objective {objective} needs"
+        raise InputError(cause, "cost")
+    if isinstance(given, pd.DataFrame):
+        missing = mdp.available & (mdp.read_table(given.notna(), "cost") == 0)
+        with blaming(mdp.name):
+            mdp.refuse_pairs(missing, mdp.costs, "the table of costs leaves it out", "cost")
 
 
 def _checked_discount(discount: Any) -> float:

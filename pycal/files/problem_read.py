@@ -18,7 +18,7 @@ from pycal._utils.frozen import assign
 from pycal._utils.labels import Labels, as_index, positions
 from pycal._utils.spellings import SpellingRule, merged_spellings
 from pycal.data import OBJECTIVES, Endings, Environment, Problem
-from pycal.data.guards import GUARDS
+from pycal.data.guards import GUARDS, NO_GUARD
 from pycal.errors import InputError, count, unknown
 from pycal.estimation import ESTIMATORS
 from pycal.estimation.observe import blaming, check_size
@@ -51,7 +51,6 @@ _KEYS = (
     "date_format",
     "format_version",
 )
-NO_GUARD = "none"
 """The text that stands for `guard=None`, in `problem.toml` and on the command line."""
 
 _STALE = "The folder's estimates no longer fit its logs or settings, so they are made afresh."
@@ -140,14 +139,18 @@ def _costs(table: Table) -> np.ndarray:
 
 
 def _on_missing_costs(table: Table, problem: Problem) -> Iterator[str]:
-    """Say how many available pairs have no row in `costs.csv`."""
+    """Say how many available pairs have no row in `costs.csv`, or refuse that if it matters."""
     periods, missing = problem.periods if "period" in table else None, 0
     axes = periods, table.labels("state"), table.labels("action")
     groups = _split(table, problem.mdps, everyone=False)
     for listed in _by_pair(table, np.ones(len(table)), groups, *axes).values():
         missing += int((problem.available & (problem.first.read_table(listed, "cost") == 0)).sum())
     if missing := missing // (1 if periods else problem.periods or 1):
-        yield f"{table.name} has no row for {missing:,} of the available pairs, so they cost 0."
+        cause = f"{table.name} has no row for {missing:,} of the available pairs"
+        if "cost" in problem.criterion.needs:
+            when = f" in the periods 0 to {periods - 1}" if periods else ""
+            raise InputError(f"{cause}{when}; give each a cost, even if it is 0")
+        yield f"{cause}, so they cost 0."
 
 
 def _table(path: Path, role: str, wanted: Wanted, rule: SpellingRule) -> Table:

@@ -14,14 +14,13 @@ from pycal._utils.labels import positions
 from pycal._utils.registry import Registry, describe
 from pycal._utils.spellings import merged_spellings
 from pycal.data import OBJECTIVES, Environment, Mdp, Problem
-from pycal.data.guards import GUARDS
+from pycal.data.guards import GUARDS, NO_GUARD
 from pycal.errors import InputError
 from pycal.estimation import ESTIMATORS, Observations
 from pycal.files.atomic import finish_saving, replacing
 from pycal.files.estimates_file import write_estimates
 from pycal.files.migration import FORMAT_VERSION
 from pycal.files.problem_listing import FILES
-from pycal.files.problem_read import NO_GUARD
 from pycal.files.spreadsheets import write_csv
 from pycal.logs.dates import NO_DATES, date_readings, short_packed_readings
 from pycal.logs.table import Coded
@@ -105,7 +104,11 @@ def _choices(problem: Problem) -> dict[str, Any]:
     objective = None if problem.matches_experts else _stored_name(OBJECTIVES, problem.criterion)
     guard = problem._stated["guard"]
     if guard != "auto":
-        guard = NO_GUARD if guard is None else _stored_name(GUARDS, GUARDS.configured(guard))
+        guard = (
+            NO_GUARD
+            if guard in (None, NO_GUARD)
+            else _stored_name(GUARDS, GUARDS.configured(guard))
+        )
     chosen = {"objective": objective, "horizon": problem.periods}
     return chosen | ({} if guard == "auto" else {"guard": guard})
 

@@ -297,6 +297,11 @@ class Dynamics(Shared):
                 return values
         elif shape == self.shape or shape == (self.periods, len(states), len(self.actions)):
             return np.reshape(values, self.shape)
+        elif len(shape) == 3:
+            wanted = (
+                f"[period, state, action], of shape {self.periods, len(states), len(self.actions)}"
+            )
+            raise InputError(f"for this horizon, {what} must be {wanted}; got {shape}", what)
         return self.in_every_period(aligned(values, what, state=states, action=self.actions))
 
     def refuse_pairs(self, bad: np.ndarray, values: np.ndarray, cause: str, part: str) -> None:

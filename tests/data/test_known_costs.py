@@ -202,3 +202,23 @@ def test_the_least_cost_does_not_depend_on_units_or_on_a_penalty_out_of_reach(un
     policies = (np.eye(2)[[*choice, 0]] for choice in product(range(2), repeat=2))
     least = min(np.vdot(cost, mdp.occupation(policy)) for policy in policies)
     assert mdp.least_cost == pytest.approx(least, rel=1e-9, abs=0)
+
+
+def test_a_table_of_costs_may_not_leave_a_pair_out():
+    plant = Environment(MOVES, [1, 0], cost=pd.DataFrame({"run": [1, 5]}))
+    with pytest.raises(InputError, match="action 'fix': the table of costs leaves it out"):
+        Problem({"a": plant}, 0.9, actions=["run", "fix"])
+
+
+def test_the_worst_cost_leaves_no_other_environment_dearer_than_it_need_be():
+    result = pycal.solve(opposed("worst-cost", epsilon=0.25))
+    shared = result.cross_policy.iloc[0, 0]
+    assert dict(result.costs) == pytest.approx({"north": 10 * (shared - 0.25), "south": 20})
+
+
+def test_a_limit_below_every_cost_is_proved_infeasible_at_once():
+    plant = Environment(MOVES, [1, 0], cost=COST + 1)
+    model = pycal.build_model(Problem({"a": plant, "b": plant}, 0.9, 0))
+    model.limit = pyo.Constraint(expr=model.environment["a"].expected_cost <= -1)
+    result = pycal.solve(model, "first-order")
+    assert (result.status, result.conflict) == ("infeasible", ("limit",))

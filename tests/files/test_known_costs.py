@@ -112,12 +112,16 @@ def test_a_bad_table_of_costs_is_refused(tmp_path, text, cause):
         pycal.read_problem(tmp_path)
 
 
-def test_a_pair_without_a_row_costs_nothing_and_the_notes_say_so(tmp_path):
+def test_a_pair_without_a_row_is_refused_if_the_objective_needs_its_cost(tmp_path):
     assert stored(plants(), tmp_path).notes == ()
     (tmp_path / "costs.csv").write_text("State;Action;Cost\nworn;run;1,5 €\n", "utf-8")
-    problem = pycal.read_problem(tmp_path)
-    assert problem.first.costs[:2].tolist() == [[0, 0], [1.5, 0]]
-    assert "no row for 6 of the available pairs" in problem.notes[0]
+    with pytest.raises(InputError, match="no row for 6 of the available pairs"):
+        pycal.read_problem(tmp_path)
+    with (tmp_path / "costs.csv").open("a") as file:
+        file.writelines(
+            f"{s};{a};0\n" for s, a in plants().first.pairs if (s, a) != ("worn", "run")
+        )
+    assert pycal.read_problem(tmp_path).first.costs[:2].tolist() == [[0, 0], [1.5, 0]]
 
 
 @dataclass(frozen=True)
@@ -146,7 +150,9 @@ def test_an_earlier_folder_ignores_costs_until_it_is_given_an_objective(tmp_path
     state, action = pycal.read_problem(tmp_path).first.pairs[0]
     (tmp_path / "costs.csv").write_text(f"state,action,cost\n{state},{action},7\n")
     assert pycal.read_problem(tmp_path).first.costs is None
-    assert pycal.read_problem(tmp_path, objective="cost").first.costs[0, 0] == 7
+    problem = pycal.read_problem(tmp_path, objective="mismatch")
+    assert problem.first.costs.sum() == problem.first.costs[0, 0] == 7
+    assert any("so they cost 0" in note for note in problem.notes)
 
 
 def test_stored_folders_of_format_version_4_open_whole():

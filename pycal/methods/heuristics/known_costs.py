@@ -4,8 +4,6 @@ Every built-in cost objective rises with each environment's cost. So once the cr
 fixed, the best policies are those that each environment finds alone within ε of it.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from pycal.algorithms.multi_model.descent import CoordinateDescent
@@ -47,14 +45,26 @@ def offer_cost_policies(job: Job) -> Candidate:
 
 def offer_best_responses(job: Job, cross_policy: np.ndarray) -> Candidate:
     """Offer, and return, the policies of least cost within ε of a cross policy."""
+    job.offer(found := _best_responses(job, cross_policy))
+    return found
+
+
+def lower_other_costs(job: Job) -> None:
+    """Give every environment its least cost, where the objective sees only the worst of them."""
+    instance, best = job.instance, job.best
+    if best is not None and instance.minimises_costs and len(instance.cost_sums[1]) > 1:
+        moved = job.verify(_best_responses(job, best.centre).policies, best.centre, best.values)
+        if moved is not None and moved.objective <= best.objective + 1e-10 * job.incumbent.size:
+            job.incumbent.exchange(moved)
+
+
+def _best_responses(job: Job, cross_policy: np.ndarray) -> Candidate:
     stack, verifier = job.instance.stack, job.verifier
-    found = Candidate(*verifier.projected(np.broadcast_to(cross_policy, stack.shape), cross_policy))
+    policies, cross = verifier.projected(np.broadcast_to(cross_policy, stack.shape), cross_policy)
     if job.epsilon > 0 or job.additions.changed:
         with job.watch.solving():
-            box = verifier.widest.around(found.centre, verifier.leeway)
-            found = replace(found, policies=best_within(stack, *box)[0])
-    job.offer(found)
-    return found
+            policies = best_within(stack, *verifier.widest.around(cross, verifier.leeway))[0]
+    return Candidate(policies, cross)
 
 
 def plan_alone(job: Job) -> tuple[np.ndarray, np.ndarray]:

@@ -28,6 +28,7 @@ from pycal.engine.linear_form import plain_form
 from pycal.mdp.dynamics import UNVISITED, shares
 from pycal.mdp.projection import admissible_cross_policies, project
 from pycal.methods import tuning
+from pycal.methods.heuristics.known_costs import lower_other_costs
 from pycal.methods.heuristics.policy_gradient import score as score_of
 from pycal.methods.heuristics.rounding import Rules
 from pycal.solvers import Budget, Ipopt, compile_model
@@ -45,6 +46,8 @@ def choose_cross_policy(job: Job, unless: Solution | None = None) -> Solution | 
 
     It returns the best solution. Pass that as `unless` later, to act only if it has been beaten.
     """
+    if job.best is not unless:
+        lower_other_costs(job)
     best, stack, available = job.best, job.instance.stack, job.problem.available
     if best is None or best is unless:
         return best

@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 import scipy.sparse as sp
@@ -45,8 +46,11 @@ class Certificates:
 
     def infeasible(self, rows: Rows, box: np.ndarray, ray: np.ndarray) -> bool:
         """Return whether a Farkas ray, of either sign, proves that no point is feasible."""
-        box, nothing = _within(box, self._feasible), np.zeros(len(self._cost))
-        return any((dual_bound(nothing, rows, box, each) or 0) > 0 for each in (ray, -ray))
+        nothing, narrow = np.zeros(len(self._cost)), _within(box, self._feasible)
+        # Ranges that cross would spoil the proof, so those variables keep their own.
+        narrow = np.where(narrow[0] > narrow[1], box, narrow)
+        attempts = product((narrow, box), (ray, -ray))
+        return any((dual_bound(nothing, rows, *attempt) or 0) > 0 for attempt in attempts)
 
 
 def dual_bound(cost: np.ndarray, rows: Rows, box: np.ndarray, duals: np.ndarray) -> float | None:
