@@ -119,7 +119,7 @@ def test_a_pair_without_a_row_is_refused_if_the_objective_needs_its_cost(tmp_pat
         pycal.read_problem(tmp_path)
     with (tmp_path / "costs.csv").open("a") as file:
         file.writelines(
-            f"{s};{a};0\n" for s, a in plants().first.pairs if (s, a) != ("worn", "run")
+            f"{s};{a};0\n" for s, a in plants(None).first.pairs if (s, a) != ("worn", "run")
         )
     assert pycal.read_problem(tmp_path).first.costs[:2].tolist() == [[0, 0], [1.5, 0]]
 

@@ -14,7 +14,7 @@ from pycal.algorithms.multi_model.relaxation import Flows, Point, Relaxation
 from pycal.mdp.stacked import StackedMdp
 from pycal.standard_form.outcome import Budget
 
-# These were tuned on the problems of benchmarks/multi_model.py.
+# These were tuned on the problems of benchmarks/known_costs.py.
 _NODE_ROUNDS, _ROOT_ROUNDS = 2, 15  # The rounds of PDHG in one solve of a node, and of the root.
 _ROOT_PASSES = 6  # The root is solved again while that closes `_WORTHWHILE` of its gap.
 _WORTHWHILE = 0.01

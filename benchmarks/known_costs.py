@@ -1,4 +1,4 @@
-"""Multi-model MDPs, beside the usual baselines: python multi_model.py [PART [SECONDS [NAME...]]].
+"""Multi-model MDPs, beside the usual baselines: python known_costs.py [PART [SECONDS [NAME...]]].
 
 PART is `gaps` (the six instances, with SECONDS for `global` and for the big-M model), `values`
 (seeded instances that nothing was tuned on, beside coordinate ascent) or `size`. By default all are
