@@ -1,12 +1,11 @@
-"""How often the 90% interval of a saving holds the truth: python savings.py [LOGS].
+"""How often the 90% interval of a saving holds the truth: python savings.py --help.
 
 Each log has three environments with 30 episodes of up to 30 steps. A rule with two leaves and each
 environment's own policy minimise the cost, in five folds. The truth is the mean saving of their
 policies in the simulated world. "Final" is the true saving of what is learned from the whole log.
-The estimator is the logistic regression, which is quicker than the default.
 """
 
-import sys
+import argparse
 
 import common
 import numpy as np
@@ -102,12 +101,12 @@ def learn(problem):
     return {"rule": pycal.simple_rule(problem).result, "own policies": own}
 
 
-def trial(kind, seed):
+def trial(kind, seed, estimator="shared-cost"):
     """Return the worlds, the problem, what each fold learned, and what the whole log gives."""
     rng, (make, noise) = np.random.default_rng(seed), WORLDS[kind]
     worlds = [make(rng) for _ in range(ENVIRONMENTS)]
     logs = [simulated(each, noise, rng).assign(environment=i) for i, each in enumerate(worlds)]
-    settings = {"cost": "cost", "objective": "cost", "estimator": "logistic-regression"}
+    settings = {"cost": "cost", "objective": "cost", "estimator": estimator}
     problem = pycal.from_logs(pd.concat(logs), DISCOUNT, **settings)
     learned = [
         (fold, learn(fold.training)) for fold in make_folds(problem, "home", "random", 5, rng)
@@ -143,12 +142,20 @@ def summarise(kind, rows):
         common.row(kind, policy, of, *shares, *(f"{each:.3f}" for each in sizes))
 
 
-def main(logs=100):
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--world", choices=WORLDS, help="by default all, in turn")
+    parser.add_argument("--estimator", default="shared-cost", help="as for from_logs")
+    parser.add_argument("--logs", type=int, default=100, help="how many logs of each world")
+    parser.add_argument("--seed", type=int, default=1000, help="that of the first log")
+    options = parser.parse_args()
+    seeds = range(options.seed, options.seed + options.logs)
     figures = "Has a figure", "Holds the truth", "Holds the final", "Mean truth", "Bias"
     common.heading("World", "Policy", "Environments", *figures, "Median width")
-    for kind in WORLDS:
-        summarise(kind, [row for seed in range(logs) for row in outcomes(*trial(kind, seed))])
+    for kind in [options.world] if options.world else WORLDS:
+        trials = (trial(kind, seed, options.estimator) for seed in seeds)
+        summarise(kind, [row for each in trials for row in outcomes(*each)])
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main()
