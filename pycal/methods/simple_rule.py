@@ -20,6 +20,7 @@ from pycal.data import Problem, Result
 from pycal.engine.job import Job
 from pycal.engine.solve import solve
 from pycal.errors import InputError, count
+from pycal.estimation.transitions import possible_actions
 from pycal.logs.clauses import in_words
 from pycal.logs.state_columns import StateColumn, state_columns
 from pycal.mdp.dynamics import shares
@@ -32,12 +33,15 @@ class Rule:
 
     Attributes:
         clauses: Each condition in words, with its action. The first that holds decides.
-        exceptions: The sentence that says what to do where that action is not possible. It is empty
-            if the rule never names such an action.
+        exceptions: The sentence that says what to do where the problem does not offer that action.
+            It is empty if the rule never names such an action.
         leaves: The number of leaves. Leaves with the same action may share a clause.
         result: A result at ε = 0, whose cross policy is the rule.
         action_shares: Each action's share of the discounted decisions in all environments, under
             the `rule` and, if there are any, under the `experts`.
+        cautious_objective: The score that the search minimised, by which rules of several sizes are
+            to be compared. It is `objective`, unless the guard `"well-logged"` made the search
+            assume the worst of the actions that the logs hardly show.
     """
 
     clauses: tuple[tuple[str, Hashable], ...]
@@ -45,6 +49,7 @@ class Rule:
     leaves: int
     result: Result
     action_shares: pd.DataFrame
+    cautious_objective: float
 
     @property
     def objective(self) -> float:
@@ -111,7 +116,8 @@ def simple_rules(problem: Problem, leaves: int = 4) -> tuple[Rule, ...]:
         leaves: The most leaves that a tree may have.
 
     Returns:
-        The rules, from one leaf up. A size that gains nothing on the one before is left out.
+        The rules, from one leaf up. Each has a lower `cautious_objective` than the one before, so a
+        size that gains nothing is left out.
 
     Raises:
         InputError: If the problem has no state columns, or `leaves` is not a whole number above 0.
@@ -170,6 +176,7 @@ def _rule(
         count_leaves(tree),
         solve(problem, _Offer(policy), epsilon=0),
         _action_shares(problem, measures),
+        scorer.score(named),
     )
     notes = [f"The policy is this rule. {rule}"]
     if thin.any():
@@ -185,10 +192,20 @@ def _rule(
 
 
 def _exceptions(problem: Problem, named: np.ndarray, policy: np.ndarray, order: np.ndarray) -> str:
-    """Say which actions stand in, and in what order, where the named one is not possible."""
-    taken = policy[~problem.available[np.arange(len(named)), named]].any(axis=0)
+    """Say which actions stand in, and in what order, where the named one is not available.
+
+    An estimator that only counts leaves out the actions that were never logged in a state. Those
+    are still possible for the person who follows the rule, so the sentence must name that reason.
+    """
+    seen, pairs = problem.observations, (np.arange(len(named)), named)
+    missing = ~problem.available[pairs]
+    if not (taken := policy[missing].any(axis=0)).any():
+        return ""
+    possible = problem.first.in_every_period(possible_actions(seen))[pairs]
+    never_logged = not seen.dynamics and possible[missing].any()
+    reason = "the logs never show that" if never_logged else "that is not possible"
     used = [str(problem.actions[action]) for action in order if taken[action]]
-    return f"Where that is not possible: {', or else '.join(used)}." if used else ""
+    return f"Where {reason}: {', or else '.join(used)}."
 
 
 def _action_shares(problem: Problem, measures: np.ndarray) -> pd.DataFrame:

@@ -167,6 +167,24 @@ def test_an_impossible_action_gives_way_and_the_words_say_so():
     assert rule.result.cross_policy["fix"].sort_index().tolist() == [0, 0, 0, 0, 1]
 
 
+def test_an_action_that_was_only_never_logged_is_not_called_impossible():
+    log, settings = cycle(estimator="frequencies")
+    rule = pycal.simple_rule(pycal.from_logs(log, 0.9, **settings), 1)
+    assert str(rule) == "Always: run. Where the logs never show that: fix."
+    assert rule.result.cross_policy["fix"].sort_index().tolist() == [0, 0, 0, 0, 1]
+
+
+def test_sizes_are_compared_with_the_caution_of_the_search():
+    log, settings = cycle(objective="cost")
+    lucky = pd.DataFrame({"episode": 2, "Wear": [0, 0], "action": ["fix", "run"], "Spend": [-1, 0]})
+    problem = pycal.from_logs(pd.concat([log, lucky]), 0.9, **settings)
+    one, two = simple_rules(problem, 2)
+    assert one.cautious_objective > one.objective + 1  # Either action is thinly logged somewhere.
+    assert one.cautious_objective > two.cautious_objective == pytest.approx(two.objective)
+    for rule in simple_rules(problem.replace(guard=None), 2):
+        assert rule.cautious_objective == pytest.approx(rule.objective)
+
+
 def test_a_rule_does_not_exploit_a_lucky_step():
     log, settings = cycle(objective="cost")
     lucky = pd.DataFrame({"episode": 2, "Wear": [0, 0], "action": ["fix", "run"], "Spend": [-1, 0]})

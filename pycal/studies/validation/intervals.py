@@ -1,4 +1,4 @@
-"""Bootstrap intervals: how much the policies would differ with other episodes of the experts."""
+"""Bootstrap and jackknife intervals: how much the policies would differ with other episodes."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -33,14 +33,14 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Spread:
-    """Bootstrap intervals for every probability of the policies.
+    """Intervals for every probability of the policies.
 
     Attributes:
         low: The lower ends for the cross policy, as a table of states × actions.
         high: The upper ends for the cross policy.
         policies: By environment, the `low` and `high` tables for that environment's own policy.
-        level: The intervals' confidence level. It is 95% with 39 samples or more, and less with
-            fewer.
+        level: The intervals' confidence level. A bootstrap's is 95% with 39 samples or more, and
+            less with fewer. A report's jackknife intervals have 90%.
     """
 
     low: pd.DataFrame
