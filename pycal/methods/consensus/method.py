@@ -57,6 +57,7 @@ class Consensus:
     patience: float = 30
 
     name = "consensus"
+    unaided = True  # It refuses an extended model, even one that pycal could prove infeasible.
 
     def __post_init__(self) -> None:
         one_of("formulation", self.formulation, ("exact", "mccormick"))
