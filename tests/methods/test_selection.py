@@ -10,7 +10,7 @@ from pycal.engine.instance import Instance
 from pycal.methods import Job, auto
 from pycal.methods.heuristics.improvement import Improvement
 from tests import oracle
-from tests.problems import machines
+from tests.problems import machines, opposites
 
 pytestmark = pytest.mark.usefixtures("brief_tie_breaking", "few_stages")
 
@@ -99,3 +99,17 @@ def test_further_starts_leave_a_poor_incumbent_and_then_take_less_time(
     heuristics.take_turn(ahead=29 * day)
     assert job.best.objective == pytest.approx(pycal.solve(machines(0.2)).objective, rel=0.02)
     assert 2 <= len(starts) < 6  # The undiminished share would allow six.
+
+
+def test_further_starts_never_give_ipopt_integer_variables(tune):
+    """A large model gets no integer search if policy gradient happens to meet its constraints."""
+    tune(max_pairs=0)
+    model = pycal.build_model(opposites(0.2))
+    model.extra = pyo.Var(within=pyo.Binary)
+    model.even = pyo.Constraint(expr=(-0.01, model.cross_policy[0, 0] - model.extra / 2, 0.01))
+    job = Job(Instance(model))
+    assert auto.find_policies(job, None).integers is None
+    heuristics = Improvement(job, None)
+    for _ in range(4):
+        heuristics._restart()
+    assert job.best.objective == pytest.approx(12)

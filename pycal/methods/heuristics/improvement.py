@@ -12,15 +12,16 @@ from pycal.methods.heuristics.integer_search import IntegerSearch
 from pycal.methods.heuristics.policy_gradient import improve_by_policy_gradient
 from pycal.solvers import Ipopt
 
-_DECAY, _LEAST_SHARE = 0.85, 0.03  # A step that finds nothing multiplies the share of the time.
+_DECAY = 0.85  # After a step that finds nothing, the share of the time is multiplied by this.
+_LEAST_SHARE = 0.03
 _PROMISING = 0.02  # Ipopt goes on from policy gradient's result if it is this near the incumbent.
 
 
 class Improvement:
     """Heuristics that get a share of a solve's time, which shrinks while they find nothing.
 
-    A model with integer variables resumes its integer search. Any other gets an iterated local
-    search: the incumbent is changed in some states, and policy gradient and Ipopt start from there.
+    An integer search is resumed, if there is one. Otherwise the heuristic is iterated local search:
+    the incumbent is changed in some states, and policy gradient and Ipopt start from there.
 
     Args:
         job: The job, whose time so far counts as spent on the heuristics.
@@ -65,11 +66,11 @@ class Improvement:
         if job.additions.keep_objective or job.linear_rows is not None:
             run = improve_by_policy_gradient(job, start)
             start = run.candidate
-            objective = start.objective if isinstance(start, Solution) else -np.inf
-            far = job.best and objective > job.best.objective + _PROMISING * job.incumbent.size
-            if far or (run.accepted and tuning.is_large(job)):
-                return
-        if not job.done:
+            if isinstance(start, Solution) and job.best is not None:  # Its policies are feasible.
+                behind = start.objective - job.best.objective
+                if behind > _PROMISING * job.incumbent.size or tuning.is_large(job):
+                    return
+        if not job.done and not job.program.integer.any():
             nlp.solve_exact(job, Ipopt({"max_iter": 300}), start)
 
     def _perturbed(self) -> Candidate:
