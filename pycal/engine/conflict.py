@@ -57,6 +57,8 @@ def find_conflict(job: Job) -> Conflict | None:
     search = _Search(job, findings, replace(budget, tee=False))
     try:
         with until(lambda: budget.spent is not None):
+            if search.objective_is_the_cause():
+                return None
             for step in (search.narrow, search.ask_about_epsilon, search.filter):
                 with suppress(InputError):  # A solver or a relaxation may refuse the model.
                     step()
@@ -90,6 +92,13 @@ class _Search:
         self.kept, self.minimal = self.subsets.members, False
         self.larger_epsilon_helps: bool | None = None
         findings.verdicts.append((self.kept, job.epsilon, False))
+
+    def objective_is_the_cause(self) -> bool:
+        """Return whether all members can hold, though only where the objective is undefined."""
+        may_be_undefined = 0 in self.job.program.general  # A logarithm is such a term.
+        return may_be_undefined and bool(
+            self.subsets.is_feasible(self.kept, self.job.epsilon, self._share())
+        )
 
     def narrow(self) -> None:
         """Keep only the conflict of an earlier ε, or else the members that a certificate uses."""
@@ -126,9 +135,9 @@ class _Search:
 
         The constraints go first, because bounds make the remaining models easier to solve.
         """
-        members, unsettled = sorted(self.kept), False
-        groups = [[each for each in members if each.is_variable is kind] for kind in (True, False)]
-        groups = [half for group in groups for half in _halves(group)]
+        variables = sorted(each for each in self.kept if each.is_variable)
+        constraints = sorted(each for each in self.kept if not each.is_variable)
+        groups, unsettled = _halves(variables) + _halves(constraints), False
         while groups:
             group = groups.pop()
             feasible = self._keep_only(self.kept.difference(group))

@@ -31,9 +31,10 @@ from pycal.errors import InputError
 from pycal.solvers import Budget, Highs, Scip, StopReason, compile_model
 from pycal.standard_form.compiler import the_objective
 
-# The methods that try in turn to settle a subset, the quickest first, for a model with at most so
-# many variables and for a larger one.
-_SMALL, _METHODS = 5000, ("local", "relaxation", "direct", "global")
+_SMALL = 5000  # A model with more variables than this is large.
+
+# The methods that try in turn to settle a subset, the quickest first.
+_METHODS = "local", "relaxation", "direct", "global"
 _METHODS_IF_LARGE = "first-order", "global"
 
 
@@ -172,10 +173,8 @@ class Subsets:
             else:
                 used = linear_certificate(program, variables, budget)
             if used is not None:
-                found, always = (
-                    set(map(id, used)),
-                    not (with_epsilon or _bounds_mention_epsilon(job)),
-                )
+                found = set(map(id, used))
+                always = not (with_epsilon or _bounds_mention_epsilon(job))
                 subset = frozenset(member for member in parts if id(parts[member]) in found)
                 yield subset, always
                 yield subset.union(member for member in parts if member.is_variable), always

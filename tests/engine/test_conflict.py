@@ -191,6 +191,17 @@ def test_a_variable_can_clash_with_itself():
     assert (conflict, conflict.variables, conflict.minimal) == (("whole",), ("whole",), True)
 
 
+def test_no_constraint_is_blamed_for_an_objective_that_is_never_defined():
+    model = pycal.build_model(opposites(0.2))
+    model.x = pyo.Var(bounds=(-2, -1))
+    model.harmless = pyo.Constraint(expr=model.x + model.cross_policy[0, 0] <= -1)
+    model.objective.expr += pyo.log(model.x)
+    result = pycal.solve(model, "direct")
+    assert (result.status, result.conflict) == ("infeasible", None)
+    model.x.bounds = 1, 2
+    assert pycal.solve(model).conflict == ("harmless", "x")
+
+
 def test_the_explanation_changes_nothing_else(monkeypatch):
     model = apart()
     result = pycal.solve(model, "relaxation")
