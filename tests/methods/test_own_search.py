@@ -67,6 +67,16 @@ def _(model):
     model.mistake = pyo.Constraint(expr=model.cross_policy[0, 0] >= model.helper)
 
 
+@register("tests.faulty_in_a_box")
+def _(model):
+    """It is valid while the lower bounds are 0, as they are at the root."""
+    for coupling in replace_products(model):
+        rows = coupling.block.relaxation.mistake = pyo.ConstraintList()
+        products = coupling.block.relaxation.product.values()
+        for product, share, visits in zip(products, coupling.centre, coupling.visits, strict=True):
+            rows.add(product >= 1.5 * share.lb * visits)
+
+
 @register("tests.curved")
 def _(model):
     replace_products(model)
@@ -149,6 +159,11 @@ def on_a_lifted_variable(relaxed):
         (Global(cuts=on_the_cross_policy), "a cut of on_the_cross_policy", "0.9  <=  cross_policy"),
         (Global(cuts=on_a_lifted_variable), "a cut of on_a_lifted_variable", "matched_times"),
         (Global(relaxation="tests.faulty"), "the relaxation tests.faulty", "mistake"),
+        (
+            Global(relaxation="tests.faulty_in_a_box"),
+            "the relaxation tests.faulty_in_a_box",
+            "mistake.*a node's bounds",
+        ),
     ],
 )
 def test_what_removes_a_feasible_point_is_named_and_proves_nothing(method, source, constraint):

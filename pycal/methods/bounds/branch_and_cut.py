@@ -131,10 +131,10 @@ def _changes(job: Job, search: Search, before: Any) -> tuple[np.ndarray, np.ndar
 
     It returns `None` if the model differs from the earlier one in any other way.
     """
-    if not job.additions and job.additions.uses_epsilon:
-        return None
-    if not job.additions:  # Only the right-hand sides of |π − π_c| ≤ ε change with ε.
-        rows = np.flatnonzero(search.terms.centrality)
+    if not job.additions:
+        if job.additions.uses_epsilon:  # The guard has ε in its coefficients.
+            return None
+        rows = np.flatnonzero(search.terms.centrality)  # Only |π − π_c| ≤ ε changes with ε.
         return rows, np.outer([-job.epsilon, job.epsilon], np.ones(len(rows)))
     now, added, rows = job.program, _added_rows(job.program), _added_rows(search.program)
     simple = job.additions.need_no_products and not job.additions.bounds

@@ -9,6 +9,7 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,21 @@ class OwnSearch:
             return None
         job.watch.activity = source
         search = Search(self._terms, job.proving(source), self._pool)
+        try:
+            self._search_and_check(search, turn)
+        except InvalidConstraint as fault:
+            job.incumbent.withdraw(source)
+            message = f"{fault}. The bounds of {source} are discarded"
+            warnings.warn(message, RuntimeWarning, stacklevel=6)
+            return f"{fault.source} removes a feasible point"
+        job.watch.record(root_bound=search.root_bound)
+        if job.done:
+            return None
+        return f"the search leaves out {self._left_out}" if self._left_out else "numerical limit"
+
+    def _search_and_check(self, search: Search, turn: Callable[[], None]) -> None:
+        """Search, and raise `InvalidConstraint` if a feasible point is seen to be removed."""
+        job = self._job
         check = ValidityCheck(job, search.program, self._name, self._pool)
 
         def turn_and_check() -> None:
@@ -75,25 +91,16 @@ class OwnSearch:
             check.new_incumbent()
 
         try:
-            try:
-                branch_and_cut.solve_root(job, search)
-                check.all_points()
-                if not job.done and search.root.point is not None and self._reads_bounds(search):
-                    search.bound_box = self._bound_by_rebuilding
-                branch_and_cut.search_tree(job, search, math.inf, turn_and_check)
-            except Exception:
-                raise
-            except BaseException:  # The time limit or Ctrl-C ends the solve, which has a result.
-                check.all_points()
-                raise
+            branch_and_cut.solve_root(job, search)
             check.all_points()
-        except InvalidConstraint as fault:
-            job.incumbent.withdraw(source)
-            message = f"{fault}. The bounds of {source} are discarded"
-            warnings.warn(message, RuntimeWarning, stacklevel=6)
-            return f"{fault.source} removes a feasible point"
-        job.watch.record(root_bound=search.root_bound)
-        return f"the search leaves out {self._left_out}" if self._left_out else "numerical limit"
+            if not job.done and search.root.point is not None and self._reads_bounds(search):
+                search.bound_box = partial(self._bound_by_rebuilding, check)
+            branch_and_cut.search_tree(job, search, math.inf, turn_and_check)
+        except BaseException as error:
+            if not isinstance(error, Exception):  # The time limit or Ctrl-C leaves a result.
+                check.all_points()
+            raise
+        check.all_points()
 
     def _rebuilt(self, box: np.ndarray) -> Any:
         """Apply the relaxation to a copy of the exact model, whose bounds are those of a box."""
@@ -109,12 +116,14 @@ class OwnSearch:
             if 0 <= column < self._terms.boxed and not variable.fixed:
                 variable.bounds = tuple(box[:, column].tolist())
 
-    def _bound_by_rebuilding(self, box: np.ndarray) -> float:
+    def _bound_by_rebuilding(self, check: ValidityCheck, box: np.ndarray) -> float:
         """The bound of the relaxation that is built for a box, with its own integer variables."""
         job = self._job
         if job.budget.spent:
             return -math.inf
-        program = job.compile(self._rebuilt(box))
+        model = self._rebuilt(box)
+        check.rebuilt(model, box)
+        program = job.compile(model)
         budget = replace(job.budget, cutoff=job.incumbent.cutoff())
         with job.watch.solving():
             bound = Highs().solve(program.with_rows(~program.nonconvex), budget).proved_bound

@@ -57,8 +57,7 @@ def solve_decoupled(job: Job) -> Candidate | None:
 def bound_by_mccormick(job: Job) -> None:
     """Prove the bound of the McCormick LP, with tight bounds on the visits."""
     job.watch.activity = "McCormick bound"
-    program = job.compile(job.transformed("pycal.mccormick", bounds="tight"))
-    _solve_convex(job, program, "pycal.mccormick")
+    _solve_convex(job, whole_relaxation(job, lifted=False), "pycal.mccormick")
 
 
 def whole_relaxation(job: Job, lifted: bool) -> Program:

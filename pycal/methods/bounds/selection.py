@@ -214,12 +214,13 @@ def in_turns(
     if job.done:
         return None
     if not heuristics.exhausted:
-        first = job.budget.at_most(min(seconds / 4, job.budget.seconds / 4, limits.trial_seconds))
-        outcome = relaxations.bound_by_solver(job, program, solver, source, first.seconds)
+        first = min(seconds / 4, job.budget.seconds / 4, limits.trial_seconds)
+        outcome = relaxations.bound_by_solver(job, program, solver, source, first)
         if job.done or outcome.stopped is not StopReason.TIME_LIMIT:
             return outcome.reason
         heuristics.take_turn(ahead=min(job.budget.seconds, limits.advance_seconds))
-    seconds = min(seconds, job.budget.seconds / 2) if seconds < math.inf else seconds
     if job.done:
         return None
+    if seconds < math.inf:  # Another search follows this one, and keeps half of the time.
+        seconds = min(seconds, job.budget.seconds / 2)
     return relaxations.bound_by_solver(job, program, solver, source, seconds).reason

@@ -3,7 +3,10 @@
 It can show that a constraint is not valid. It cannot show that one is.
 """
 
+from typing import Any
+
 import numpy as np
+import pyomo.environ as pyo
 import scipy.sparse as sp
 from scipy.optimize import linprog
 
@@ -48,7 +51,6 @@ class ValidityCheck:
 
     def __init__(self, job: Job, program: Program, relaxation: str, pool: CutPool | None) -> None:
         self._job, self._program, self._relaxation, self._pool = job, program, relaxation, pool
-        self._scaled = Units.of(program).program(program)
         self._solutions, self._checked_cuts = self._random_solutions(), -1
 
     def new_incumbent(self) -> None:
@@ -56,7 +58,7 @@ class ValidityCheck:
         best = self._job.best
         if best is not None and all(best is not each for each in self._solutions):
             self._solutions.insert(0, best)
-            self._check(best)
+            self._check(best, self._program)
 
     def all_points(self) -> None:
         """Check the incumbent, and the other points too if there are new cuts."""
@@ -64,8 +66,21 @@ class ValidityCheck:
         cuts = len(self._pool.cuts) if self._pool else 0
         if cuts > self._checked_cuts:
             for number, solution in enumerate(self._solutions):
-                self._check(solution, with_lp=number == 0 or not self._job.budget.spent)
+                with_lp = number == 0 or not self._job.budget.spent
+                self._check(solution, self._program, with_lp)
         self._checked_cuts = cuts
+
+    def rebuilt(self, model: Any, box: np.ndarray) -> None:
+        """Check the relaxation that was built for a node's box, at the points in that box."""
+
+        def is_inside(solution: Solution) -> bool:
+            boxed = self._point(solution, self._program)[: box.shape[1]]
+            return not ((boxed < box[0]) | (boxed > box[1])).any()
+
+        if inside := list(filter(is_inside, self._solutions)):
+            program = self._job.compile(model, model.component_data_objects(pyo.Var))
+            for solution in inside:
+                self._check(solution, program)
 
     def _random_solutions(self) -> list[Solution]:
         """Those of some random policies that are feasible. Most lie on the boundary of that set."""
@@ -78,12 +93,11 @@ class ValidityCheck:
                 found.append(job.verify(cross + drawn[1:], cross))
         return [each for each in found if each is not None]
 
-    def _point(self, solution: Solution) -> np.ndarray:
+    def _point(self, solution: Solution, program: Program) -> np.ndarray:
         """The scaled value of each column at a solution, or NaN if that does not determine it."""
-        program, model = self._program, self._program.model
-        point = np.full(len(program.variables) + 1, np.nan)  # The last entry absorbs the column -1.
-        point[program.columns(assembly_of(model).tracked)] = self._job.instance.values(solution)
-        at = program.columns
+        model, at = program.model, program.columns
+        point = np.where(program.lower == program.upper, program.lower, np.nan)
+        point[at(assembly_of(model).tracked)] = self._job.instance.values(solution)
         for each in Coupling.all_in(model):
             products = at(each.block.relaxation.product.values())
             point[products] = point[at(each.centre)] * point[at(each.visits)]
@@ -91,18 +105,17 @@ class ValidityCheck:
             coupling = lifting.coupling
             visits = point[at(coupling.visits)]
             measure = point[at(coupling.environment.occupation.values())]
-            point[at(lifting.block.policy.values())] = measure / np.where(
-                visits > 1e-6, visits, np.nan
-            )
-        point[0] = 1
-        return point[:-1] / program.units
+            policy = measure / np.where(visits > 1e-6, visits, np.nan)
+            point[at(lifting.block.policy.values())] = policy
+        return point / program.units
 
-    def _check(self, solution: Solution, with_lp: bool = True) -> None:
+    def _check(self, solution: Solution, program: Program, with_lp: bool = True) -> None:
         """Find the constraint that a solution violates the most, and raise if there is one."""
-        scaled, point = self._scaled, self._point(solution)
+        scaled, point = Units.of(program).program(program), self._point(solution, program)
+        is_root = program is self._program  # A relaxation that is built for a node has no cuts.
         known, (matrix, lower, upper) = ~np.isnan(point), scaled.linear_rows
         bounded = sp.diags_array(1.0 * known, format="csr")
-        cuts = self._pool.rows if self._pool else matrix[:0]
+        cuts = self._pool.rows if self._pool and is_root else matrix[:0]
         # Each row says body ≥ side. The constraints and the bounds have one row for each side.
         bodies = sp.vstack([cuts, matrix, -matrix, bounded, -bounded], "csr")
         ends = np.where(known, [scaled.lower, -scaled.upper], -np.inf)
@@ -136,4 +149,5 @@ class ValidityCheck:
         owners = [*scaled.rows * 2, *scaled.variables * 2]
         name = owners[blame[cuts.shape[0] :].argmax()].name
         source = f"the relaxation {self._relaxation}"
-        raise InvalidConstraint(source, f"see {name}", solution.objective)
+        where = "" if is_root else ", as it is built for a node's bounds"
+        raise InvalidConstraint(source, f"see {name}{where}", solution.objective)
