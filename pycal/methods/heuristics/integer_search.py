@@ -338,7 +338,7 @@ class IntegerSearch:
     def _offer(self, candidate: Candidate) -> float:
         """Offer policies, and return their verified objective, or infinity if they are refused."""
         job = self._job
-        solution = subproblems.offer_or_repair(job, candidate)
-        job.watch.activity, self._known = SOURCE, job.best
+        solution = job.offer(candidate, source=SOURCE)
+        self._known = job.best
         self._solving_work += 0.02 + 3e-6 * job.program.matrix.nnz
         return math.inf if solution is None else solution.objective
