@@ -18,7 +18,8 @@ class Section(NamedTuple):
 
     Attributes:
         title: The heading.
-        text: The paragraphs, separated by blank lines.
+        text: The paragraphs, separated by blank lines. Those that begin with "- " are shown first,
+            as a numbered list.
         table: A table to show below the text.
         pictures: By caption, a function that is called as `draw(ax=...)` and returns the axes.
         details: By caption, further tables that the reader can unfold.
@@ -54,8 +55,7 @@ def fragment(sections: Sequence[Section], size: tuple[float, float] = (5.2, 3.9)
 
 def table_html(table: pd.DataFrame) -> str:
     """Format a table as HTML, with rounded numbers and escaped text."""
-    if not table.attrs.get("in_users_words"):
-        table = _rounded(table).rename(columns=lambda name: name.replace("_", " "))
+    table = _rounded(table).rename(columns=lambda name: name.replace("_", " "))
     return table.to_html(index=False, border=0, na_rep="", float_format=_number)
 
 

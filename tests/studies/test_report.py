@@ -1,4 +1,5 @@
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,7 @@ import pytest
 
 import pycal
 from pycal.studies.policy_report import pictures
+from pycal.studies.policy_report.build import _large_enough
 from pycal.studies.policy_report.differences import compare_environments
 from tests.problems import machines
 
@@ -159,24 +161,41 @@ def test_the_policies_have_no_holes(tmp_path):
     report = pycal.report(problem, tmp_path, epsilon=0)
     assert max(outside(each.cross_policy) for each in (report.result, report.for_new)) < 1e-9
     assert report.spread.level == 0.9
+    printed = (tmp_path / "report.html").read_text().partition("standard in figures")[2]
+    row = re.findall("<td[^>]*>([^<]*)</td>", printed)[6:9]
+    visits = sum(each[2].sum() for each in problem.observations.counts().values())
+    assert row == ["2", f"{visits:.0f}", f"{report.result.cross_policy.at[2, 'fix']:.0%}"]
     assert (report.spread.low < report.result.cross_policy + 1e-9).all(axis=None)
     assert (report.spread.high > report.spread.low).all(axis=None)
 
 
 def test_a_report_on_costs_leads_with_the_cheaper_rule_and_its_saving(tmp_path):
-    problem = read(plants([USUAL] * 2, rates=(0.5, 0.9)), cost="Spend", objective="cost")
-    report = pycal.report(problem, tmp_path)
+    log = plants([USUAL] * 2, rates=(0.5, 0.9))
+    report = pycal.report(read(log, cost="Spend", objective="cost"), tmp_path)
     assert report.problem.guard == "well-logged"
     assert str(report.rule) == "Wear below 2: run. Otherwise: fix."
+    same = ((log["Wear"] >= 2) == (log["action"] == "fix")).mean()
+    assert f"agrees with {same:.0%} of the logged decisions" in report.summary()[1]
     assert "would cut Spend by about" in report.summary()[1]
+    # The bands are those of the policy that is saved, and no other policy's test is reported.
+    assert report.new is None
+    assert (report.new_spread.high - report.new_spread.low).loc[[0], "fix"].item() < 1e-6
     assert "imitate" not in (page := (tmp_path / "report.html").read_text())
     assert page.count("holds all that the experts went by") == 1
+
+
+def test_a_ruinous_rule_with_one_leaf_hides_no_gain_of_a_longer_rule():
+    problem = read(plants([USUAL], rates=[0.5], episodes=5), cost="Spend", objective="cost")
+    today = np.vdot(problem.first.costs, problem.first.expert)
+    rules = [SimpleNamespace(objective=each * today) for each in (5, 0.95, 0.7, 0.69)]
+    assert _large_enough(problem, rules) is rules[2]
 
 
 def test_one_environment_and_a_given_epsilon(tmp_path):
     said = " ".join(repr(pycal.report(wards(1), tmp_path, epsilon=0.5, samples=2)).split())
     assert "ε = 0.5, as given" in said
     assert "It takes a second <Ward>" in said
+    assert said.startswith("- Take all of this as a first guess, as the logs have only 6 episodes.")
 
 
 def test_refusals_come_before_any_work(tmp_path):

@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 
 from pycal.estimation.notes import some
+from pycal.logs.state_columns import state_columns
 from pycal.mdp.dynamics import shares
 from pycal.studies.html import Section
 from pycal.studies.policy_report.differences import telling_actions
 from pycal.studies.policy_report.findings import Report
 from pycal.studies.policy_report.summary import NEW_FOLDER, RULE_FOLDER
-from pycal.studies.policy_report.wording import amount, percent, table
+from pycal.studies.policy_report.wording import amount, percent, state_in_words, table
 from pycal.studies.validation.verdicts import LEAST_DIFFERENCE, LEAST_SHARE, comparisons
 
 _MOST_ACTIONS, _FEW_VISITS = 3, 5
@@ -44,9 +45,10 @@ def _check(found: Report) -> Section:
 
 def _validation(found: Report) -> Section:
     environment = found.name("environment")
-    home = found.home if found.problem.matches_experts else None
+    if not found.problem.matches_experts:  # The baselines are judged by how they imitate.
+        return Section("Which policy to use where", "\n\n".join(found.advice()))
     rows = []
-    for where, choice in {"Known": home, "New": found.new}.items():
+    for where, choice in {"Known": found.home, "New": found.new}.items():
         compared = comparisons(choice.baselines).groupby("baseline", sort=False) if choice else ()
         for baseline, own in compared:
             cells = []
@@ -74,12 +76,15 @@ def _validation(found: Report) -> Section:
 
 
 def _rarely_visited(found: Report) -> Section:
-    rows, states, counts = [], found.problem.states, found.problem.observations.counts()
+    rows, counts = [], found.problem.observations.counts()
+    parts = state_columns(found.problem.states, found.problem.layout)
     for name, evidence in found.problem.evidence.items():
         measure = found.problem.mdps[name].occupation(found.result.policies[name].to_numpy())
         time = shares(measure.sum(axis=1), 0.0)
         rare = time * (counts.get(name, 0 * measure).sum(axis=1) < _FEW_VISITS)
-        worst = [states[s] for s in np.argsort(-rare, kind="stable") if rare[s] > 1e-3]
+        worst = [
+            state_in_words(parts, s) for s in np.argsort(-rare, kind="stable") if rare[s] > 1e-3
+        ]
         percents = percent(rare.sum()), percent(evidence.unlogged_share)
         rows.append((name, evidence.episodes, evidence.gaps, *percents, some(worst)))
     columns = [found.name("environment"), "Episodes", "Gaps", "Time in rarely visited states"]
@@ -88,6 +93,7 @@ def _rarely_visited(found: Report) -> Section:
         f"A state is rarely visited if an environment's own logs have fewer than {_FEW_VISITS} "
         "decisions there. The policy then rests on the other environments and on the estimator. "
         "“Never logged anywhere” is the share of the expert's estimated decisions not in any log."
+        " A gap is a place where steps are missing within an episode."
         " The last column lists only the states that take over 0.1% of the policy's time."
     )
     return Section("Where the logs say little", text, table(rows, columns, [-1]))
@@ -106,9 +112,11 @@ def _method(found: Report) -> Section:
         "unknown" if x is None else amount(x, max(abs(x), 0.01))
         for x in (result.objective, result.lower_bound)
     )
+    ahead = f"looks about {problem.horizon:,.0f} steps ahead"
+    ahead = ahead if problem.discount < 1 else "counts all steps of an episode alike"
     text = [
-        f"{aim} The discount of {problem.discount:g} looks about {problem.horizon:,.0f} steps "
-        f"ahead. Each environment's probabilities are within ε = {result.epsilon:g} of one cross "
+        f"{aim} The discount of {problem.discount:g} {ahead}. "
+        f"Each environment's probabilities are within ε = {result.epsilon:g} of one cross "
         f"policy, which is the common standard. Their {objective} is {value}, and no policies "
         f"within that ε can score below {bound}.",
         *problem.notes,

@@ -15,7 +15,13 @@ from pycal.methods.simple_rule import Rule, simple_rule, simple_rules
 from pycal.studies.policy_report.differences import compare_environments
 from pycal.studies.policy_report.findings import Report
 from pycal.studies.policy_report.page import page
-from pycal.studies.policy_report.summary import NEW_FOLDER, POLICIES, RULE, RULE_FOLDER
+from pycal.studies.policy_report.summary import (
+    NEW_FOLDER,
+    POLICIES,
+    RULE,
+    RULE_FOLDER,
+    objective_today,
+)
 from pycal.studies.savings import Savings, compare_costs, has_logged_costs
 from pycal.studies.sweeps import checked_epsilons
 from pycal.studies.validation import intervals
@@ -97,11 +103,13 @@ def investigate(
     epsilons = checked_epsilons(EPSILONS if given is None else given)
     quick = suits_policy_gradient(problem)
     learner = Learner(PoliciesOnly() if quick else "auto", None, time_limit)
-    for_all = Learner(MeanOfExperts(), None, time_limit)  # It makes `new_environment_policy`.
+    # This one stands for `new_environment_policy` in the folds and the samples.
+    for_all = Learner(MeanOfExperts(), None, time_limit) if problem.matches_experts else learner
 
     trials = list(run_trials(problem, epsilons, "home", learner, progress=progress))
     home, new = choice_of(problem, trials), None
-    if sum(not each.predicted for each in problem.environments.values()) > 1:
+    known = sum(not each.predicted for each in problem.environments.values())
+    if problem.matches_experts and known > 1:  # The baselines are judged by how they imitate.
         new = choice_of(problem, run_trials(problem, [0], "new", for_all, progress=progress))
 
     # The policies are made by the very method that was tested.
@@ -125,7 +133,7 @@ def investigate(
         )
         parts = [(learner.solve(x, [chosen])[chosen], for_all.solve(x, [0])[0]) for x in drawn]
     at_home, in_new = zip(*parts, strict=True)
-    rule = _large_enough(rules) if rules else None
+    rule = _large_enough(problem, rules) if rules else None
     return Report(
         problem=problem,
         folder=folder,
@@ -154,9 +162,16 @@ def _rules(problem: Problem) -> tuple[Rule, ...]:
         return ()
 
 
-def _large_enough(rules: Sequence[Rule]) -> Rule:
-    """Choose the smallest rule that has most of what any of them gains on a rule with one leaf."""
-    gains = [rules[0].objective - each.objective for each in rules]
+def _large_enough(problem: Problem, rules: Sequence[Rule]) -> Rule:
+    """Choose the smallest rule that has most of what any of them gains.
+
+    The gain is on the rule with one leaf. If the experts do better than that and some rule beats
+    them, it is on the experts, as a ruinous rule with one leaf would make all others look alike.
+    """
+    start, today = rules[0].objective, objective_today(problem)
+    if min(each.objective for each in rules) < today < start:
+        start = today
+    gains = [start - each.objective for each in rules]
     return rules[int(np.argmax(np.array(gains) >= _ENOUGH_GAIN * max(gains)))]
 
 

@@ -33,7 +33,7 @@ class Report:
         spread: The intervals of those policies.
         for_new: The policy for a new environment, as `new_environment_policy` makes it.
         new: The cross-validation of that policy on held-out environments, or `None` if fewer than
-            two have an expert.
+            two have an expert or the objective is not the mismatch.
         new_spread: The intervals of `for_new`.
         chosen: Whether ε was chosen on held-out data, rather than given.
         rule: The simple rule that the page leads with, or `None` if the states have no columns.
@@ -105,6 +105,8 @@ class Report:
                 "others and from its own dynamics, and was not tested."
             )
         advice = f"In a new {environment}, use the policy in the folder {NEW_FOLDER}."
+        if not imitates:
+            return [*paragraphs, f"{advice} It is made for the known ones, and tested in no other."]
         if self.new is None:
             return [*paragraphs, f"{advice} It takes a second {environment} to test that."]
         paragraphs.append(f"{advice} {self.new.verdict}")

@@ -11,14 +11,18 @@ from pycal.logs.state_columns import state_columns
 from pycal.studies.html import Section, render
 from pycal.studies.policy_report import appendix, differences, pictures
 from pycal.studies.policy_report.findings import Report
-from pycal.studies.policy_report.policies import policies
+from pycal.studies.policy_report.policies import policies, standard_in_figures
 from pycal.studies.policy_report.summary import (
-    GOOD_MATCH,
+    GOOD_OVERLAP,
     POLICIES,
     RULE,
     RULE_FOLDER,
+    agreement,
     freedom,
-    match,
+    is_recommended,
+    objective_today,
+    overlap,
+    per_step,
 )
 from pycal.studies.policy_report.wording import amount, condition, listed, percent, table
 from pycal.studies.savings import has_logged_costs
@@ -29,9 +33,24 @@ _LEAST_GAIN = 0.1  # A longer rule is worth reading if it adds this share to the
 
 def page(found: Report) -> str:
     """Render the policy report as HTML, in the user's own names and units."""
-    sections = [Section("What to do", "\n\n".join(f"- {each}" for each in found.summary()))]
-    sections += [_rules(found), *_costs(found), *_standards(found), *_differences(found)]
-    return render(REPORT_TITLE, [*sections, policies(found), *appendix.sections(found)], (5, 3.2))
+    opening = [*(f"- {each}" for each in found.summary()), _basis(found)]
+    sections = [Section("What to do", "\n\n".join(opening)), _rules(found), *_costs(found)]
+    sections += [*_standards(found), *_differences(found), policies(found)]
+    sections += [*standard_in_figures(found), *appendix.sections(found)]
+    return render(REPORT_TITLE, sections, (5, 3.2))
+
+
+def _basis(found: Report) -> str:
+    """Say which logs the page rests on, and what it knows of a situation."""
+    counts = found.problem.observations.counts()
+    decisions = sum(own.sum() for own in counts.values())
+    episodes = sum(each.episodes for each in found.problem.evidence.values())
+    each = "" if (name := found.name("episode")) == "episode" else f", one for each {name}"
+    places = f", from {found.name('environment')} {listed(counts, most=6)}" * (len(counts) > 1)
+    known = f" A situation is told by {found.name('state')} alone." if found.rule else ""
+    return (
+        f"This rests on {decisions:,.0f} decisions in {episodes:,} episodes{each}{places}.{known}"
+    )
 
 
 def _rules(found: Report) -> Section:
@@ -47,22 +66,28 @@ def _rules(found: Report) -> Section:
             return percent(shares.iloc[actions[0]])
         return ", ".join(f"{a}\u00a0{percent(x)}" for a, x in shares.iloc[actions].items() if x)
 
+    def fit(share: float, objective: float) -> list[str]:
+        """The overlap says all that the mismatch would, so only another objective is shown."""
+        return [f"{share:.0%}", *([] if problem.matches_experts else [amount(objective, typical)])]
+
     rows, wordy = [], []
     for rule in found.rules:
-        size, words = f"{rule.leaves} case{'s' * (rule.leaves > 1)}", str(rule)
+        size, words = f"{rule.leaves} case{'s' * (rule.leaves > 1)}", str(rule).replace(". ", ".\n")
         if rule.leaves > chosen.leaves and rule.objective > worth:
             wordy.append((size, words))
             words = "Gains too little to be worth its length."
-        fit = f"{match(problem, rule.result):.0%}", amount(rule.objective, typical)
-        size += " (chosen)" * (rule is chosen)
-        rows.append((size, words, often(rule.action_shares["rule"]), *fit))
-    fit = f"{match(problem, found.result):.0%}", amount(found.result.objective or 0, typical)
-    rows.append(("The policies", "They give each action a chance.", "", *fit))
-    today = often(chosen.action_shares["experts"])
-    rows.append(("Today", "The habits in the logs.", today, "100%", ""))
+        if rule is chosen:
+            size += "\n(recommended)" if is_recommended(found) else "\n(not recommended)"
+        shares = often(rule.action_shares["rule"]), percent(agreement(problem, rule))
+        rows.append((size, words, *shares, *fit(overlap(problem, rule.result), rule.objective)))
+    figures = fit(overlap(problem, found.result), found.result.objective or 0)
+    rows.append(("The policies", "They give each action a chance.", "", "", *figures))
+    today, figures = often(chosen.action_shares["experts"]), fit(1, objective_today(problem))
+    rows.append(("Today", "The habits in the logs.", today, "", *figures))
 
     how_often = f"How often “{problem.actions[actions[0]]}”" if len(actions) == 1 else "How often"
-    columns = ["Rule", found.name("action"), how_often, "Match", _objective(found)]
+    columns = ["Rule", found.name("action"), how_often, "Agrees with the log", "Overlap with today"]
+    columns += [] if problem.matches_experts else [_objective(found)]
     made = table(rows, columns, [1] if len(actions) == 1 else [1, 2])
     details = {"The longer rules in words": table(wordy, columns[:2], [1])} if wordy else None
     return Section(title, _on_rules(found), made, details=details)
@@ -72,22 +97,27 @@ def _on_rules(found: Report) -> str:
     aim, limit = "have the least objective in the estimated model", ""
     if found.problem.matches_experts:
         aim = "lead most nearly where today's decisions lead"
-        limit = f" Below {GOOD_MATCH:.0%}, only a clear saving would speak for a rule."
+        limit = f" Below {GOOD_OVERLAP:.0%}, only a clear saving would speak for a rule."
     return (
         f"A rule is the same in every {found.name('environment')}. Read it in order: the first "
         f"case that fits decides. For each size, the table has the rule that was found to {aim}. "
-        "The chosen one is the smallest that gains most of what a longer one would, and is saved "
+        "The marked one is the smallest that gains most of what a longer one would, and is saved "
         f"in the folder “{RULE_FOLDER}”.\n\n"
-        "“Match” is the share of the steps with the same situation and the same decision as under "
-        f"today's habits. It stays below 100% where people do not decide alike every time.{limit} "
-        "The table follows an episode from its start, and counts mainly its first "
-        f"{found.problem.horizon:,.0f} steps, so “How often” can differ from a plain count."
+        "“Agrees with the log” counts the logged decisions that the rule would have taken too. It "
+        "flatters a rule that never takes a rare action. “Overlap with today” is stricter: it "
+        "follows the rule from the start of an episode, and counts the steps with the same "
+        f"situation and the same decision as under today's habits.{limit} “How often” follows the "
+        "rule in the same way"
+        + (
+            f", and both count mainly the first {found.problem.horizon:,.0f} steps."
+            if found.problem.discount < 1
+            else "."
+        )
     )
 
 
 def _objective(found: Report) -> str:
-    name = "Mismatch" if found.problem.matches_experts else f"Objective “{found.problem.objective}”"
-    return f"{name}, less is better"
+    return f"Objective “{found.problem.objective}”, less is better"
 
 
 def _costs(found: Report) -> Iterator[Section]:
@@ -119,10 +149,12 @@ def _costs(found: Report) -> Iterator[Section]:
     columns = [environment, "Plain mean", "As logged"]
     columns += [f"{kind} {name}" for name in names for kind in ("With", "Saved by")]
     text = (
-        f"The table gives {found.name('cost')} per step, which is one row of the log, with 90% "
+        f"The table gives {found.name('cost')} {per_step(found)}, with 90% "
         "intervals. A saving is clear if its whole interval is above 0. Each figure is rounded "
         "on its own."
     )
+    if any(mdp.terminated.any() for mdp in found.problem.mdps.values()):
+        text += " An episode's cost is spread over as many steps as today, even if it ends sooner."
     yield Section(
         "What it costs", "\n\n".join([text, " ".join(savings.notes)]), table(rows, columns)
     )
@@ -187,18 +219,20 @@ def _standards(found: Report) -> Iterator[Section]:
 
 
 def _example(found: Report) -> str:
-    """Say what ε means, in the state where a telling action was logged most often."""
+    """Say what ε means, in the state where the standard takes a telling action most often."""
     problem, epsilon = found.problem, found.result.epsilon
     action = differences.telling_actions(problem)[0]
-    state = int(np.sum(list(problem.observations.counts().values()), axis=0)[:, action].argmax())
-    columns = state_columns(problem.states, problem.layout)
-    where = listed([condition(each, each.codes[[state]]) for each in columns], most=len(columns))
     standard = found.result if epsilon < 1 else found.for_new
-    chance = np.asarray(standard.cross_policy)[state, action]
+    chances = np.asarray(standard.cross_policy)[:, action]
+    visits = np.sum(list(problem.observations.counts().values()), axis=(0, 2))
+    state = int((visits * chances).argmax())
+    columns, chance = state_columns(problem.states, problem.layout), chances[state]
+    where = listed([condition(each, each.codes[[state]]) for each in columns], most=len(columns))
+    says = "the standard is" if epsilon < 1 else "a standard might be"
     epsilon = epsilon if 0 < epsilon < 1 else 0.1
     low, high = (percent(np.clip(chance + each, 0, 1)) for each in (-epsilon, epsilon))
     return (
-        f"For example, where {where}, the standard is to choose “{problem.actions[action]}” "
+        f"For example, where {where}, {says} to choose “{problem.actions[action]}” "
         f"{percent(chance)} of the time. A departure of {freedom(epsilon)} would allow "
         f"{low} to {high}."
     )
@@ -234,8 +268,9 @@ def _differences(found: Report) -> Iterator[Section]:
 
     text = (
         f"Each {environment} is compared with what the others did in the same situations, so none "
-        "stands apart merely because it meets other situations. Decisions that have no "
-        "counterpart are left out, so a share can differ from the plain count. A difference is a "
+        "stands apart merely because it meets other situations. In each situation, only as many "
+        "decisions count as the side with fewer has, so a share can be far from the plain count "
+        "under “A simple check”. A difference is a "
         "reason to ask, and no proof of a fault: there may be good grounds that the log does "
         "not record.\n\n"
         f"The intervals allow for differences from one {appendix.unit(found)} to the next, and "

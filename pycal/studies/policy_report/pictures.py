@@ -188,6 +188,8 @@ def differences(rows: pd.DataFrame, ax: "Axes") -> "Axes":
     )
     # One very unsure environment must not squeeze the others.
     reach = (rows["logged"] - rows["others"]).abs().max() + (rows["high"] - rows["low"]).median()
+    clear = rows.loc[rows["apart"], ["low", "high"]].abs().to_numpy()
+    reach = max(reach, 1.05 * clear.max(initial=0))
     ax.set(xlabel="its share less the others'", ylim=(0.5 - len(rows), 0.5), xlim=(-reach, reach))
     ax.locator_params(axis="x", nbins=6)
     return _finished(ax, "x")

@@ -6,15 +6,17 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from pycal.logs.state_columns import state_columns
 from pycal.studies.html import Section
 from pycal.studies.policy_report.differences import by_size, telling_actions
 from pycal.studies.policy_report.findings import Report
 from pycal.studies.policy_report.pictures import Shown, View, highest, most_visited
-from pycal.studies.policy_report.wording import listed, percent, table
+from pycal.studies.policy_report.wording import listed, percent, state_in_words, table
 from pycal.studies.validation.intervals import Interval
 
 _MOST_ENVIRONMENTS, _MOST_ACTIONS, _MOST_ROWS = 12, 6, 200
 _FEW_EPISODES = 3
+_MOST_PRINTED = 40  # So many rows of the standard fit on a page.
 
 
 def policies(found: Report) -> Section:
@@ -52,6 +54,32 @@ def policies(found: Report) -> Section:
     return Section("The policies, and how sure we are", text, None, pictures, details)
 
 
+def standard_in_figures(found: Report) -> Iterator[Section]:
+    """Tabulate the common standard with the range that it allows, unless there is none."""
+    problem, epsilon = found.problem, found.result.epsilon
+    if epsilon >= 1 or len(problem.mdps) < 2:
+        return
+    visits = np.sum(list(problem.observations.counts().values()), axis=(0, 2))
+    columns, actions = state_columns(problem.states, problem.layout), telling_actions(problem)
+    chances, actions = np.asarray(found.result.cross_policy), actions[:_MOST_ACTIONS]
+
+    def cell(chance: float) -> str:
+        low, high = (percent(np.clip(chance + each, 0, 1)) for each in (-epsilon, epsilon))
+        return f"{percent(chance)} ({low} to {high})" if epsilon else percent(chance)
+
+    states = most_visited(visits, min(_MOST_PRINTED, int(np.count_nonzero(visits))))
+    rows = [
+        (state_in_words(columns, s), f"{visits[s]:,.0f}", *map(cell, chances[s, actions]))
+        for s in states
+    ]
+    text = "The table says how often the standard takes an action"
+    text += f", with the range allowed to any {found.name('environment')}." if epsilon else "."
+    if len(states) < np.count_nonzero(visits):
+        text += f" It has the {len(states)} most logged situations, and cross_policy.csv has all."
+    headings = [found.name("state"), "Decisions logged", *(_action(found, a) for a in actions)]
+    yield Section("The common standard in figures", text, table(rows, headings))
+
+
 def _on_pictures(found: Report, view: View, actions: int) -> Iterator[str]:
     """Yield the paragraphs that explain the pictures."""
     environment = found.name("environment")
@@ -63,8 +91,8 @@ def _on_pictures(found: Report, view: View, actions: int) -> Iterator[str]:
     said = [
         "A line is the policy, and the dots are what was logged, where there were enough "
         f"decisions. The bands are {found.spread.level:.0%} intervals, and need at least "
-        f"{_FEW_EPISODES} episodes. For a new {environment} they show how sure the mean of the "
-        "known ones is, and not how far the new one may differ from that."
+        f"{_FEW_EPISODES} episodes. For a new {environment} they show how sure we are of the "
+        "known ones together, and not how far the new one may differ from them."
     ]
     if 0 < found.result.epsilon < 1 and len(found.problem.mdps) > 1:
         said.append(
@@ -97,10 +125,11 @@ def _numbers(found: Report, shown: Shown) -> pd.DataFrame:
     tables = [each.to_numpy() for each in (policy, *(interval or (policy, policy)))]
     visits = np.zeros(len(policy)) if logged is None else logged.sum(axis=1)
     actions, rows = range(policy.shape[1]), []
+    columns = state_columns(found.problem.states, found.problem.layout)
     for state in most_visited(visits, _MOST_ROWS):
         figures = [[percent(each[state, action]) for each in tables] for action in actions]
         cells = [p if low == high else f"{p} ({low} to {high})" for p, low, high in figures]
-        rows.append((found.problem.states[state], f"{visits[state]:,.0f}", *cells))
+        rows.append((state_in_words(columns, state), f"{visits[state]:,.0f}", *cells))
     return table(rows, [found.name("state"), "Decisions", *(_action(found, a) for a in actions)])
 
 

@@ -18,24 +18,32 @@ NEW_FOLDER, RULE_FOLDER = "new-place", "rule"
 RULE, POLICIES = "the rule", "the policies"
 """What the two are called in `Report.savings`."""
 
-GOOD_MATCH = 0.75
-"""A rule that matches less of what the experts do is recommended only if it clearly saves costs."""
+GOOD_OVERLAP = 0.75
+"""A rule that overlaps less with the experts is recommended only if it clearly saves costs."""
+
+_FEW_EPISODES = 10  # With fewer in all, a held-out fold has one episode or none.
 
 
 def what_to_do(found: "Report") -> list[str]:
     """Return at most five sentences: on the rule, its cost, the standard, and the environments."""
     sentences = [*_on_rule(found)]
+    if (episodes := sum(each.episodes for each in found.problem.evidence.values())) < _FEW_EPISODES:
+        sentences.insert(
+            0, f"Take all of this as a first guess, as the logs have only {episodes} episodes."
+        )
     if len(found.problem.mdps) > 1:
         standard = _on_standard(found)
         if is_recommended(found):
-            standard = f"If you leave the decision to judgement instead, {standard}"
+            other = "follow the policies on this page"
+            other = "leave the decision to judgement" if found.problem.matches_experts else other
+            standard = f"If you {other} instead, {standard}"
         sentences.append(standard[0].upper() + standard[1:])
     if found.differences["low"].notna().any():
         sentences.append(_on_differences(found))
-    return [*sentences, _on_new(found)]
+    return [*sentences, _on_new(found)][:5]
 
 
-def match(problem: Problem, result: Result) -> float:
+def overlap(problem: Problem, result: Result) -> float:
     """Return the share of the discounted steps in which a result's policies do as the experts do.
 
     It is the overlap of their occupation measures, so the states count as well as the actions.
@@ -48,8 +56,28 @@ def match(problem: Problem, result: Result) -> float:
     return float(common / total)
 
 
+def agreement(problem: Problem, rule: Rule) -> float:
+    """Return the share of the logged decisions in which a rule takes the logged action."""
+    counts = problem.observations.counts()
+    same = sum(np.vdot(own, rule.result.policies[name]) for name, own in counts.items())
+    return float(same / sum(own.sum() for own in counts.values()))
+
+
+def objective_today(problem: Problem) -> float:
+    """Return the objective of the estimated experts."""
+    experts = np.array([mdp.expert for mdp in problem.mdps.values()])
+    return float(problem.criterion.score(problem, experts))
+
+
+def per_step(found: "Report") -> str:
+    """Say what a cost is counted by, as in `per Van and Month`."""
+    episode, step = found.name("episode"), found.name("step")
+    named = episode != "episode" and step != "step"
+    return f"per {episode} and {step}" if named else "per row of the log"
+
+
 def is_recommended(found: "Report") -> bool:
-    """Whether to adopt the rule. A clear saving or loss decides, and otherwise its match does."""
+    """Whether to adopt the rule. A clear saving or loss decides, and or else its overlap does."""
     if found.rule is None:
         return False
     if found.savings is not None:
@@ -57,7 +85,7 @@ def is_recommended(found: "Report") -> bool:
         if low > 0 or high < 0:
             return bool(low > 0)
     imitates = found.problem.matches_experts and found.rule.leaves > 1
-    return imitates and match(found.problem, found.rule.result) >= GOOD_MATCH
+    return imitates and overlap(found.problem, found.rule.result) >= GOOD_OVERLAP
 
 
 def freedom(epsilon: float) -> str:
@@ -72,15 +100,18 @@ def _on_rule(found: "Report") -> Iterator[str]:
     if rule is not None and is_recommended(found):
         yield f"D{decide[1:]} by this rule: {_in_one_sentence(rule)}."
         rarest = rule.action_shares.iloc[telling_actions(problem)[0]]
-        effects = [
-            f"matches {match(problem, rule.result):.0%} of what is done today",
+        effect = _on_cost(found, RULE) or (
             f"chooses “{rarest.name}” in {percent(rarest['rule'])} of the coming steps, against "
-            f"{percent(rarest['experts'])} under today's habits",
-        ]
-        yield f"The rule {', and '.join([effects[0], _on_cost(found, RULE) or effects[1]])}."
+            f"{percent(rarest['experts'])} under today's habits"
+        )
+        same = percent(agreement(problem, rule))
+        yield f"The rule agrees with {same} of the logged decisions, and {effect}."
         return
     if rule is not None:
-        reason = f"matches only {match(problem, rule.result):.0%} of what is done today"
+        reason = (
+            "would lead to the same situations and decisions as today only "
+            f"{overlap(problem, rule.result):.0%} of the time"
+        )
         if found.savings is not None and found.savings.overall.at[RULE, "saving_high"] < 0:
             reason = _on_cost(found, RULE)
         elif not problem.matches_experts:
@@ -114,9 +145,10 @@ def _on_cost(found: "Report", candidate: str) -> str:
     if low <= 0 <= high:
         return f"does not clearly change {cost}"
     middle, least, most = (amount(x, logged) for x in (abs(saving), *sorted([abs(low), abs(high)])))
+    share = f"or {percent(abs(saving) / logged)} of" if logged > 0 else "from"
     return (
-        f"would {'cut' if saving > 0 else 'raise'} {cost} by about {middle} per step "
-        f"(likely {least} to {most}), from today's {amount(logged, logged)}"
+        f"would {'cut' if saving > 0 else 'raise'} {cost} by about {middle} (likely {least} to "
+        f"{most}) {per_step(found)}, {share} today's {amount(logged, logged)}"
     )
 
 
@@ -145,13 +177,14 @@ def _on_standard(found: "Report") -> str:
 def _on_differences(found: "Report") -> str:
     environment, apart = found.name("environment"), by_size(found.differences).query("apart")
     if apart.empty:
-        return f"Single out no {environment}: none clearly decides otherwise than the rest."
+        return f"Single out no {environment}: none clearly differs from the rest."
     row, others = apart.iloc[0], apart["environment"].iloc[1:].tolist()
     question = (
-        f"Ask why {environment} {row['environment']} chooses “{row['action']}” in "
-        f"{percent(row['logged'])} of comparable situations, where the others do so in "
-        f"{percent(row['others'])}"
+        f"Ask why {environment} {row['environment']} chooses “{row['action']}” "
+        f"{'more' if row['low'] > 0 else 'less'} often than the others do in the same situations "
+        f"({percent(row['logged'])} against {percent(row['others'])})"
     )
+    question += f", most of all where {row['where']}" if row["where"] else ""
     verb = "stands" if len(others) == 1 else "stand"
     return f"{question}; {listed(others)} also {verb} apart." if others else f"{question}."
 
@@ -162,7 +195,7 @@ def _on_new(found: "Report") -> str:
         f"Start a new {found.name('environment')} from {start}the policy in the folder {NEW_FOLDER}"
     )
     if found.new is None:
-        return f"{advice}, which these logs cannot test."
+        return f"{advice}, though this was not tested."
     if better := better_baselines(found.new.baselines):
         return f"{advice}, though {better[0]} did better there in our test."
     return f"{advice}."

@@ -15,6 +15,7 @@ def percent(share: float) -> str:
         return ""
     rare = abs(1 - abs(share)) if abs(share) > 0.99 else abs(share)
     digits = 0 if rare >= 0.0995 or rare < 5e-5 else 1 if rare >= 0.01 else 2
+    digits = 1 if 0.99 < abs(share) <= 0.999 else digits
     return f"{round(100 * share, digits) + 0:.{digits}f}%"
 
 
@@ -62,6 +63,13 @@ def values_in_words(column: StateColumn, places: np.ndarray) -> str:
 def condition(column: StateColumn, places: np.ndarray) -> str:
     """Say that a column has one of some values, as in `Miles is 5,000 to 9,000`."""
     return f"{column.name} is {values_in_words(column, places)}"
+
+
+def state_in_words(columns: Sequence[StateColumn], state: int) -> str:
+    """Word the state at a position. Of several columns, each is named."""
+    values = [values_in_words(each, each.codes[[state]]) for each in columns]
+    named = (f"{each.name} {value}" for each, value in zip(columns, values, strict=True))
+    return ", ".join(named if len(columns) > 1 else values)
 
 
 def table(rows: Sequence, columns: Sequence[str], prose: Sequence[int] = ()) -> pd.DataFrame:
