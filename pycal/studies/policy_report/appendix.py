@@ -112,13 +112,14 @@ def _method(found: Report) -> Section:
         "unknown" if x is None else amount(x, max(abs(x), 0.01))
         for x in (result.objective, result.lower_bound)
     )
+    limited = "and the limits below " if problem.guard else ""
     ahead = f"looks about {problem.horizon:,.0f} steps ahead"
     ahead = ahead if problem.discount < 1 else "counts all steps of an episode alike"
     text = [
         f"{aim} The discount of {problem.discount:g} {ahead}. "
         f"Each environment's probabilities are within ε = {result.epsilon:g} of one cross "
         f"policy, which is the common standard. Their {objective} is {value}, and no policies "
-        f"within that ε can score below {bound}.",
+        f"within that ε {limited}can score below {bound}.",
         *problem.notes,
         "To use a policy on new data, run: pycal predict FOLDER FILE. Each row gets the policy of "
         f"its own {found.name('environment')}; if the file has no such column, add --environment "

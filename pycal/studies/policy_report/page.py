@@ -47,7 +47,7 @@ def _basis(found: Report) -> str:
     episodes = sum(each.episodes for each in found.problem.evidence.values())
     each = "" if (name := found.name("episode")) == "episode" else f", one for each {name}"
     places = f", from {found.name('environment')} {listed(counts, most=6)}" * (len(counts) > 1)
-    known = f" A situation is told by {found.name('state')} alone." if found.rule else ""
+    known = f" The advice goes by {found.name('state')} alone." if found.rule else ""
     return (
         f"This rests on {decisions:,.0f} decisions in {episodes:,} episodes{each}{places}.{known}"
     )

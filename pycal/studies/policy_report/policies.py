@@ -49,7 +49,9 @@ def policies(found: Report) -> Section:
             rule = np.asarray(found.rule.result.cross_policy)[:, action] > 0.5
         caption = title if len(actions) == 1 else f"{title}: {problem.actions[action]}"
         pictures[caption] = partial(view.draw, own, _action(found, action), top, rule)
-    details = {f"{title}, as a table": _numbers(found, each) for title, each in shown.items()}
+    details = {
+        f"{title}: figures and intervals": _numbers(found, each) for title, each in shown.items()
+    }
     text = "\n\n".join(_on_pictures(found, view, len(actions)))
     return Section("The policies, and how sure we are", text, None, pictures, details)
 
@@ -63,9 +65,11 @@ def standard_in_figures(found: Report) -> Iterator[Section]:
     columns, actions = state_columns(problem.states, problem.layout), telling_actions(problem)
     chances, actions = np.asarray(found.result.cross_policy), actions[:_MOST_ACTIONS]
 
+    gap = " " if len(actions) == 1 else "\n"
+
     def cell(chance: float) -> str:
         low, high = (percent(np.clip(chance + each, 0, 1)) for each in (-epsilon, epsilon))
-        return f"{percent(chance)} ({low} to {high})" if epsilon else percent(chance)
+        return f"{percent(chance)}{gap}({low} to {high})" if epsilon else percent(chance)
 
     states = most_visited(visits, min(_MOST_PRINTED, int(np.count_nonzero(visits))))
     rows = [
@@ -98,6 +102,11 @@ def _on_pictures(found: Report, view: View, actions: int) -> Iterator[str]:
         said.append(
             f"The common standard must stay close to every {environment}, large or small, so it "
             "need not follow the dots of all the logs."
+        )
+    if found.problem.guard == "well-logged":
+        said.append(
+            "A line can jump back, as a policy keeps today's habit where the logs show too little "
+            "of the other actions."
         )
     if view.merged > 1:
         said.append(
