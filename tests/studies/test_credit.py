@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 import pyomo.environ as pyo
 import pytest
+from matplotlib.figure import Figure
 
 import pycal
 from pycal.methods import Global
 from pycal.solvers import Outcome, Scip
+from pycal.studies.benchmark.credit import credit_notes
 from pycal.studies.benchmark.fingerprints import fingerprint, settings_digest
+from pycal.studies.benchmark.page import profiles
 from tests.problems import ROOT, needs, opposites
 
 pytestmark = pytest.mark.usefixtures("runs_in_this_process")
@@ -61,13 +64,52 @@ def test_a_solver_is_credited_with_its_own_work_alone(tmp_path):
     assert runs.loc["failed", "message"] == "no policies and no bound: numerical failure"
     assert summary["feasible"].tolist() == [1, 1, 1, 0, 0, 0]
     assert summary.loc[["cold", "warm"], ["solved", "proved"]].eq(1).all(axis=None)
-    nothing = [1, 0, 0, 0, AMPLE, 1, AMPLE, AMPLE]
-    assert summary[3:].to_numpy() == pytest.approx(np.array([nothing] * 3))
+    nothing = [1, 0, 0, 0, AMPLE, 1, AMPLE, AMPLE, 0]
+    assert summary.loc[["helped", "failed"]].to_numpy() == pytest.approx(np.array([nothing] * 2))
     measured = study.measures.set_index("arm")
     assert measured.loc["lp", "lower_bound"] == pytest.approx(runs.loc["lp", "lower_bound"])
     assert measured[3:][["good_seconds", "proof_seconds", "lower_bound"]].isna().all(axis=None)
-    assert "own in: helped, idle." in " ".join(repr(study).split())
+    assert "own in: helped; idle." in " ".join(repr(study).split())
     assert "{helped} & {unknown} & {} & {} & {} & {}" in (tmp_path / "instances.tex").read_text()
+
+
+@dataclass
+class Lazy:
+    """A method that calls its solver only at an ε below 1."""
+
+    name = "lazy"
+
+    def run(self, job):
+        if job.epsilon < 1:
+            WarmStart().run(job)
+            return
+        job.offer(np.array([[[1.0, 0]], [[0, 1]]]), np.full((1, 2), 0.5), source="a heuristic")
+        job.prove(0, "a relaxation")
+
+
+def test_a_solver_that_was_not_run_has_neither_solved_nor_failed(tmp_path):
+    arms = {"warm": (Lazy(), "scip"), "fails": (Lazy(), Fails()), "lp": ("direct", "highs")}
+    study = pycal.compare({"p": opposites()}, [0.2, 1], arms=arms, out=tmp_path, time_limit=AMPLE)
+    warm, ran = study.summary.loc["warm"], study.measures.iloc[0]
+    assert warm[["runs", "solved", "proved", "not_run"]].tolist() == [2, 1, 1, 1]
+    means = ["seconds", "gap", "primal_integral", "primal_dual_integral"]
+    assert warm[means].tolist() == pytest.approx(ran[means].tolist())
+    assert "{Not run}" in (tmp_path / "summary.tex").read_text()
+    for name in ("summary.tex", "instances.tex", "report.html"):
+        text = (tmp_path / name).read_text("utf-8")
+        assert "the work, in: warm (1 of 2 runs); fails (1 of 2 runs)." in text
+        assert "optimal in: fails (1 of 2 runs)." in text
+        assert "as refused: lp (2 of 2 runs)." in text
+    ax = profiles(study.measures)["Time to a proof"](ax=Figure().subplots())
+    assert ax.get_legend().get_texts()[0].get_text() == "warm (1 of 2 runs)"
+    assert ax.lines[0].get_ydata()[-1] == 1
+
+
+def test_a_search_that_reports_only_at_its_end_is_named():
+    arms = ["scip:limits/nodes=9", "gurobi", "highs"]
+    runs = pd.DataFrame({"arm": arms, "solver": arms, "solver_status": "optimal", "objective": 1})
+    runs = runs.assign(solver_objective=1, solver_nodes=pd.array([9, 9, None], "Int64"))
+    assert credit_notes(runs)[-1].endswith("good objective in: gurobi (1 of 1 runs).")
 
 
 @needs("gurobi")
@@ -80,6 +122,7 @@ def test_gurobi_gets_no_credit_for_a_model_that_it_never_solved(tmp_path):
     assert study.table["status"].tolist() == ["optimal"]
     assert study.table["solver_status"].tolist() == ["not run"]
     assert study.summary[["feasible", "solved", "proved"]].eq(0).all(axis=None)
+    assert study.summary[["seconds", "gap"]].isna().all(axis=None)
 
 
 @dataclass
@@ -119,11 +162,17 @@ def test_a_search_with_a_relaxation_and_cuts_of_its_own_is_an_arm(tmp_path):
     def faulty(relaxed):
         raise KeyError("mine")
 
-    arms = [Global(relaxation="pycal.mccormick", cuts=each) for each in (faulty, separate)]
+    def wrong(relaxed):
+        return relaxed.cross_policy[0, 0] >= 2
+
+    arms = [Global(relaxation="pycal.mccormick", cuts=each) for each in (faulty, separate, wrong)]
     table = pycal.compare(
         {"p": opposites()}, [0.2], arms=arms, out=tmp_path, time_limit=AMPLE
     ).table
-    assert table["status"].tolist() == ["crashed", "optimal"]
+    assert table["status"].tolist() == ["crashed", "optimal", "feasible"]
+    assert table["message"][2].startswith("false bound struck out")
+    assert "a cut of wrong removes" in table["message"][2]
+    assert "cross_policy[0,0]" in table["message"][2]
     assert table["message"][0] == "KeyError: 'mine'"
     assert table["arm"][1] == "global:relaxation=pycal.mccormick:cuts=separate"
     assert "with the cuts of separate" in table["proved_by"][1]

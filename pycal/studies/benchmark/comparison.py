@@ -23,7 +23,7 @@ from pycal.instances import suite
 from pycal.methods import Method
 from pycal.solvers import Solver
 from pycal.studies.benchmark.arms import ArmSpec, checked_arms, listed
-from pycal.studies.benchmark.credit import RULE, credited, uncredited
+from pycal.studies.benchmark.credit import counted, credit_notes, credited, uncredited
 from pycal.studies.benchmark.false_bounds import STRUCK_OUT
 from pycal.studies.benchmark.latex import as_latex, instances_as_latex
 from pycal.studies.benchmark.measures import CASE, measures, summarise
@@ -47,7 +47,8 @@ class Study:
             bound was struck out. `found_by` and `proved_by` say what did the work.
         folder: The study's folder. The column `result` names each run's result folder inside it.
         summary: A row for each arm, indexed by its name, as in `summary.csv`. An arm that names a
-            solver is credited only with that solver's own work.
+            solver is credited only with that solver's own work. `not_run` counts the runs in which
+            that solver was never called, which are in none of the arm's means.
         measures: `table` with more columns: each run's primal and primal-dual integrals, and its
             times to a good objective and to a proof. Where a solver is named, the status, the
             objective, the bound and the nodes are that solver's own.
@@ -66,7 +67,8 @@ class Study:
     def _credit(self) -> str:
         if not len(arms := uncredited(self.table)["arm"].unique()):
             return ""
-        return f"{RULE} The summary leaves out work of pycal's own in: {', '.join(arms)}."
+        left_out = f"The summary leaves out work of pycal's own in: {'; '.join(arms)}."
+        return " ".join([*credit_notes(self.table), left_out])
 
     def _failures(self) -> pd.DataFrame:
         return self.table.query("message != ''")[["problem", "arm", "message"]].drop_duplicates()
@@ -189,8 +191,10 @@ def _report(record: Record) -> Study:
     )
     if runs.groupby(CASE)["arm"].nunique().min() < len(summary):
         setting += " Not every arm was run on every problem and epsilon, so totals do not compare."
-    if (runs["solver_status"] != "").any():
-        setting += f" {RULE}"
+    for status in ("refused", "crashed", "hung"):
+        if (failed := runs["status"] == status).any():
+            setting += f" Counted at the time limit, as {status}: {counted(runs, failed)}."
+    setting = " ".join([setting, *credit_notes(runs)])
     if ((runs["solver"] != "default") & (runs["result"] != "") & runs["cpu_seconds"].isna()).any():
         setting += " Runs that an earlier release stored may credit a solver with pycal's own work."
     if len(at_fault := runs.loc[runs["message"].str.startswith(STRUCK_OUT), "arm"].unique()):

@@ -15,10 +15,13 @@ import pandas as pd
 from pycal.data.result import RESOLUTION, Milestone, Result, relative_gap
 from pycal.engine.job import Job
 from pycal.files.spreadsheets import write_csv
+from pycal.solvers import Scip
+from pycal.studies.benchmark.measures import NOT_RUN
 
-RULE = (
+_RULE = (
     "An arm that names a solver is credited only with the policies and bounds of that solver, and "
-    "with policies that it proved optimal. Its gap is from its own bound to the run's policies."
+    "with policies that it proved optimal. Its gap is from its own bound to the run's policies. "
+    "Any other arm counts whole, with the work of the solvers that it calls."
 )
 _HISTORY = "solver_history.csv"
 
@@ -31,7 +34,7 @@ def save_solver_share(job: Job, folder: Path) -> dict[str, Any]:
     history = list(share.history(job.watch.started, job.watch.ended))
     write_csv(pd.DataFrame(history, columns=Milestone._fields), folder / _HISTORY)
     return {
-        "solver_status": share.status if job.credit.sources else "not run",
+        "solver_status": share.status if job.credit.sources else NOT_RUN,
         "solver_objective": share.objective,
         "solver_bound": share.lower_bound,
         "solver_nodes": job.credit.nodes,
@@ -68,6 +71,40 @@ def uncredited(runs: pd.DataFrame) -> pd.DataFrame:
     whole, own = named[["objective", "lower_bound"]], named[["solver_objective", "solver_bound"]]
     same = np.isclose(own, whole, rtol=1e-4, atol=RESOLUTION, equal_nan=True).all(axis=1)
     return named[~same | (named["solver_status"] != named["status"])]
+
+
+def credit_notes(runs: pd.DataFrame) -> list[str]:
+    """Return the sentences that a reader needs to judge the named solvers in `Study.table`."""
+    if (runs["solver_status"] == "").all():
+        return []
+    notes, idle = [_RULE], runs["solver_status"] == NOT_RUN
+    if idle.any():
+        notes.append(
+            "The solver was not run, as pycal's own steps did all the work, in: "
+            f"{counted(runs, idle)}. Those runs count neither for it nor against it, so its totals "
+            "and means cover fewer runs than those of the other arms, and do not compare with them."
+        )
+    unbeaten = runs["objective"].notna() & runs["solver_objective"].isna()
+    if (unbeaten := unbeaten & (runs["solver_status"] != "") & ~idle).any():
+        notes.append(
+            "The solver neither beat pycal's policies nor proved them optimal in: "
+            f"{counted(runs, unbeaten)}. Those runs count as without policies, although there may "
+            "have been no better ones to find."
+        )
+    branched = runs["solver_nodes"].fillna(0).astype(int) > 1
+    if (unseen := branched & (runs["solver"].str.partition(":")[0] != Scip.name)).any():
+        notes.append(
+            "Of the solvers that pycal knows, only SCIP reports policies and bounds during its "
+            "search. Those of the others count from its end, which overstates the integrals and "
+            f"the time to a good objective in: {counted(runs, unseen)}."
+        )
+    return notes
+
+
+def counted(runs: pd.DataFrame, chosen: pd.Series) -> str:
+    """Name each arm that has chosen runs, with their number, as in `cold (2 of 6 runs)`."""
+    arms = chosen.groupby(runs["arm"], sort=False)
+    return "; ".join(f"{arm} ({own.sum()} of {len(own)} runs)" for arm, own in arms if own.any())
 
 
 def _solver_history(run: pd.Series, folder: Path) -> list[Milestone]:

@@ -14,6 +14,7 @@ _Columns = dict[str, tuple[str, str]]  # the title and the format of each column
 _SUMMARY: _Columns = {
     "arm": ("Arm", "{}"),
     **{name: (name.capitalize(), "{:d}") for name in ("runs", "feasible", "solved", "proved")},
+    "not_run": ("Not run", "{:d}"),
     "seconds": ("Time (s)", "{:.2f}"),
     "gap": ("Gap", "{:.1%}"),
     "primal_integral": ("PI", "{:.2f}"),
@@ -41,14 +42,17 @@ _ACCENTED = "ÀÁÂÃÄÅÆÇÈÉÊËÌÍÎÏÑÒÓÔÕÖØÙÚÛÜÝßàáâã�
 
 def as_latex(summary: pd.DataFrame, setting: str) -> str:
     """Return a LaTeX document that needs no package. `setting` says what the study ran on."""
-    header, *body = _rows(summary.reset_index(names="arm"), _SUMMARY)
+    idle = summary["not_run"].any()
+    columns = {name: each for name, each in _SUMMARY.items() if name != "not_run" or idle}
+    header, *body = _rows(summary.reset_index(names="arm"), columns)
     caption = (
         "Time is a shifted geometric mean. PI and PDI are the mean primal and primal-dual "
         f"integrals. {setting}"
     )
     lines = [SUMMARY_LINE, r"\documentclass{article}", r"\begin{document}", r"\begin{table}"]
-    lines += [r"\centering\small", rf"\begin{{tabular}}{{{_alignment(_SUMMARY)}}}", r"\hline"]
-    lines += [header, r"\hline", *body, r"\hline", r"\end{tabular}"]
+    lines += [r"\small\makebox[\textwidth]{%"]  # This centres a table that is wider than the text.
+    lines += [rf"\begin{{tabular}}{{{_alignment(columns)}}}", r"\hline"]
+    lines += [header, r"\hline", *body, r"\hline", r"\end{tabular}}"]
     lines += [rf"\caption{{{_escaped(caption)}}}", r"\end{table}", r"\end{document}", ""]
     return "\n".join(lines)
 

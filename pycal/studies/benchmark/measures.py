@@ -15,8 +15,12 @@ GOOD = 0.01
 SHIFT = 1.0
 """The seconds added to each time in the geometric mean, so that quick runs do not dominate it."""
 
+NOT_RUN = "not run"
+"""The status of a named solver that its method never called. Such a run says nothing about it."""
+
 _LATE = 2  # seconds past the limit, or a tenth of it if that is more, that still count as on time
 _FIGURES = ["objective", "lower_bound", "gap"]
+_AVERAGED = ["seconds", "gap", "primal_integral", "primal_dual_integral"]
 
 History = tuple[Sequence[Milestone], float] | None
 """A result's milestones and resolution, or `None` for a run that has no result."""
@@ -84,16 +88,21 @@ def _at_the_limit(run: pd.Series, history: History) -> list:
 
 
 def summarise(runs: pd.DataFrame) -> pd.DataFrame:
-    """Summarise the table from `measures` in one row for each arm."""
+    """Summarise the table from `measures` in one row for each arm.
+
+    A run whose solver was not run is neither a success nor a failure. It has a count of its own,
+    and is in none of the means.
+    """
     answered = runs["objective"].notna() | runs["lower_bound"].notna() | runs["proved"]
     seconds = np.minimum(runs["seconds"], runs["time_limit"]).where(answered, runs["time_limit"])
     gap = runs["gap"].clip(upper=1).fillna(1.0 * ~runs["proved"])
-    arms = runs.assign(seconds=np.log(seconds + SHIFT), gap=gap).groupby("arm", sort=False)
+    runs = runs.assign(seconds=np.log(seconds + SHIFT), gap=gap, not_run=runs["status"] == NOT_RUN)
+    arms = runs.groupby("arm", sort=False)
     counts = {"runs": arms.size(), "feasible": arms["objective"].count()}
     counts |= {"solved": arms["good"].sum(), "proved": arms["proved"].sum()}
-    means = arms[["seconds", "gap", "primal_integral", "primal_dual_integral"]]
+    means = runs[~runs["not_run"]].groupby("arm")[_AVERAGED]
     summary = pd.DataFrame(counts).join(means.agg(lambda column: column.mean(skipna=False)))
-    return summary.assign(seconds=np.exp(summary["seconds"]) - SHIFT)
+    return summary.assign(seconds=np.exp(summary["seconds"]) - SHIFT, not_run=arms["not_run"].sum())
 
 
 def _gap(higher: np.ndarray | float, lower: np.ndarray | float, resolution: float) -> np.ndarray:

@@ -8,9 +8,9 @@ import pandas as pd
 
 from pycal import plots
 from pycal.data import Result
-from pycal.studies.benchmark.credit import RULE, uncredited
+from pycal.studies.benchmark.credit import uncredited
 from pycal.studies.benchmark.false_bounds import STRUCK_OUT
-from pycal.studies.benchmark.measures import CASE, GOOD, SHIFT
+from pycal.studies.benchmark.measures import CASE, GOOD, NOT_RUN, SHIFT
 from pycal.studies.benchmark.record import SCORES, TITLE
 from pycal.studies.html import Section, render
 
@@ -22,6 +22,7 @@ _WORK = ("nodes", "iterations", "root_bound", "cpu_seconds", "peak_mb", "log")
 def profiles(runs: pd.DataFrame) -> dict[str, Callable[..., Any]]:
     """Return by caption the profiles of time and of the bound in which some arm has a curve."""
     found: dict[str, Callable[..., Any]] = {}
+    runs = _profiled(runs)
     if runs["good_seconds"].notna().any():
         found["Time to a good objective"] = partial(plots.profiles, runs, "good_seconds")
     if runs["proved"].any():
@@ -29,6 +30,21 @@ def profiles(runs: pd.DataFrame) -> dict[str, Callable[..., Any]]:
     if runs["lower_bound"].notna().any():
         found["The bound"] = partial(plots.bounds, runs)
     return found
+
+
+def _profiled(runs: pd.DataFrame) -> pd.DataFrame:
+    """Leave out the runs whose solver was not run, and say in an arm's name how many remain.
+
+    The plots colour the arms in the order of their rows. So the arms keep their order, and one
+    whose solver never ran keeps its rows, which give no curve.
+    """
+    arms = []
+    for arm, own in runs.groupby("arm", sort=False):
+        if 0 < len(ran := own[own["status"] != NOT_RUN]) < len(own):
+            arms.append(ran.assign(arm=f"{arm} ({len(ran)} of {len(own)} runs)"))
+        else:
+            arms.append(own)
+    return pd.concat(arms)
 
 
 def page(
@@ -44,7 +60,9 @@ def page(
     failed = (runs["message"] != "") & ~struck_out
     pictures, curves = profiles(runs), {}
     if (runs["good"] & runs["peak_mb"].notna()).any():
-        pictures["Memory for a good objective"] = partial(plots.profiles, runs, "peak_mb")
+        pictures["Memory for a good objective"] = partial(
+            plots.profiles, _profiled(runs), "peak_mb"
+        )
     for (problem, epsilon), rows in runs[runs["gap"].notna()].groupby(CASE, sort=False):
         firsts = rows.drop_duplicates("arm")["arm"]
         shown = {arm: result for row, arm in firsts.items() if (result := results[row])}
@@ -63,7 +81,7 @@ def page(
         ),
         Section(
             "Work that is not the solver's",
-            f"{RULE} In these runs pycal's own steps found the best policies or proved the best "
+            "In these runs pycal's own steps found the best policies or proved the best "
             "bound. Where they closed the gap first, the solver was not run, which says nothing "
             "about how good it is. To run a solver with no such help, use the method direct.",
             uncredited(table)[[*key, *_WHOSE, *_WHOSE_BOUND]],
@@ -77,7 +95,8 @@ def page(
         ),
         Section(
             "Performance profiles",
-            "A higher curve is better. An arm that never reaches a goal is not in that picture.",
+            "A higher curve is better. An arm that never reaches a goal is not in that picture. A "
+            "name that ends in a count leaves out the runs in which the solver was not run.",
             pictures=pictures,
         ),
         Section("Gap over time", "Each curve is an arm's first run with a gap.", pictures=curves),

@@ -33,6 +33,8 @@ LOG = "solver.log"
 """The file in a run's folder that holds all that the run printed."""
 
 _ENTRY = f"import sys; from {__name__} import serve; serve(sys.argv[1])"
+# The warnings of a solve that discards bounds itself, because feasible policies refute them.
+_DISCARDED = "the bound .* is false|.* removes a feasible point"
 
 
 class Run(NamedTuple):
@@ -114,12 +116,13 @@ def _solve(run: Run) -> dict[str, Any]:
     monitor = Monitor(run.time_limit, run.gap, run.seed, tee=True)
     job = Job(Instance(source), run.epsilon, run.solver, monitor, describe(run.method))
     with warnings.catch_warnings(record=True, action="ignore") as false_bounds:
-        # A solve itself discards a bound that its own policies refute, and gives this warning.
-        warnings.filterwarnings("always", "the bound .* is false", RuntimeWarning)
+        warnings.filterwarnings("always", _DISCARDED, RuntimeWarning)
         run_method(run.method, job, explain=False)  # Finding a conflict is not the arm's work.
         result = result_of(job)
     result.save(run.folder)
     message = STRUCK_OUT + str(false_bounds[0].message) if false_bounds else ""
+    if message:
+        print(f"pycal: {message}")
     failed = result.status == "unknown" and not result.bounds
     if failed and result.stopped not in ("finished", "time limit"):
         message = message or f"no policies and no bound: {result.stopped}"
