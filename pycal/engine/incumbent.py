@@ -22,12 +22,14 @@ class Incumbent:
     Attributes:
         best: The best solution, or `None`.
         bound: The best bound that `best` does not contradict, or `None`.
+        withdrawn: The sources that have turned out to be faulty.
     """
 
     def __init__(self, gap: float, resolution: float) -> None:
         self.gap, self.resolution = gap, resolution
         self.best: Solution | None = None
         self.bound: Bound | None = None
+        self.withdrawn: set[str] = set()
         self._objectives: list[tuple[float, float, str]] = []  # the time, the value and the source
         self._bounds: list[tuple[float, Bound]] = []
 
@@ -59,6 +61,7 @@ class Incumbent:
 
     def withdraw(self, source: str) -> None:
         """Forget every bound from a source that has turned out to be faulty."""
+        self.withdrawn.add(source)
         self._bounds = [(at, bound) for at, bound in self._bounds if bound.source != source]
         self.bound = next(iter(self.bounds()), None)
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -105,6 +105,10 @@ def solve_for_each(
         jobs.append(job)
         if job.budget.interrupt.is_set():
             break
+    faulty = {name for job in jobs for name in job.incumbent.withdrawn}
+    for job, name in product(jobs, faulty):  # What is faulty at one ε is trusted at none.
+        job.incumbent.withdraw(name)
+        job.conflict = job.conflict if job.incumbent.status == "infeasible" else None
     for smaller, larger in reversed(list(pairwise(jobs))):
         for bound in () if instance.additions.uses_epsilon else larger.incumbent.bounds():
             smaller.prove(bound)

@@ -186,6 +186,17 @@ def test_a_faulty_cut_deep_in_the_tree_takes_the_earlier_bounds_with_it():
     assert (result.status, result.lower_bound) == ("feasible", pytest.approx(0, abs=1e-6))
 
 
+@pytest.mark.parametrize("faulty_at", [0.1, 0.11])
+def test_cuts_that_are_faulty_at_one_epsilon_prove_nothing_in_a_sweep(faulty_at):
+    def cuts(relaxed):
+        return on_the_cross_policy(relaxed) if relaxed.epsilon.value == faulty_at else []
+
+    with pytest.warns(RuntimeWarning, match="removes a feasible point"):
+        results = pycal.sweep(plants(), [0.1, 0.11], Global(cuts=cuts), gap=0.05).results
+    for result in results.values():
+        assert (result.status, result.lower_bound) == ("feasible", pytest.approx(0, abs=1e-6))
+
+
 def test_an_error_in_the_function_is_the_error_of_the_solve():
     with pytest.raises(KeyError, match="my own mistake"):
         pycal.solve(plants(), Global(cuts=lambda _: {}["my own mistake"]))
