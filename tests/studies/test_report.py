@@ -187,7 +187,7 @@ def test_a_report_on_costs_leads_with_the_cheaper_rule_and_its_saving(tmp_path):
 def test_a_ruinous_rule_with_one_leaf_hides_no_gain_of_a_longer_rule():
     problem = read(plants([USUAL], rates=[0.5], episodes=5), cost="Spend", objective="cost")
     today = np.vdot(problem.first.costs, problem.first.expert)
-    rules = [SimpleNamespace(objective=each * today) for each in (5, 0.95, 0.7, 0.69)]
+    rules = [SimpleNamespace(cautious_objective=each * today) for each in (5, 0.95, 0.7, 0.69)]
     assert _large_enough(problem, rules) is rules[2]
 
 

@@ -168,11 +168,12 @@ def _large_enough(problem: Problem, rules: Sequence[Rule]) -> Rule:
     The gain is on the rule with one leaf. If the experts do better than that and some rule beats
     them, it is on the experts, as a ruinous rule with one leaf would make all others look alike.
     """
-    start, today = rules[0].objective, objective_today(problem)
-    if min(each.objective for each in rules) < today < start:
+    scores = np.array([each.cautious_objective for each in rules])
+    start, today = scores[0], objective_today(problem)
+    if scores.min() < today < start:
         start = today
-    gains = [start - each.objective for each in rules]
-    return rules[int(np.argmax(np.array(gains) >= _ENOUGH_GAIN * max(gains)))]
+    gains = start - scores
+    return rules[int(np.argmax(gains >= _ENOUGH_GAIN * max(gains)))]
 
 
 def _savings(

@@ -59,7 +59,8 @@ def _rules(found: Report) -> Section:
         return Section(title, "There is no rule, as these states have no columns to make one of.")
     actions = differences.telling_actions(problem)[:_MOST_ACTIONS]
     typical = max(abs(each.objective) for each in found.rules)
-    worth = chosen.objective - _LEAST_GAIN * abs(found.rules[0].objective - chosen.objective)
+    gain = found.rules[0].cautious_objective - chosen.cautious_objective
+    worth = chosen.cautious_objective - _LEAST_GAIN * abs(gain)
 
     def often(shares: pd.Series) -> str:
         if len(actions) == 1:
@@ -73,7 +74,7 @@ def _rules(found: Report) -> Section:
     rows, wordy = [], []
     for rule in found.rules:
         size, words = f"{rule.leaves} case{'s' * (rule.leaves > 1)}", str(rule).replace(". ", ".\n")
-        if rule.leaves > chosen.leaves and rule.objective > worth:
+        if rule.leaves > chosen.leaves and rule.cautious_objective > worth:
             wordy.append((size, words))
             words = "Gains too little to be worth its length."
         if rule is chosen:
@@ -98,6 +99,8 @@ def _on_rules(found: Report) -> str:
     if found.problem.matches_experts:
         aim = "lead most nearly where today's decisions lead"
         limit = f" Below {GOOD_OVERLAP:.0%}, only a clear saving would speak for a rule."
+    elif found.problem.guard == "well-logged":
+        aim += ", assuming the worst of what the logs hardly show"
     return (
         f"A rule is the same in every {found.name('environment')}. Read it in order: the first "
         f"case that fits decides. For each size, the table has the rule that was found to {aim}. "
@@ -151,7 +154,8 @@ def _costs(found: Report) -> Iterator[Section]:
     text = (
         f"The table gives {found.name('cost')} {per_step(found)}, with 90% "
         "intervals. A saving is clear if its whole interval is above 0. Each figure is rounded "
-        "on its own."
+        "on its own. The intervals do not allow for choices that were made on all the logs, such "
+        "as the standard and the rule's size."
     )
     if any(mdp.terminated.any() for mdp in found.problem.mdps.values()):
         text += " An episode's cost is spread over as many steps as today, even if it ends sooner."
@@ -203,10 +207,12 @@ def _standards(found: Report) -> Iterator[Section]:
     ]
     text = (
         "A standard says how often to take each action in each situation, and how far any "
-        f"{environment} may depart from that. {_example(found)}\n\n"
+        f"{environment} may depart from that for each action. {_example(found)}\n\n"
         "Each standard was learned from a part of the logs, and tested on the rest. "
         + (
             "The recommended one is the tightest that is not clearly worse than another. "
+            "Here that means by more than one standard error, which is a weaker test than the "
+            "intervals elsewhere on this page. "
             if found.chosen
             else "Only the one that you gave was tested; leave ε out to compare several. "
         )
@@ -274,9 +280,9 @@ def _differences(found: Report) -> Iterator[Section]:
         "reason to ask, and no proof of a fault: there may be good grounds that the log does "
         "not record.\n\n"
         f"The intervals allow for differences from one {appendix.unit(found)} to the next, and "
-        f"hold all together with {differences.LEVEL:.0%} confidence. A difference is clear if its "
-        f"interval excludes 0, and it is at least {differences.LEAST_SHARE:.0%} of the others' "
-        "share. Clear ones are drawn thick and orange."
+        f"are made to hold all together with {differences.LEVEL:.0%} confidence. A difference is "
+        f"clear if its interval excludes 0, and it is at least {differences.LEAST_SHARE:.0%} of "
+        "the others' share or of its complement. Clear ones are drawn thick and orange."
     )
     if len(left_out := compared["environment"][~compared["reference"]].unique()):
         text += (

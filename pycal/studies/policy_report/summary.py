@@ -163,7 +163,8 @@ def _on_standard(found: "Report") -> str:
     elif epsilon < 1:
         advice = (
             f"let each {environment} depart from a common standard by at most {freedom(epsilon)} "
-            "in any situation"
+            # With four actions, two can rise by ε each, which changes twice as many decisions.
+            f"{'for each action ' * (len(found.problem.actions) > 3)}in any situation"
         )
         why = f"a tighter standard {worse}"
     else:
@@ -177,7 +178,10 @@ def _on_standard(found: "Report") -> str:
 def _on_differences(found: "Report") -> str:
     environment, apart = found.name("environment"), by_size(found.differences).query("apart")
     if apart.empty:
-        return f"Single out no {environment}: none clearly differs from the rest."
+        return (
+            f"Single out no {environment}: none clearly takes an action more or less often than "
+            "the rest do in the same situations."
+        )
     row, others = apart.iloc[0], apart["environment"].iloc[1:].tolist()
     question = (
         f"Ask why {environment} {row['environment']} chooses “{row['action']}” "
