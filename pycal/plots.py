@@ -23,6 +23,7 @@ _MEASURES = {
     "peak_mb": "peak memory",
 }
 _IN_CELLS: dict = {"angles": "xy", "scale_units": "xy", "scale": 1, "units": "xy"}  # for arrows
+NOT_RUN = "not run"  # The status of a run in which a study's named solver was never called.
 _CASE = ["problem", "epsilon"]
 _MOST_TICKS, _MOST_CELLS = 40, 150
 
@@ -256,10 +257,17 @@ def bounds(runs: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 
 def _shares_within(ax: Axes, runs: pd.DataFrame, values: pd.Series, *ends: float) -> None:
-    """Plot for each arm the share of its runs whose value is at most each level."""
+    """Plot for each arm the share of its runs whose value is at most each level.
+
+    A run whose solver was never called is left out, and the arm's name says how many remain.
+    """
     levels = np.unique([*ends, *values.dropna()])
     names = runs["arm"] if "arm" in runs else runs["method"] + "/" + runs["solver"]
-    arms = values.groupby(names, sort=False)
+    kept = runs.get("status", names) != NOT_RUN
+    count, size = (kept.groupby(names).transform(each) for each in ("sum", "size"))
+    partly = " (" + count.astype(str) + " of " + size.astype(str) + " runs)"
+    names = names.where(count == size, names + partly)
+    arms = values[kept].groupby(names[kept], sort=False)
     within = {arm: own.to_numpy()[:, None] <= levels for arm, own in arms if own.notna().any()}
     curves = {arm: (levels, each.mean(axis=0)) for arm, each in within.items()}
     _steps(ax, curves, names.unique())

@@ -16,7 +16,8 @@ from pycal.estimation.empirical import Frequencies
 from pycal.estimation.observations import Observations
 from pycal.estimation.observe import blaming
 from pycal.estimation.transitions import estimate_dynamics, possible_actions
-from pycal.mdp.dynamics import Dynamics, checked_policy
+from pycal.mdp.checks import checked_policy
+from pycal.mdp.dynamics import Dynamics
 from pycal.mdp.mdp import Evidence, Expert
 
 

@@ -15,7 +15,8 @@ from pycal.estimation.observe import blaming, logged_labels
 from pycal.estimation.outcomes import infer_outcomes
 from pycal.logs.state_columns import state_columns
 from pycal.logs.table import MISSING
-from pycal.mdp.dynamics import END, Dynamics, Endings, checked
+from pycal.mdp.checks import checked
+from pycal.mdp.dynamics import END, Dynamics, Endings
 
 PRIOR_STEPS = 2  # What is borrowed weighs as much as this many steps of one's own.
 

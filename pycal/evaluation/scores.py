@@ -16,7 +16,8 @@ from pycal.data import Dynamics, Problem, Result
 from pycal.errors import InputError, count, unknown
 from pycal.estimation.observe import blaming
 from pycal.evaluation.transfer import fit_policy, one_period
-from pycal.mdp.dynamics import HORIZON, checked_policy
+from pycal.mdp.checks import checked_policy
+from pycal.mdp.dynamics import HORIZON
 
 CROSS_POLICY = "cross policy"
 MAX_CAP = 100_000

@@ -12,7 +12,8 @@ from pycal.data import Mdp
 from pycal.errors import InputError
 from pycal.logs.state_columns import nearest_states, state_columns
 from pycal.logs.state_encoding import Layout
-from pycal.mdp.dynamics import ROUNDING, Dynamics, checked_policy, shares
+from pycal.mdp.checks import ROUNDING, checked_policy
+from pycal.mdp.dynamics import Dynamics, shares
 
 
 def fit_policy(

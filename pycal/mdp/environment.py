@@ -13,7 +13,8 @@ from pycal._utils.frozen import Shared, assign, frozen_array, frozen_matrix
 from pycal._utils.labels import Labels, aligned, checked_labels
 from pycal.errors import InputError
 from pycal.logs.demonstrations import Demonstrations, as_demonstrations
-from pycal.mdp.dynamics import END, Dynamics, Endings, checked, checked_policy, shares
+from pycal.mdp.checks import checked, checked_policy
+from pycal.mdp.dynamics import END, Dynamics, Endings, shares
 from pycal.mdp.mdp import Expert
 
 _LAYOUT = (

@@ -8,7 +8,7 @@ import pyomo.environ as pyo
 from pycal.blocks.algebra import pair_table, present_values
 from pycal.blocks.centrality import Coupling, share_bounds
 from pycal.errors import InputError
-from pycal.mdp.dynamics import checked_policy
+from pycal.mdp.checks import checked_policy
 from pycal.transformations.base import Reformulation, refuse_options
 
 

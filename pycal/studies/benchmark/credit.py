@@ -15,8 +15,8 @@ import pandas as pd
 from pycal.data.result import RESOLUTION, Milestone, Result, relative_gap
 from pycal.engine.job import Job
 from pycal.files.spreadsheets import write_csv
+from pycal.plots import NOT_RUN
 from pycal.solvers import Scip
-from pycal.studies.benchmark.measures import NOT_RUN
 
 _RULE = (
     "An arm that names a solver is credited only with the policies and bounds of that solver, and "

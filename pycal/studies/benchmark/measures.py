@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pycal.data.result import RESOLUTION, Milestone
+from pycal.plots import NOT_RUN
 
 CASE = ["problem", "epsilon"]
 GOOD = 0.01
@@ -15,7 +16,6 @@ GOOD = 0.01
 SHIFT = 1.0
 """The seconds added to each time in the geometric mean, so that quick runs do not dominate it."""
 
-NOT_RUN = "not run"
 """The status of a named solver that its method never called. Such a run says nothing about it."""
 
 _LATE = 2  # seconds past the limit, or a tenth of it if that is more, that still count as on time

@@ -10,7 +10,7 @@ from pycal import plots
 from pycal.data import Result
 from pycal.studies.benchmark.credit import uncredited
 from pycal.studies.benchmark.false_bounds import STRUCK_OUT
-from pycal.studies.benchmark.measures import CASE, GOOD, NOT_RUN, SHIFT
+from pycal.studies.benchmark.measures import CASE, GOOD, SHIFT
 from pycal.studies.benchmark.record import SCORES, TITLE
 from pycal.studies.html import Section, render
 
@@ -22,7 +22,6 @@ _WORK = ("nodes", "iterations", "root_bound", "cpu_seconds", "peak_mb", "log")
 def profiles(runs: pd.DataFrame) -> dict[str, Callable[..., Any]]:
     """Return by caption the profiles of time and of the bound in which some arm has a curve."""
     found: dict[str, Callable[..., Any]] = {}
-    runs = _profiled(runs)
     if runs["good_seconds"].notna().any():
         found["Time to a good objective"] = partial(plots.profiles, runs, "good_seconds")
     if runs["proved"].any():
@@ -30,21 +29,6 @@ def profiles(runs: pd.DataFrame) -> dict[str, Callable[..., Any]]:
     if runs["lower_bound"].notna().any():
         found["The bound"] = partial(plots.bounds, runs)
     return found
-
-
-def _profiled(runs: pd.DataFrame) -> pd.DataFrame:
-    """Leave out the runs whose solver was not run, and say in an arm's name how many remain.
-
-    The plots colour the arms in the order of their rows. So the arms keep their order, and one
-    whose solver never ran keeps its rows, which give no curve.
-    """
-    arms = []
-    for arm, own in runs.groupby("arm", sort=False):
-        if 0 < len(ran := own[own["status"] != NOT_RUN]) < len(own):
-            arms.append(ran.assign(arm=f"{arm} ({len(ran)} of {len(own)} runs)"))
-        else:
-            arms.append(own)
-    return pd.concat(arms)
 
 
 def page(
@@ -60,9 +44,7 @@ def page(
     failed = (runs["message"] != "") & ~struck_out
     pictures, curves = profiles(runs), {}
     if (runs["good"] & runs["peak_mb"].notna()).any():
-        pictures["Memory for a good objective"] = partial(
-            plots.profiles, _profiled(runs), "peak_mb"
-        )
+        pictures["Memory for a good objective"] = partial(plots.profiles, runs, "peak_mb")
     for (problem, epsilon), rows in runs[runs["gap"].notna()].groupby(CASE, sort=False):
         firsts = rows.drop_duplicates("arm")["arm"]
         shown = {arm: result for row, arm in firsts.items() if (result := results[row])}
