@@ -238,6 +238,16 @@ def test_bad_settings_are_refused(settings, solver, message):
         pycal.solve(plants(), Global(**settings), solver)
 
 
+def test_an_integer_variable_needs_bounds_unless_it_is_fixed():
+    model, method = pycal.build_model(plants().replace(epsilon=1)), Global(relaxation="mccormick")
+    model.crews = pyo.Var(within=pyo.Integers)
+    model.cap = pyo.Constraint(expr=model.environment["b"].occupation[0, 1] <= model.crews)
+    with pytest.raises(pycal.InputError, match="integrality of crews, which has no bounds"):
+        pycal.solve(model, method)
+    model.crews.fix(4)
+    assert pycal.solve(model, method).status == "optimal"
+
+
 def test_a_nonlinear_objective_is_refused():
     model = pycal.build_model(plants(), centrality=lambda b, e, c, _: add_deviation(b, e, c))
     model.objective.expr += model.cross_policy[0, 0] ** 2

@@ -28,13 +28,17 @@ _LIFTED = "pycal.lifted"
 _BRIEF_EFFORT, _FULL_EFFORT = 0.4, 2
 
 
+def unbounded_integers(job: Job) -> list[Any]:
+    """Return the integer variables that branching cannot make integral."""
+    return [each for each in job.additions.integers if not (each.fixed or is_bounded_integer(each))]
+
+
 def search_is_exact(job: Job) -> bool:
     """Whether branch-and-cut can close the gap.
 
     It can if the model is linear or conic, apart from built-in centrality and bounded integers.
     """
-    bounded = all(each.fixed or is_bounded_integer(each) for each in job.additions.integers)
-    if not bounded or job.additions.objective == "nonlinear":
+    if unbounded_integers(job) or job.additions.objective == "nonlinear":
         return False
     couplings, program = job.instance.couplings, job.program
     built_in = {id(row) for coupling in couplings for row, _ in coupling.optional_rows}

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
-from pycal.algorithms.branch_and_cut.products import Terms, is_bounded_integer
+from pycal.algorithms.branch_and_cut.products import Terms
 from pycal.algorithms.branch_and_cut.separation import CutPool, Separator
 from pycal.algorithms.branch_and_cut.tree import Search
 from pycal.blocks.model import assembly_of
@@ -164,7 +164,7 @@ def _what_is_left_out(job: Job, model: Any, relaxation: str) -> str | None:
             f"{relaxation} adds the nonlinear constraint {name}, and the search solves LPs. Return "
             "its tangents from a function that you give as cuts="
         )
-    unbounded = [each for each in job.additions.integers if not is_bounded_integer(each)]
+    unbounded = branch_and_cut.unbounded_integers(job)
     found = [f"the nonlinear constraint {name}" for name in names]
     found += [f"the integrality of {each.name}, which has no bounds" for each in unbounded]
     return next(iter(found), None)
