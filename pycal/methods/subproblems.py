@@ -50,13 +50,19 @@ def solve_and_offer(
 
 
 def solve_for_cross_policy(job: Job, start: Candidate) -> Solution | None:
-    """Offer the best policies for a candidate's cross policy. For a plain problem these are LPs."""
+    """Offer the best policies for a candidate's cross policy. For a plain problem these are LPs.
+
+    Nothing is tried if a nonconvex MINLP remains, as in a model of groups with their own cross
+    policies. That would be about as hard as the whole model.
+    """
     job.watch.activity = "solving with the cross policy fixed"
     if job.budget.spent:
         return None
     if job.instance.minimises_costs and not job.additions:
         return job.offer(offer_best_responses(job, start.centre))
     program = starting_at(job, with_cross_policy(job, start.centre), start)
+    if program.nonconvex.any() and program.integer.any():
+        return None
     point = job.solve(program, budget=replace(job.budget, needs_proof=False)).point
     return None if point is None else job.offer(job.recover(program, point))
 

@@ -6,9 +6,11 @@ import pytest
 
 import pycal
 from pycal.blocks import add_centrality, add_deviation, add_policy
+from pycal.data import Candidate
 from pycal.engine.instance import Instance
 from pycal.methods import Job, auto
 from pycal.methods.heuristics.improvement import Improvement
+from pycal.methods.subproblems import solve_for_cross_policy
 from tests import oracle
 from tests.problems import machines, opposites
 
@@ -113,3 +115,10 @@ def test_further_starts_never_give_ipopt_integer_variables(tune):
     for _ in range(4):
         heuristics._restart()
     assert job.best.objective == pytest.approx(12)
+
+
+def test_no_solver_is_started_where_a_fixed_cross_policy_leaves_a_minlp():
+    job = Job(Instance(two_groups()))
+    uniform = job.problem.first.uniform
+    assert solve_for_cross_policy(job, Candidate(np.array([uniform] * 3), uniform)) is None
+    assert not job.watch.solvers
