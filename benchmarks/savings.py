@@ -16,6 +16,7 @@ from pycal.studies.savings import compare_costs
 from pycal.studies.validation.folds import make_folds
 
 DISCOUNT, ENVIRONMENTS, EPISODES, STEPS = 0.95, 3, 30, 30
+SAVING = ["saving", "saving_low", "saving_high"]
 
 
 def wear(rng):
@@ -124,8 +125,8 @@ def outcomes(worlds, problem, learned, final):
             shares = [fold.held_out.evidence[name].steps for fold, _ in learned]
             folds = [true_saving(world, results[label], name) for _, results in learned]
             truths.append([np.average(folds, weights=shares), true_saving(world, result, name)])
-            yield label, "each", *truths[-1], *savings.table.loc[name, label].iloc[3:6]
-        yield label, "all", *np.average(truths, 0, sizes), *savings.overall.loc[label].iloc[3:6]
+            yield label, "each", *truths[-1], *savings.table.loc[name, label][SAVING]
+        yield label, "all", *np.average(truths, 0, sizes), *savings.overall.loc[label][SAVING]
 
 
 def summarise(kind, rows):

@@ -57,22 +57,6 @@ class Rule:
         assert self.result.objective is not None
         return self.result.objective
 
-    def given_up(self, best: Result) -> float:
-        """Measure the price of the rule's simplicity.
-
-        Args:
-            best: A result of the same problem, such as the best policy at ε = 0.
-
-        Returns:
-            By how much the rule's objective is above that result's.
-
-        Raises:
-            InputError: If that result has no policies.
-        """
-        if best.objective is None:
-            raise InputError(f"the result has no policies: its status is {best.status}")
-        return self.objective - best.objective
-
     def __repr__(self) -> str:
         sentences = [f"{condition}: {action}." for condition, action in self.clauses]
         return " ".join([*sentences, self.exceptions]).rstrip()

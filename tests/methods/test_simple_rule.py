@@ -157,7 +157,6 @@ def test_a_rule_has_no_more_leaves_than_gain_something():
     assert rule.action_shares.loc["fix", "rule"] == pytest.approx(0.1 * 0.9**3 / (1 - 0.9**4), 0.05)
     experts = problem.first.expert
     assert rule.action_shares["experts"].tolist() == pytest.approx(experts.sum(0) / experts.sum())
-    assert rule.given_up(pycal.solve(problem, epsilon=1)) == pytest.approx(rule.objective, abs=1e-4)
 
 
 def test_an_impossible_action_gives_way_and_the_words_say_so():

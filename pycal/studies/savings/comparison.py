@@ -117,6 +117,7 @@ def compare_costs(
     steps = (seen if seen.dynamics else infer_outcomes(seen)[0]).steps
     known, found = known_outcomes(seen), {}
     for place, (name, ordered) in enumerate(units.logs.items()):
+        # `Units` has reordered the steps, so each step's unit is found by its row in the log.
         rows = pd.Index(ordered.row).get_indexer(steps[name].logs.row)
         unit = units.unit[units.environment == place][rows]
         held = [_held_out(fold, name, steps[name].logs.row) for fold, _ in learned]

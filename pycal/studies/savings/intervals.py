@@ -44,6 +44,7 @@ class Estimate(NamedTuple):
         """
         freedom, sampling = 1.0, np.linalg.norm(self.by_unit)
         if sampling:
+            # The fourth powers of n normal errors of one size sum to about 3/n, on this scale.
             effective = 3 / ((self.by_unit / sampling) ** 4).sum()
             freedom = max(min(effective, int(np.count_nonzero(self.by_unit))) - 1, 1)
         error = np.hypot(sampling, np.linalg.norm(self.by_pair))

@@ -73,7 +73,8 @@ class Evaluator:
 
     def logged(self) -> Cost:
         """Estimate the cost of what the experts really did, which their actions correct too."""
-        return self.cost([self._mdp.expert_policy], [np.ones(len(self._unit), bool)], True)
+        every_step = np.ones(len(self._unit), bool)
+        return self.cost([self._mdp.expert_policy], [every_step], logged=True)
 
     def cost(
         self, policies: Sequence[np.ndarray], scored: Sequence[np.ndarray], logged: bool = False
