@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pycal
+from pycal._utils.progress import showing_progress, stage
 from pycal._utils.startup import INTERRUPTED, interruptible
 from pycal._utils.streams import spell_out_missing_characters
 from pycal.blocks.model import problem_of
@@ -40,7 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     spell_out_missing_characters()
     options = _parser().parse_args(arguments)
     try:
-        with interruptible():
+        with interruptible(), showing_progress(in_files=True):
             status = options.command(options)
             print(end="", flush=True)  # a closed pipe fails here, and not while Python exits
         return status
@@ -78,39 +79,49 @@ def _solve(options: argparse.Namespace) -> int:
     if options.time_limit is not None:  # The limit covers the fit too.
         left = options.time_limit - (time.monotonic() - started)
         settings["time_limit"] = max(left, min(options.time_limit, _LEAST_SOLVING_SECONDS))
-    result = solve(source, method, options.solver, progress=True, **settings)
+    with stage("solving"):
+        result = solve(source, method, options.solver, **settings)
     if options.out is None:
         note = "Not saved: give --out DIR to keep it"
     elif not result.policies and holds_policies(options.out):
         note = f"Not saved: {options.out} keeps its earlier policies"
     else:
-        result.save(options.out)
+        with stage("saving"):
+            result.save(options.out)
         note = f"Saved in {options.out}"
     print(f"{result}\n\n{note}")
     return 0 if result.policies else 1
 
 
 def _evaluate(options: argparse.Namespace) -> int:
-    result = pycal.read_result(options.result)
+    with stage("reading the result"):
+        result = pycal.read_result(options.result)
     problem = problem_of(_source(options, result.layout))
     cost = options.cost and read_cost(options.cost, problem)
     settings = {"weights": options.weights, "goal": options.goal, "cap": options.cap}
-    print(pycal.evaluate(result, problem, cost=cost, **settings))
+    with stage("evaluating"):
+        scores = pycal.evaluate(result, problem, cost=cost, **settings)
+    print(scores)
     return 0
 
 
 def _report(options: argparse.Namespace) -> int:
     check_result_folder(options.out, with_report=True)
-    settings = {"epsilon": options.epsilon, "time_limit": options.time_limit, "progress": True}
-    report = pycal.report(_source(options), options.out, **settings)
+    settings = {"epsilon": options.epsilon, "time_limit": options.time_limit}
+    source = _source(options)
+    with stage("making the report"):
+        report = pycal.report(source, options.out, **settings)
     print(f"{report}\n\nSee {options.out / 'report.html'}")
     return 0
 
 
 def _predict(options: argparse.Namespace) -> int:
-    result = pycal.read_result(options.result)
-    rows = read_table(options.file, Wanted(*wanted_columns(result.layout)))
-    write_csv(result.predict(rows, options.environment, cross=options.cross), sys.stdout)
+    with stage("reading the result"):
+        result = pycal.read_result(options.result)
+    with stage("predicting"):
+        rows = read_table(options.file, Wanted(*wanted_columns(result.layout)))
+        predictions = result.predict(rows, options.environment, cross=options.cross)
+    write_csv(predictions, sys.stdout)
     chosen = options.cross or options.environment or "environment" in rows
     if not chosen and result.epsilon > 0 and len(result.policies) > 1:
         column = (result.layout or Layout()).name("environment")
@@ -122,9 +133,11 @@ def _sweep(options: argparse.Namespace) -> int:
     check_sweep_folder(options.out)
     arguments = _source(options), options.epsilon, options.method, options.solver
     settings = {name: getattr(options, name) for name in ("time_limit", "gap", "tee")}
-    sweep = pycal.sweep(*arguments, progress=True, **settings)
+    with stage("sweeping"):
+        sweep = pycal.sweep(*arguments, **settings)
     print(sweep)
-    sweep.save(options.out)
+    with stage("saving"):
+        sweep.save(options.out)
     print(f"\nSee {options.out / 'report.html'}")
     return 0 if sweep.scores else 1
 
@@ -148,13 +161,16 @@ def _compare(options: argparse.Namespace) -> int:
     arms = options.arm and dict(options.arm)
     if arms and len(arms) < len(options.arm):
         raise pycal.InputError("two arms have the same name")
-    study = pycal.compare(*arguments, arms=arms, progress=True, **settings)
+    with stage("comparing"):
+        study = pycal.compare(*arguments, arms=arms, **settings)
     print(f"{study}\n\nSee {options.out / 'report.html'}")
     return 0 if study.table["objective"].notna().any() else 1
 
 
 def _export(options: argparse.Namespace) -> int:
-    export(_source(options), options.file, options.epsilon, options.transform)
+    source = _source(options)
+    with stage("exporting"):
+        export(source, options.file, options.epsilon, options.transform)
     print(f"Wrote {options.file}")
     return 0
 

@@ -1,5 +1,6 @@
 import os
 import pty
+import re
 import subprocess
 import sys
 
@@ -18,6 +19,10 @@ def run(*arguments):
     return main(list(map(str, arguments)))
 
 
+def only_progress(err):
+    return all(re.match(r"pycal: \d\d:\d\d ", line) for line in err.splitlines())
+
+
 def test_solve_then_evaluate_in_unseen_worlds(tmp_path, capfd):
     assert (
         run("solve", ROOT / "models/windy_gridworld.py", "--epsilon", 0.2, "--out", tmp_path) == 0
@@ -26,7 +31,7 @@ def test_solve_then_evaluate_in_unseen_worlds(tmp_path, capfd):
     unseen = ROOT / "models/windy_unseen.py"
     assert run("evaluate", tmp_path, unseen, "--goal", "r3c7", "--cost", tmp_path / "cost.csv") == 0
     out, err = capfd.readouterr()
-    assert err == ""
+    assert only_progress(err)
     for words in ("lower bound", "world6", "Expected steps", "Expected discounted cost"):
         assert words in out
     steps = pycal.evaluate(
@@ -94,7 +99,7 @@ def test_sweep_compare_and_solvers(tmp_path, capfd):
     assert run("solvers") == 0
     out, err = capfd.readouterr()
     assert "nonlinear (globally)" in out
-    assert err == ""
+    assert only_progress(err)
 
 
 def test_help_imports_no_solver():

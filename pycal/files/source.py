@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pycal._utils.progress import stage
 from pycal.data import Problem
 from pycal.errors import InputError
 from pycal.files.logs import from_logs
@@ -50,7 +51,11 @@ def read_source(path: str | PathLike, **log: Any) -> "Problem | ConcreteModel":
         >>> list(problem.mdps)
         ['coast', 'inland', 'mountain']
     """
-    path = Path(path)
+    with stage(f"reading {Path(path).absolute().name}"):
+        return _read(Path(path), log)
+
+
+def _read(path: Path, log: dict[str, Any]) -> "Problem | ConcreteModel":
     if not path.exists():
         raise InputError(f"{path} does not exist")
     if is_log(path):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pycal._utils.progress import progress_bar
+from pycal._utils.progress import counting
 from pycal.errors import InputError
 from pycal.simulation import features
 from pycal.simulation.gradients import Oracle, Point
@@ -61,7 +61,7 @@ def learn(
             A `Mixture` needs none, because its measures already satisfy the flow constraints.
         schedule: The step sizes and the number of iterations. The default is `Adaptive()`.
         seed: The random seed. The same seed gives the same result.
-        progress: Whether to show a progress bar on a terminal.
+        progress: Whether to show progress on a terminal.
 
     Returns:
         The policy, the averaged iterates and the history.
@@ -90,12 +90,13 @@ def learn(
     # These are running weighted means of θ, λ, w, the flow error and the excess.
     means: list[Any] = [*oracle.start, 0.0, 0.0]
     mass, rows = 0.0, []
-    with progress_bar(progress, "learning", total=total) as bar, suppress(KeyboardInterrupt):
-        for iteration, step in enumerate(schedule.steps(oracle), start=1):
+    with suppress(KeyboardInterrupt):
+        for iteration, step in enumerate(
+            counting("step", schedule.steps(oracle), total, progress), 1
+        ):
             mass += step.weight
             parts = zip(means, (*step.point, step.flow_error, step.excess), strict=True)
             means = [mean + step.weight / mass * (part - mean) for mean, part in parts]
-            bar.update()
             if iteration % max(total // _CHECKPOINTS, 1) == 0 or iteration == total:
                 row = {"iteration": iteration, "seconds": time.monotonic() - started}
                 row["excess"] = task.unnormalised(means[4].max())

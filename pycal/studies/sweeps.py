@@ -152,7 +152,7 @@ def sweep(
             method chooses.
         time_limit: The most seconds for each solve. By default there is no limit.
         gap: The relative gap within which a result counts as optimal.
-        progress: Whether to show a progress bar on a terminal.
+        progress: Whether to show progress on a terminal.
         tee: Whether to print each solver's log, and a line for each better objective or bound.
 
     Returns:

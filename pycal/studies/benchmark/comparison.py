@@ -12,7 +12,7 @@ from typing import Any
 
 import pandas as pd
 
-from pycal._utils.progress import progress_bar
+from pycal._utils.progress import counting
 from pycal.blocks.model import BlockData
 from pycal.data import Problem
 from pycal.errors import InputError, count, number
@@ -128,7 +128,7 @@ def compare(
         time_limit: The most seconds for each run.
         gap: The relative gap within which a run is optimal, and stops.
         grace: How many seconds a run may last past its time limit before it is ended as hung.
-        progress: Whether to show a progress bar on a terminal.
+        progress: Whether to show progress on a terminal.
 
     Returns:
         All the runs in the folder, and their summary. A run that fails is a row that says why.
@@ -166,9 +166,8 @@ def _run_all(runs: dict, record: Record, jobs: int, patience: float, progress: b
     abandoned = Event()
     with ThreadPoolExecutor(jobs) as pool:
         keys = {pool.submit(run_apart, run, patience, abandoned): key for key, run in runs.items()}
-        finished = progress_bar(progress, "runs", iterable=as_completed(keys), total=len(keys))
         try:
-            for done in finished:
+            for done in counting("run", as_completed(keys), len(keys), progress):
                 record.add(keys[done], done.result())
         finally:
             abandoned.set()
