@@ -7,13 +7,13 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from pycal._utils.deadline import until
-from pycal._utils.progress import progress_bar
+from pycal._utils.progress import stage
 from pycal.data.statistics import Statistics
 from pycal.engine.incumbent import Incumbent
 from pycal.errors import count, number
@@ -123,7 +123,7 @@ class Monitor:
         try:
             with (
                 threadpool_limits(1, "blas"),  # threads only slow these small products down
-                self._showing(incumbent) if progress else nullcontext(),
+                stage(lambda: self._progress(incumbent), show=progress),
                 until(lambda: time.monotonic() > deadline + _OVERTIME),
             ):
                 yield
@@ -135,28 +135,12 @@ class Monitor:
             if ours:
                 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-    @contextmanager
-    def _showing(self, incumbent: Incumbent) -> Iterator[None]:
-        """Show the progress line from another thread, while the block runs."""
-        finished = threading.Event()
-
-        def show() -> None:
-            while not finished.wait(0.25):
-                objective, bound = incumbent.objective, incumbent.lower_bound
-                figures = {"objective {:.6g}": objective, "bound {:.6g}": bound}
-                figures["gap {:.2%}"] = incumbent.open_gap
-                known = [form.format(value) for form, value in figures.items() if value is not None]
-                bar.set_description_str(", ".join([self.activity, *known]), refresh=False)
-                bar.update()
-
-        with progress_bar(True, "", bar_format="{elapsed} {desc}") as bar:
-            display = threading.Thread(target=show, daemon=True)
-            display.start()
-            try:
-                yield
-            finally:
-                finished.set()
-                display.join()
+    def _progress(self, incumbent: Incumbent) -> str:
+        """Say what is going on, with the figures that are known so far."""
+        figures = {"objective {:.6g}": incumbent.objective, "bound {:.6g}": incumbent.lower_bound}
+        figures["gap {:.2%}"] = incumbent.open_gap
+        known = [form.format(value) for form, value in figures.items() if value is not None]
+        return ", ".join([self.activity, *known])
 
 
 def _processor_time() -> float:

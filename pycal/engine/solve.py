@@ -9,7 +9,7 @@ import numpy as np
 import pyomo.environ as pyo
 
 from pycal._utils.frozen import FrozenDict
-from pycal._utils.progress import progress_bar
+from pycal._utils.progress import counting
 from pycal._utils.registry import describe
 from pycal.data import Problem, Result, Solution
 from pycal.engine.conflict import find_conflict, inherited_conflict
@@ -98,7 +98,7 @@ def solve_for_each(
     """Solve one model at each ε, passing policies on to larger ε and bounds to smaller ε."""
     method, instance = find_method(method), Instance(source)
     jobs: list[Job] = []
-    for epsilon in progress_bar(progress, "sweep", iterable=sorted(epsilons)):
+    for epsilon in counting("solve", sorted(epsilons), show=progress):
         job = Job(instance, epsilon, solver, Monitor(time_limit, gap, tee=tee), describe(method))
         run_method(method, job, jobs[-1].best if jobs else None, progress)
         del job.verifier  # it holds the compiled model, and only the result is needed from here on
