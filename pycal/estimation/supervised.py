@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import minimize
-from threadpoolctl import threadpool_limits
 
+from pycal._utils.threads import one_thread
 from pycal.estimation.base import ESTIMATORS, Fit
 from pycal.estimation.decisions import Decisions
 from pycal.estimation.observations import Observations
@@ -115,7 +115,7 @@ class Trees:
                 categorical_features=self._categorical,
                 random_state=0,
             )
-            with threadpool_limits(1):  # On tables this small, threads only get in the way.
+            with one_thread():  # On tables this small, threads only get in the way.
                 model.fit(
                     self._inputs[training[0]],
                     training[1],

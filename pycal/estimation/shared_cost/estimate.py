@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from pycal._utils.progress import progress_bar
+from pycal._utils.progress import counting, stage
+from pycal._utils.threads import one_thread
 from pycal.estimation.base import ESTIMATORS, Fit
 from pycal.estimation.decisions import Decisions
 from pycal.estimation.observations import Observations
@@ -52,18 +52,19 @@ class SharedCost:
 
     name = "shared-cost"
 
+    @stage("estimating the experts", show=True)
     def fit(self, observations: Observations) -> Fit:
         decisions = Decisions(observations)
         counts, folds = decisions.counts, decisions.folds
         members: dict[str, Member] = {}
         planning = None
-        with threadpool_limits(1, "blas"):  # Threads are no faster here, and change the rounding.
+        with one_thread("blas"):  # Threads are no faster here, and change the rounding.
             if observations.estimated_dynamics:
                 members = _classifiers(decisions)
             small = counts.size <= _MOST_PAIRS_TO_PLAN and counts.shape[1] <= _MOST_STATES_TO_PLAN
             if not members or ((small or observations.features) and not out_of_time()):
                 planning = PlanningModel(decisions)
-                by_fold = np.array([*map(planning.without, folds)])
+                by_fold = np.array([*map(planning.without, counting("check", folds))])
                 members[_PLANNING] = Member(planning.policies, by_fold)
         cut_short = out_of_time()
 
@@ -112,7 +113,7 @@ def _classifiers(decisions: Decisions) -> dict[str, Member]:
         "boosted trees": trees,
     }
     members: dict[str, Member] = {}
-    for name in progress_bar(True, "estimating the experts", iterable=fits):
+    for name in counting("classifier", fits):
         if not (members and out_of_time()):
             members[name] = fits[name]()
     return members

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import pdtr
 
-from pycal._utils.progress import progress_bar
+from pycal._utils.progress import counting
 from pycal.estimation.shared_cost.design import Design
 from pycal.estimation.shared_cost.gauss_newton import Linear
 from pycal.estimation.shared_cost.soft_bellman import Measurements, Plan, Planner
@@ -80,12 +80,12 @@ class Fitter:
                 Parameters(np.zeros(len(group)), scales, lapse_rate, plan, plan.policy),
                 None,
             )
-            for _ in _rounds(_FIRST_ROUNDS, "estimating the experts"):
+            for _ in _rounds(_FIRST_ROUNDS, "first round"):
                 fit, probes, freedom = self._round(fit, probes, counts)
             fit = fit._replace(lapse_rate=self._likeliest_lapse_rate(fit, counts))
             starts.append((self.log_loss(fit, counts) + freedom, fit, probes))  # Akaike's criterion
         _, fit, probes = min(starts, key=lambda start: start[0])
-        for _ in _rounds(_LATER_ROUNDS, "refining the experts"):
+        for _ in _rounds(_LATER_ROUNDS, "later round"):
             fit, probes, _ = self._round(fit, probes, counts)
             fit = fit._replace(lapse_rate=self._likeliest_lapse_rate(fit, counts))
         return self.refit(fit, counts)
@@ -114,7 +114,7 @@ class Fitter:
     def refit(self, fit: Parameters, counts: np.ndarray) -> Parameters:
         """Fit the weights to other counts, with the same prior scales and lapse rate."""
         units = fit.scales[self.design.group, None]
-        for _ in _rounds(_REFIT_ROUNDS, "checking the experts"):
+        for _ in _rounds(_REFIT_ROUNDS, "step"):
             linear = self._linear(fit, counts)
             change = linear.improve(fit.weights[:, None] / units, linear.measured.errors)
             fit, _ = self._step(fit, counts, (units * change)[:, 0])
@@ -160,9 +160,9 @@ class Fitter:
         return float(_LAPSE_RATES[np.argmin(losses)])
 
 
-def _rounds(count: int, activity: str) -> Iterator[int]:
-    """Count off rounds with a progress bar. Once the time is up, only the first is taken."""
-    rounds = progress_bar(True, activity, iterable=range(count))
+def _rounds(count: int, noun: str) -> Iterator[int]:
+    """Count off rounds as a stage. Once the time is up, only the first is taken."""
+    rounds = counting(noun, range(count))
     return takewhile(lambda number: not (number and out_of_time()), rounds)
 
 

@@ -1,11 +1,13 @@
 """`pycal.report`: from logs to validated policies, with a page that explains them."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
+from pycal._utils.progress import counting, showing_progress, stage
 from pycal.data import Problem, Result
 from pycal.engine.solve import solve
 from pycal.errors import InputError, count
@@ -60,7 +62,7 @@ def report(
             intervals. By default, 90% intervals come from the folds of the cross-validation, which
             takes no further time.
         time_limit: The most seconds for each solve. By default there is no limit.
-        progress: Whether to show a progress bar on a terminal.
+        progress: Whether to show progress on a terminal.
 
     Returns:
         The rule and the results, with their tests and their intervals.
@@ -75,8 +77,10 @@ def report(
     for name in (NEW_FOLDER, RULE_FOLDER):
         check_result_folder(folder / name)
     samples = None if samples is None else count("samples", samples, 2)
-    found = investigate(problem, folder, epsilon, samples, time_limit, progress)
-    text = page(found)
+    with showing_progress() if progress else nullcontext():
+        found = investigate(problem, folder, epsilon, samples, time_limit)
+        with stage("drawing the page"):
+            text = page(found)
     write_result(found.for_new, folder / NEW_FOLDER)
     if found.rule is not None:
         write_result(found.rule.result, folder / RULE_FOLDER)
@@ -90,7 +94,6 @@ def investigate(
     epsilon: float | None = None,
     samples: int | None = None,
     time_limit: float | None = None,
-    progress: bool = False,
 ) -> Report:
     """Compute all that a report says, and write nothing. The arguments are those of `report`.
 
@@ -106,32 +109,31 @@ def investigate(
     # This one stands for `new_environment_policy` in the folds and the samples.
     for_all = Learner(MeanOfExperts(), None, time_limit) if problem.matches_experts else learner
 
-    trials = list(run_trials(problem, epsilons, "home", learner, progress=progress))
-    home, new = choice_of(problem, trials), None
+    with stage("choosing epsilon"):
+        trials = list(run_trials(problem, epsilons, "home", learner))
+        home, new = choice_of(problem, counting("scoring fold", trials)), None
     known = sum(not each.predicted for each in problem.environments.values())
     if problem.matches_experts and known > 1:  # The baselines are judged by how they imitate.
-        new = choice_of(problem, run_trials(problem, [0], "new", for_all, progress=progress))
+        with stage("testing on new environments"):
+            new = choice_of(problem, run_trials(problem, [0], "new", for_all))
 
     # The policies are made by the very method that was tested.
     method, chosen = PoliciesOnly(bound=True) if quick else "auto", home.epsilon
-    result = solve(problem, method, epsilon=chosen, time_limit=time_limit, progress=progress)
-    for_new = new_environment_policy(problem)
+    with stage("finding the policies"):
+        result = solve(problem, method, epsilon=chosen, time_limit=time_limit)
+        for_new = new_environment_policy(problem)
     rules = _rules(problem)
     if "interrupted" in (result.stopped, for_new.stopped, *(r.result.stopped for r in rules)):
         raise KeyboardInterrupt
 
     make: Callable[..., intervals.Spread]
-    if samples is None:
-        make = intervals.jackknife_spread
-        parts = [
-            (each.results[chosen], for_all.solve(each.fold.training, [0])[0]) for each in trials
-        ]
-    else:
-        make, drawn = (
-            intervals.bootstrap_spread,
-            intervals.draw_samples(problem, samples, 0, progress),
-        )
-        parts = [(learner.solve(x, [chosen])[chosen], for_all.solve(x, [0])[0]) for x in drawn]
+    with stage("making intervals"):
+        if samples is None:
+            make = intervals.jackknife_spread
+            parts = [(x.results[chosen], for_all.solve(x.fold.training, [0])[0]) for x in trials]
+        else:
+            make, drawn = intervals.bootstrap_spread, intervals.draw_samples(problem, samples, 0)
+            parts = [(learner.solve(x, [chosen])[chosen], for_all.solve(x, [0])[0]) for x in drawn]
     at_home, in_new = zip(*parts, strict=True)
     rule = _large_enough(problem, rules) if rules else None
     return Report(
@@ -152,6 +154,7 @@ def investigate(
     )
 
 
+@stage("finding rules")
 def _rules(problem: Problem) -> tuple[Rule, ...]:
     """Find the rules of each size. There are none if the states have no columns."""
     try:
@@ -176,6 +179,7 @@ def _large_enough(problem: Problem, rules: Sequence[Rule]) -> Rule:
     return rules[int(np.argmax(gains >= _ENOUGH_GAIN * max(gains)))]
 
 
+@stage("estimating the savings")
 def _savings(
     problem: Problem, trials: Sequence[Trial], epsilon: float, rule: Rule | None
 ) -> Savings | None:
@@ -189,7 +193,7 @@ def _savings(
             return found
         return {RULE: simple_rule(trial.fold.training, rule.leaves).result} | found
 
-    learned = [(each.fold, candidates(each)) for each in trials]
+    learned = [(each.fold, candidates(each)) for each in counting("fold", trials)]
     try:
         return compare_costs(problem, learned)
     except InputError:  # A fold was too scant to be used, so some episodes were never held out.

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from pycal._utils.progress import progress_bar
+from pycal._utils.progress import counting, stage
 from pycal.blocks.model import BlockData
 from pycal.data import Problem, Result
 from pycal.errors import count, one_of
@@ -129,7 +129,7 @@ def choose_epsilon(
         extend: A function that is called with each fold's model, to add your own constraints. The
             baselines ignore those constraints.
         time_limit: The most seconds for each solve. By default there is no limit.
-        progress: Whether to show a progress bar on a terminal.
+        progress: Whether to show progress on a terminal.
 
     Returns:
         The chosen ε, the scores of every ε, and the comparison with the baselines.
@@ -156,8 +156,9 @@ def choose_epsilon(
     if method is None and extend is None and enough:
         method = PoliciesOnly()
     learner = Learner(method, extend, time_limit)
-    settings = split, count("folds", folds, 2), seed, progress
-    return choice_of(problem, run_trials(problem, epsilons, purpose, learner, *settings))
+    settings = split, count("folds", folds, 2), seed
+    with stage("choosing epsilon", show=progress):
+        return choice_of(problem, run_trials(problem, epsilons, purpose, learner, *settings))
 
 
 def run_trials(
@@ -168,11 +169,10 @@ def run_trials(
     split: str = "random",
     folds: int = 5,
     seed: int = 0,
-    progress: bool = False,
 ) -> Iterator[Trial]:
     """Make the folds one at a time, and solve each one's training part at every ε."""
     parts = make_folds(problem, purpose, split, folds, np.random.default_rng(seed))
-    for fold in progress_bar(progress, f"{purpose} folds", iterable=parts):
+    for fold in counting("fold", parts):
         yield Trial(fold, learner.solve(fold.training, epsilons))
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import betaincinv, ndtri, stdtrit
 
 from pycal._utils.frozen import FrozenDict
-from pycal._utils.progress import progress_bar
+from pycal._utils.progress import counting, stage
 from pycal.blocks.model import BlockData
 from pycal.data import Problem, Result
 from pycal.engine.job import required_epsilon
@@ -81,7 +81,7 @@ def bootstrap(
             `first-order`, or `auto` with `extend`.
         extend: A function that is called with each sample's model, to add your own constraints.
         time_limit: The most seconds for each solve. By default there is no limit.
-        progress: Whether to show a progress bar on a terminal.
+        progress: Whether to show progress on a terminal.
 
     Returns:
         The intervals for the cross policy and for each environment's own policy.
@@ -92,14 +92,15 @@ def bootstrap(
     """
     check_problem("bootstrap", problem)
     epsilon = required_epsilon(problem.epsilon if epsilon is None else epsilon)
-    learner, results = Learner(method, extend, time_limit), []
-    for sample in draw_samples(problem, samples, seed, progress):
-        results.append(learner.solve(sample, [epsilon])[epsilon])
-    estimate = learner.solve(problem, [epsilon])[epsilon]
+    learner = Learner(method, extend, time_limit)
+    with stage("resampling the logs", show=progress):
+        drawn = draw_samples(problem, samples, seed)
+        results = [learner.solve(sample, [epsilon])[epsilon] for sample in drawn]
+        estimate = learner.solve(problem, [epsilon])[epsilon]
     return bootstrap_spread(problem, estimate, results, constrained=extend is not None)
 
 
-def draw_samples(problem: Problem, samples: int, seed: int, progress: bool) -> Iterable[Problem]:
+def draw_samples(problem: Problem, samples: int, seed: int) -> Iterable[Problem]:
     """Estimate the problem afresh from each bootstrap sample in turn."""
     units, rng = Units(logs) if (logs := logs_of(problem)) else None, np.random.default_rng(seed)
     if units is None or max(map(len, units.strata)) < 2:
@@ -113,7 +114,7 @@ def draw_samples(problem: Problem, samples: int, seed: int, progress: bool) -> I
 
     # A sample that is too small to make a problem is skipped, so spare ones may be drawn.
     draws = islice(usable(draw, range(3 * count("samples", samples, 2))), samples)
-    return progress_bar(progress, "samples", iterable=draws, total=samples)
+    return counting("sample", draws, samples)
 
 
 def bootstrap_spread(
