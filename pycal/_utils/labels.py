@@ -12,6 +12,7 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from decimal import Decimal
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,9 @@ def checked_labels(kind: str, given: Iterable[Hashable]) -> Labels:
     """Return the labels as a tuple. Refuse any that would not survive being written as text."""
     if isinstance(given, str) or not isinstance(given, Iterable):
         raise InputError(f"{kind} must be a sequence of labels; got {given!r}")
-    labels = tuple(each.item() if isinstance(each, np.generic) else each for each in given)
+    if _are_plain_texts(labels := as_tuple(given)):
+        return labels
+    labels = tuple(each.item() if isinstance(each, np.generic) else each for each in labels)
     seen: set[Hashable] = set()
     for label in labels:
         text = str(label)
@@ -47,6 +50,22 @@ def checked_labels(kind: str, given: Iterable[Hashable]) -> Labels:
     return labels
 
 
+def _are_plain_texts(labels: tuple) -> bool:
+    """Tell quickly whether all the labels are texts that `checked_labels` would accept."""
+    return (
+        set(map(type, labels)) == {str}
+        and all(labels)
+        and len(set(labels)) == len(labels)
+        and tuple(map(str.strip, labels)) == labels
+        and not _UNWRITABLE.search("".join(labels))
+    )
+
+
+def as_tuple(labels: Iterable[Hashable]) -> Labels:
+    """Return the labels as a tuple. For a pandas index, that is far quicker than iterating."""
+    return tuple(labels.to_numpy(object).tolist() if isinstance(labels, pd.Index) else labels)
+
+
 def as_index(labels: Iterable[Hashable], name: str | None = None) -> pd.Index:
     """Return the labels as a flat pandas index. Tuples do not become a `MultiIndex`."""
     return pd.Index(list(labels), name=name, tupleize_cols=False)
@@ -59,11 +78,11 @@ def positions(labels: Sequence[Hashable], wanted: Iterable[Hashable]) -> np.ndar
     looked up by its value, so that `"0.50"` finds 0.5 and `"TRUE"` finds `True`, unless that would
     confuse two different labels.
     """
-    index: dict[Hashable, int] = {str(label): i for i, label in enumerate(labels)}
-    index.update(zip(labels, range(len(labels)), strict=True))
-    wanted = list(wanted)
-    matches = [index[each] if each in index else index.get(str(each), -1) for each in wanted]
-    found = np.array(matches, dtype=np.int64)
+    index, wanted = dict(zip(labels, range(len(labels)), strict=True)), as_tuple(wanted)
+    found = np.fromiter(map(index.get, wanted, repeat(-1)), np.int64, len(wanted))
+    if (absent := np.flatnonzero(found < 0)).size:
+        by_text = {str(label): i for i, label in enumerate(labels)}
+        found[absent] = [by_text.get(str(wanted[i]), -1) for i in absent]
     if not len(labels) or (found >= 0).all():
         return found
 

@@ -77,6 +77,8 @@ def merged_spellings(
     if not any(isinstance(label, str) for label in everything):
         return {}
     doubtful = {label for label in everything if label not in kept and may_be_missing(label)}
+    if not doubtful and len(set(map(spelling, everything))) == len(everything):
+        return {}
     others = [label for label in everything if label not in doubtful]
     among_text = bool(doubtful or declared) and not (
         others and all(map(_is_number_or_truth, others))

@@ -25,7 +25,7 @@ from pycal.estimation.observe import blaming, check_size
 from pycal.files import migration
 from pycal.files.estimates_file import read_estimates
 from pycal.files.problem_listing import TABLES, find_files, find_settings
-from pycal.files.spreadsheets import Wanted, read_table
+from pycal.files.spreadsheets import Wanted, read_folder_table
 from pycal.logs.amounts import read_amounts
 from pycal.logs.dates import NO_DATES
 from pycal.logs.demonstrations import LABELLED
@@ -125,7 +125,7 @@ def read_problem(folder: str | PathLike, epsilon: float | None = None, **setting
 
 def read_cost(path: Path, problem: Problem) -> dict[Any, Any]:
     """Read each environment's cost from a file that has the columns of `costs.csv`."""
-    table = read_table(path, TABLES["costs"])
+    table = read_folder_table(path, TABLES["costs"])
     table.refuse_empty(*table.rows)
     axes = problem.periods, problem.observations.states, problem.actions
     return _by_pair(table, _costs(table), _split(table, problem.mdps), *axes)
@@ -158,7 +158,7 @@ def _table(path: Path, role: str, wanted: Wanted, rule: SpellingRule) -> Table:
 
     A log's states and actions are left as they are, because `Problem` merges their spellings.
     """
-    table = read_table(path, wanted)
+    table = read_folder_table(path, wanted)
     logged = ("episode", "episode_group") if role == "demonstrations" else ()
     labelled = ("environment", *(logged or ("state", "action")))
     for name in () if wanted.as_written else filter(table.__contains__, labelled):

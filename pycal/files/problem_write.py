@@ -66,9 +66,11 @@ def write_problem(problem: Problem, folder: str | PathLike) -> None:
     stated: list = [m.costs for n, m in problem.mdps.items() if environments[n].cost is not None]
     by_period = any(np.ptp(np.split(costs, problem.periods or 1), axis=0).any() for costs in stated)
     tables, seen = defaultdict(list), problem.observations
-    for name, mdp in problem.mdps.items():
-        for role, rows in _tables(environments[name], mdp, seen, with_initial, by_period).items():
-            rows.insert(0, "environment", str(name))
+    names, states, actions = map(_categories, (tuple(problem.mdps), seen.states, seen.actions))
+    for place, (name, mdp) in enumerate(problem.mdps.items()):
+        own = _tables(environments[name], mdp, seen, (states, actions), with_initial, by_period)
+        for role, rows in own.items():
+            rows.insert(0, "environment", names[np.full(len(rows), place)])
             tables[role].append(rows)
     keys = ("discount", "epsilon", "cost_class", "estimator")
     settings = {"format_version": FORMAT_VERSION} | {key: getattr(problem, key) for key in keys}
@@ -150,20 +152,22 @@ def _tables(
     environment: Environment,
     mdp: Mdp,
     seen: Observations,
+    texts: tuple[pd.Categorical, pd.Categorical],
     with_initial: bool,
     costs_by_period: bool,
 ) -> dict[str, pd.DataFrame]:
     """Return one environment's rows for each of the folder's tables, by role.
 
     The observations hold the dynamics of one period, and the logs with one spelling of each label.
+    `texts` has the states and the actions as text.
     """
-    states, actions = _text(seen.states), _text(seen.actions)
+    states, actions = texts
     steps, features = seen.steps.get(mdp.name), seen.features.get(mdp.name)
 
-    def by_pair(pairs: np.ndarray, timed: bool = False, **columns: np.ndarray) -> pd.DataFrame:
+    def by_pair(pairs: np.ndarray, timed: bool = False, **columns: Any) -> pd.DataFrame:
         period, state, action = np.unravel_index(pairs, (mdp.periods or 1, *seen.shape))
         cells = {"state": states[state], "action": actions[action], **columns}
-        return pd.DataFrame({"period": period} | cells if timed else cells)
+        return pd.DataFrame({"period": period} | cells if timed else cells, copy=False)
 
     tables = {}
     if dynamics := seen.dynamics.get(mdp.name):
@@ -176,7 +180,9 @@ def _tables(
         pairs, after = np.append(moves.row, holders), np.append(moves.col, holders // len(actions))
         tables["transitions"] = by_pair(
             pairs,
-            next_state=_text((*seen.states, *dynamics.endings.labels))[after],
+            next_state=pd.Series(
+                np.append(states, _text(dynamics.endings.labels))[after], dtype=object
+            ),
             probability=np.append(moves.data, 0.0 * holders),
             terminated=after >= len(states),
         ).iloc[np.argsort(pairs, kind="stable")]
@@ -217,3 +223,8 @@ def _spelt(column: Coded, labels: tuple) -> np.ndarray:
 
 def _text(labels: tuple) -> np.ndarray:
     return np.array([str(label) for label in labels], dtype=object)
+
+
+def _categories(labels: tuple) -> pd.Categorical:
+    """Return the labels as text, in a form that takes little room in each row of a table."""
+    return Coded(np.arange(len(labels)), _text(labels)).categorical()

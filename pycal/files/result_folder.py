@@ -3,7 +3,7 @@
 import json
 import math
 import sys
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from pycal._utils.frozen import FrozenDict
-from pycal._utils.labels import Labels
+from pycal._utils.labels import Labels, as_tuple
 from pycal._utils.periods import states_of_one_period
 from pycal.data import Bound, Evidence, Result
 from pycal.data.conflict import Conflict
@@ -22,7 +22,7 @@ from pycal.data.statistics import Statistics
 from pycal.errors import InputError, literal, number
 from pycal.files import migration
 from pycal.files.atomic import check_own, current, replacing
-from pycal.files.spreadsheets import Wanted, read_table, write_csv
+from pycal.files.spreadsheets import Wanted, read_folder_table, write_csv
 from pycal.logs.state_encoding import Layout
 from pycal.logs.table import Table
 from pycal.mdp.dynamics import labelled
@@ -67,7 +67,7 @@ def write_result(result: Result, folder: str | PathLike, report: str | None = No
         raise InputError(f"this result has no policies, so it does not replace those in {folder}")
     labels: dict[str, Any] = {"environment": [*result.policies, *result.evidence]}
     if first is not None:
-        labels |= {"state": first.index.tolist(), "action": first.columns.tolist()}
+        labels |= {"state": as_tuple(first.index), "action": as_tuple(first.columns)}
     conflict = result.conflict
     summary = {
         "format_version": migration.FORMAT_VERSION,
@@ -94,11 +94,9 @@ def write_result(result: Result, folder: str | PathLike, report: str | None = No
     }
     with replacing(Path(folder), _FILES) as scratch:
         if first is not None:
-            own = {str(name): _long(policy) for name, policy in result.policies.items()}
-            policies = pd.concat(own, names=["environment"]).reset_index(0)
-            write_csv(policies, scratch / "policies.csv")
+            write_csv(_long(result.policies), scratch / "policies.csv")
         if cross is not None:
-            write_csv(_long(cross), scratch / "cross_policy.csv")
+            write_csv(_long({"": cross})[list(_COLUMNS)], scratch / "cross_policy.csv")
         text = json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False)
         (scratch / "summary.json").write_text(text + "\n", encoding="utf-8")
         if report is not None:
@@ -140,7 +138,7 @@ def read_result(folder: str | PathLike) -> Result:
 
     def typed(kind: str, labels: Any) -> tuple[Hashable, ...]:
         spellings = summary["labels"].get(kind, {})
-        return tuple(literal(spellings.get(text, repr(text))) for text in labels)
+        return tuple(literal(spellings[text]) if text in spellings else text for text in labels)
 
     def by_environment(values: dict[str, Any]) -> FrozenDict:
         return FrozenDict(zip(typed("environment", values), values.values(), strict=True))
@@ -205,16 +203,18 @@ def _literals(labels: list[Hashable]) -> dict[str, str]:
 
 
 def _read(folder: Path, name: str, columns: tuple[str, ...]) -> Table:
-    table = read_table(current(folder, _FILES, name), Wanted.named(columns))
+    table = read_folder_table(current(folder, _FILES, name), Wanted.named(columns))
     table.refuse_empty(*columns)
     return table
 
 
-def _long(policy: pd.DataFrame) -> pd.DataFrame:
-    """Turn a policy into a table with one row for each state and action."""
-    states, actions = (np.array([*map(str, axis)], dtype=object) for axis in policy.axes)
-    cells = states.repeat(len(actions)), np.tile(actions, len(states)), np.ravel(policy)
-    return pd.DataFrame(dict(zip(_COLUMNS, cells, strict=True)))
+def _long(policies: Mapping[Hashable, pd.DataFrame]) -> pd.DataFrame:
+    """Turn policies into a table with one row for each environment, state and action."""
+    axes = policies, *next(iter(policies.values())).axes
+    texts = [pd.Index([*map(str, as_tuple(axis))], dtype=object) for axis in axes]
+    codes = np.indices([*map(len, texts)], np.int32).reshape(3, -1)
+    cells = (*map(pd.Categorical.from_codes, codes, texts), np.ravel([*policies.values()]))
+    return pd.DataFrame(dict(zip(("environment", *_COLUMNS), cells, strict=True)), copy=False)
 
 
 def _wide(table: Table, states: Labels, actions: Labels) -> np.ndarray:

@@ -5,17 +5,19 @@ import io
 import re
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
+from packaging.version import Version
 from pandas.io.common import get_handle
 
+from pycal._utils.labels import as_tuple
 from pycal._utils.spellings import NUMBER, spelling
 from pycal.errors import InputError, import_extra
 from pycal.files.workbooks import read_sheets
@@ -36,6 +38,13 @@ OTHER_PROGRAMS = {
 
 _SEPARATORS = ",;\t|"
 _DECIMAL_MARKS = {",": ".", ";": ","}  # The separator of the cells implies the decimal mark.
+_NEEDS_QUOTES = re.compile(r'[,"\r\n]')
+# Before version 3.1, pandas may misread the last digit of a float unless it is told otherwise.
+_EXACT_FLOATS = (
+    {"float_precision": "round_trip"} if Version(pd.__version__) < Version("3.1") else {}
+)
+_LEAST = {"probability": 0, "occupation": 0, "value": -np.inf, "cost": -np.inf}
+_ROWS_AT_ONCE = 50_000
 _TITLE_LINES = 100  # The header must be among this many lines at the top.
 
 
@@ -51,12 +60,15 @@ class Wanted:
             quicker than reading them as labels.
         as_written: Whether to ignore a column whose heading is a rarer synonym of an absent
             optional column. Otherwise such a column is refused.
+        varied: The names of the columns that may have very many distinct labels. Reading these as
+            text is quicker than reading them as categories, which pandas sorts.
     """
 
     required: Mapping[str, str]
     optional: Mapping[str, str] = field(default_factory=dict)
     numeric: Collection[str] = ()
     as_written: bool = False
+    varied: Collection[str] = ()
 
     @classmethod
     def named(cls, required: Iterable[str], optional: Iterable[str] = ()) -> "Wanted":
@@ -101,6 +113,22 @@ def read_table(source: Path | pd.DataFrame, wanted: Wanted) -> Table:
     return table
 
 
+def read_folder_table(path: Path, wanted: Wanted) -> Table:
+    """Read a folder's table, which may have a number in each row and very many states.
+
+    If any of those numbers is not valid, they are read again as text, for an error to quote.
+    """
+    if not (numeric := wanted.required.keys() & _LEAST.keys()):
+        return read_table(path, wanted)
+    wanted = replace(wanted, varied=("state", "next_state", *numeric))
+    table = read_table(path, replace(wanted, numeric=numeric))
+    valid = all(
+        cells.dtype.kind in "if" and (np.isfinite(cells) & (cells >= _LEAST[str(name)])).all()
+        for name, cells in table.rows[list(numeric)].items()
+    )
+    return table if valid or table.decimal_marks != "." else read_table(path, wanted)
+
+
 def _header_of(path: Path, wanted: Wanted) -> tuple[int, int, str, list[str]]:
     """Find the line of a CSV file that is most like the wanted header.
 
@@ -128,12 +156,16 @@ def _header_of(path: Path, wanted: Wanted) -> tuple[int, int, str, list[str]]:
 
 def _read_csv(path: Path, wanted: Wanted) -> Table:
     line, offset, separator, headings = _header_of(path, wanted)
+    too_long = InputError(f"it is past the limit of {MAX_ROWS:,} rows; keep fewer")
+    if path.stat().st_size > MAX_ROWS and _has_more_lines(path, line + MAX_ROWS):
+        raise too_long
     columns, width = wanted.find(headings), len(headings)
     named = max(position for position, heading in enumerate(headings) if heading.strip()) + 1
     # pandas reads 12.345 as a decimal, which is certain only if commas separate the cells.
     numeric = {columns[name] for name in wanted.numeric if name in columns and separator == ","}
     unnamed = range(named, width + 1)
     labelled = {*columns.values(), *unnamed} - numeric
+    varied = {columns[name] for name in wanted.varied if name in columns}
     blanks = ["", "NA", "NaN", "nan"]  # With any rarer word, a column is read as text at first.
     line_of = partial(_line_of, path, offset, separator, line)
     try:
@@ -147,12 +179,13 @@ def _read_csv(path: Path, wanted: Wanted) -> Table:
                 sep=separator,
                 header=None,  # Read as a row, the header stops labels becoming numbers.
                 names=range(width + 1),  # The extra column catches rows with too many cells.
-                dtype=dict.fromkeys(labelled, "category"),
+                dtype={i: object if i in varied else "category" for i in labelled},
                 na_values={i: [*blanks, headings[i]] for i in range(width) if i not in labelled},
                 keep_default_na=False,
                 skip_blank_lines=False,
                 skipinitialspace=True,
                 nrows=MAX_ROWS + 2,
+                **_EXACT_FLOATS,
             ).iloc[1:]
     except pd.errors.ParserError as error:
         cause = str(error).rpartition("C error: ")[2].strip()
@@ -162,7 +195,7 @@ def _read_csv(path: Path, wanted: Wanted) -> Table:
             cause = f"line {line_of(int(found[1]) + line)} opens a quote that is never closed"
         raise InputError(cause) from error
     if len(cells) > MAX_ROWS:
-        raise InputError(f"it is past the limit of {MAX_ROWS:,} rows; keep fewer")
+        raise too_long
     cells.index += line
     table = Table.of(path.name, cells, columns, headings)
     marks, others = _DECIMAL_MARKS.get(separator, ""), _others(cells, headings[:named], columns)
@@ -171,6 +204,13 @@ def _read_csv(path: Path, wanted: Wanted) -> Table:
         overflows = Table.of(path.name, cells, {"more": position}).rows["more"].notna().to_numpy()
         table.refuse(overflows, "this row has more cells than the header; is a comma unquoted?")
     return _without_empty_rows(table, cells)
+
+
+def _has_more_lines(path: Path, most: int) -> bool:
+    """Count the lines of a file, which takes a small part of the time that parsing them does."""
+    with get_handle(path, "rb", compression="infer", is_text=False) as opened:
+        blocks = iter(partial(opened.handle.read, 2**20), b"")
+        return any(lines > most for lines in accumulate(block.count(b"\n") for block in blocks))
 
 
 def _line_of(path: Path, offset: int, separator: str, header: int, index: int) -> int:
@@ -268,22 +308,35 @@ def _without_empty_rows(table: Table, frame: pd.DataFrame) -> Table:
 
 
 def write_csv(table: pd.DataFrame, target: Path | TextIO) -> None:
-    """Write a CSV file in UTF-8, in which no text can be taken for a spreadsheet formula."""
-    safe, headings = table.set_axis(range(table.shape[1]), axis=1), list(map(_escape, table))
-    texts = list(headings)
-    for position in safe.select_dtypes(exclude=["number", "bool"]):
-        codes, labels = pd.factorize(safe[position])
-        texts += (escaped := [*map(_escape, labels), ""])
-        safe[position] = np.array(escaped, dtype=object)[codes]
-    # Python quotes a cell for a carriage return only if its lines end with one.
-    ending = "\r\n" if any("\r" in text for text in texts) else "\n"
-    # A stream of text would apply the system's own encoding and line endings, so use its bytes.
-    safe.to_csv(
-        getattr(target, "buffer", target), index=False, header=headings, lineterminator=ending
-    )
+    """Write a CSV file in UTF-8, in which no text can be taken for a spreadsheet formula.
+
+    Each distinct cell is formatted only once, which makes this much quicker than `to_csv`.
+    """
+    blank = '""' if table.shape[1] == 1 else ""  # An empty line would not count as a row.
+    columns = [_formatted(column, blank) for _, column in table.items()]
+    with target.open("wb") if isinstance(target, Path) else nullcontext(target) as opened:
+        # A stream of text would apply the system's own encoding and line endings, so use its bytes.
+        stream: Any = getattr(opened, "buffer", opened)
+
+        def write(rows: Iterable[Iterable[str]]) -> None:
+            text = "\n".join(map(",".join, rows)) + "\n"
+            stream.write(text if isinstance(stream, io.TextIOBase) else text.encode())
+
+        write([[_escape(heading) or blank for heading in table]])
+        for start in range(0, len(table), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            write(zip(*(texts[codes[rows]].tolist() for codes, texts in columns), strict=True))
+
+
+def _formatted(column: pd.Series, blank: str) -> tuple[np.ndarray, np.ndarray]:
+    """Return a code for each row of a column, and the text of each code. The last is `blank`."""
+    codes, cells = pd.factorize(column)
+    texts = map(str if column.dtype.kind in "biuf" else _escape, as_tuple(cells))
+    return codes.astype(np.int32), np.array([*(text or blank for text in texts), blank], object)
 
 
 def _escape(label: object) -> str:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula, and quote it."""
     text = str(label)
-    return "'" + text if FORMULA.match(text) and not NUMBER.fullmatch(text) else text
+    text = "'" + text if FORMULA.match(text) and not NUMBER.fullmatch(text) else text
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
