@@ -61,8 +61,9 @@ class Logit:
         own = _products(sp.eye_array(len(cells), format="csr")[environment], self._own[state])
         barred = np.where(self._decisions.uniform > 0, 0, -1e9)
         visits, shared_terms = seen.sum(axis=1, keepdims=True), self._shared.shape[1]
+        to_state, to_shared, to_own = of_state.T, self._shared.T, own.T  # Transposing is slow.
         # Scaling each term by a guess of its curvature saves most of the iterations.
-        curvature = [self._shared.power(2).T @ (of_state.T @ visits), own.power(2).T @ visits]
+        curvature = [to_shared.power(2) @ (to_state @ visits), to_own.power(2) @ visits]
         scale = 1 / np.sqrt(1 / _PRIOR_VARIANCE + np.vstack(curvature) * _CURVATURE)
 
         def loss_and_gradient(scaled: np.ndarray) -> tuple[float, np.ndarray]:
@@ -70,7 +71,7 @@ class Logit:
             by_state = self._shared @ weights[:shared_terms] + barred
             logs = _log_softmax(by_state[state] + own @ weights[shared_terms:])
             errors = visits * np.exp(logs) - seen
-            gradient = np.vstack([self._shared.T @ (of_state.T @ errors), own.T @ errors])
+            gradient = np.vstack([to_shared @ (to_state @ errors), to_own @ errors])
             loss = np.vdot(weights, weights) / (2 * _PRIOR_VARIANCE) - np.vdot(seen, logs)
             return float(loss), (scale * (gradient + weights / _PRIOR_VARIANCE)).ravel()
 

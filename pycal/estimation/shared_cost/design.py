@@ -39,6 +39,9 @@ class Design:
             sp.hstack([group.columns for group in self.groups if group.role == role], "csr")
             for role in ("cost", "bias", "own")
         )
+        self.cost_t, self.bias_t, self.own_t = (
+            x.T.tocsr() for x in (self.cost, self.bias, self.own)
+        )
         widths = [
             p.columns.shape[1] * (environments if p.role == "own" else 1) for p in self.groups
         ]
@@ -47,7 +50,8 @@ class Design:
 
     def split(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the weights of the shared cost, of the bias, and of `[own cost, environment]`."""
-        cost, bias, own = np.split(weights, self._cuts)
+        first, second = self._cuts
+        cost, bias, own = weights[:first], weights[first:second], weights[second:]
         return cost, bias, own.reshape(self.own.shape[1], self.environments, *weights.shape[1:])
 
     def apply(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -58,8 +62,8 @@ class Design:
 
     def transposed(self, costs: np.ndarray, bias: np.ndarray) -> np.ndarray:
         """Apply the transpose of `apply`."""
-        own = self.own.T @ costs.transpose(1, 0, 2).reshape(costs.shape[1], -1)
-        shared = self.cost.T @ costs.sum(axis=0), self.bias.T @ bias
+        own = self.own_t @ costs.transpose(1, 0, 2).reshape(costs.shape[1], -1)
+        shared = self.cost_t @ costs.sum(axis=0), self.bias_t @ bias
         return np.concatenate([*shared, own.reshape(-1, costs.shape[2])])
 
 

@@ -7,8 +7,7 @@ rule for the marginal likelihood, with its traces estimated by the probes, so it
 matrix.
 """
 
-from collections.abc import Iterator
-from itertools import takewhile
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -22,10 +21,12 @@ from pycal.estimation.time_limit import out_of_time
 
 # These were tuned on the trials of benchmarks/held_out.py, with other seeds than it reports.
 _FIRST_ROUNDS, _LATER_ROUNDS, _REFIT_ROUNDS = 10, 8, 3
+_SETTLED = 1e-3  # Rounds end once one moves the policies by so many nats per degree of freedom.
 _FIRST_SCALE, _SCALE_RANGE = 0.3, (1e-4, 100)
 _GROWTH = 3  # In one round, a prior scale changes by at most this factor.
+_MISFIT_GROWTH = 10  # In one step, Pearson's χ² grows by at most this factor.
 _INERTIA = 0.02  # A group with fewer degrees of freedom than this keeps its scale.
-_DRAWS, _DRAWS_IF_LARGE = 24, 3
+_DRAWS, _DRAWS_IF_LARGE = 24, 2
 _HIGH_LAPSE_RATES = 0.01, 0.2  # The second start has a lapse rate in this range.
 _LAPSE_RATES = np.append(1e-7, np.geomspace(1e-4, 0.5, 60))
 
@@ -37,6 +38,8 @@ class Parameters(NamedTuple):
         scales: The prior scale of each basis group.
         lapse_rate: λ, which is the share of decisions that are made at random.
         intended: The policies `[environment, state, action]` without lapses.
+        probes: The weights `[weight, probe]` that fit the probes, in prior scales.
+        freedom: The effective number of weights, which is 0 until the scales have changed.
     """
 
     weights: np.ndarray
@@ -44,6 +47,8 @@ class Parameters(NamedTuple):
     lapse_rate: float
     plan: Plan
     intended: np.ndarray
+    probes: np.ndarray | None = None
+    freedom: float = 0.0
 
 
 class Fitter:
@@ -76,64 +81,82 @@ class Fitter:
         group, scales = self.design.group, np.full(len(self.design.groups), _FIRST_SCALE)
         plan, starts = self.planner.plan(np.zeros(counts.shape)), []
         for lapse_rate in dict.fromkeys([float(_LAPSE_RATES[0]), self._highest_lapse_rate(counts)]):
-            fit, probes = (
-                Parameters(np.zeros(len(group)), scales, lapse_rate, plan, plan.policy),
-                None,
-            )
-            for _ in _rounds(_FIRST_ROUNDS, "first round"):
-                fit, probes, freedom = self._round(fit, probes, counts)
-            fit = fit._replace(lapse_rate=self._likeliest_lapse_rate(fit, counts))
-            starts.append((self.log_loss(fit, counts) + freedom, fit, probes))  # Akaike's criterion
-        _, fit, probes = min(starts, key=lambda start: start[0])
-        for _ in _rounds(_LATER_ROUNDS, "later round"):
-            fit, probes, _ = self._round(fit, probes, counts)
-            fit = fit._replace(lapse_rate=self._likeliest_lapse_rate(fit, counts))
+            fit = Parameters(np.zeros(len(group)), scales, lapse_rate, plan, plan.policy)
+            fit = self._repeat(self._round, fit, counts, "first round", _FIRST_ROUNDS)
+            starts.append(self._with_likeliest_lapse_rate(fit, counts))
+        fit = min(starts, key=lambda each: self.log_loss(each, counts) + each.freedom)  # Akaike
+        fit = self._repeat(self._later_round, fit, counts, "later round", _LATER_ROUNDS)
         return self.refit(fit, counts)
-
-    def _round(
-        self, fit: Parameters, probes: np.ndarray | None, counts: np.ndarray
-    ) -> tuple[Parameters, np.ndarray, float]:
-        """Return the next fit, the weights for the probes, and the fit's degrees of freedom."""
-        linear, units = self._linear(fit, counts), fit.scales[self.design.group, None]
-        rng, draws = np.random.default_rng(0), _DRAWS if linear.dense else _DRAWS_IF_LARGE
-        truth = rng.standard_normal((len(units), draws))
-        noise = rng.standard_normal((len(linear.measured.errors), draws))
-        first, probes = probes is None, np.zeros_like(truth) if probes is None else probes
-        errors = np.hstack([linear.measured.errors, linear.times(truth - probes / units) + noise])
-        changes = units * linear.improve(np.column_stack([fit.weights, probes]) / units, errors)
-        fit, share = self._step(fit, counts, changes[:, 0])
-        probes = probes + share * changes[:, 1:]
-        real, usual = (
-            np.bincount(self.design.group, np.square(each / units).mean(axis=1))
-            for each in (fit.weights[:, None], probes)
-        )
-        growth = np.sqrt((real + _INERTIA) / (usual + _INERTIA)).clip(1 / _GROWTH, _GROWTH)
-        scales = fit.scales if first else (fit.scales * growth).clip(*_SCALE_RANGE)
-        return fit._replace(scales=scales), probes, float(usual.sum())
 
     def refit(self, fit: Parameters, counts: np.ndarray) -> Parameters:
         """Fit the weights to other counts, with the same prior scales and lapse rate."""
-        units = fit.scales[self.design.group, None]
-        for _ in _rounds(_REFIT_ROUNDS, "step"):
-            linear = self._linear(fit, counts)
-            change = linear.improve(fit.weights[:, None] / units, linear.measured.errors)
-            fit, _ = self._step(fit, counts, (units * change)[:, 0])
+        return self._repeat(self._weights_only, fit, counts, "step", _REFIT_ROUNDS)
+
+    def _repeat(
+        self, advance: Callable, fit: Parameters, counts: np.ndarray, noun: str, most: int
+    ) -> Parameters:
+        """Take one round, and more until the policies settle or the time is up."""
+        visits = counts.sum(axis=2, keepdims=True)
+        for _ in counting(noun, range(most)):
+            before, fit = fit, advance(fit, counts)
+            roots = np.sqrt(self.chances(fit)) - np.sqrt(self.chances(before))
+            moved = 2 * np.vdot(visits * roots, roots)  # This is about the KL divergence.
+            if moved < _SETTLED * before.freedom or out_of_time():
+                break
         return fit
+
+    def _round(self, fit: Parameters, counts: np.ndarray) -> Parameters:
+        """Improve the weights and the probes, and then the prior scales unless it is too early."""
+        linear, units = self._linear(fit, counts), fit.scales[self.design.group, None]
+        rng, draws = np.random.default_rng(0), _DRAWS if linear.dense else _DRAWS_IF_LARGE
+        truth = rng.choice([-1.0, 1.0], (len(units), draws))
+        noise = rng.standard_normal((len(linear.measured.errors), draws))
+        probes = np.zeros_like(truth) if fit.probes is None else fit.probes
+        errors = np.hstack([linear.measured.errors, linear.times(truth - probes) + noise])
+        changes = linear.improve(np.hstack([fit.weights[:, None] / units, probes]), errors)
+        fit = self._step(fit, counts, units[:, 0] * changes[:, 0])
+        # The probes' model is linear, so they take their whole change even if the weights cannot.
+        # If they lagged, a scale that had shrunk would seem too large again, and shrink to nothing.
+        probes = probes + changes[:, 1:]
+        if fit.probes is None:
+            return fit._replace(probes=probes)
+        real, usual = (
+            np.bincount(self.design.group, np.square(each).mean(axis=1))
+            for each in (fit.weights[:, None] / units, probes)
+        )
+        growth = np.sqrt((real + _INERTIA) / (usual + _INERTIA)).clip(1 / _GROWTH, _GROWTH)
+        scales = (fit.scales * growth).clip(*_SCALE_RANGE)
+        return fit._replace(scales=scales, probes=probes, freedom=float(usual.sum()))
+
+    def _later_round(self, fit: Parameters, counts: np.ndarray) -> Parameters:
+        return self._with_likeliest_lapse_rate(self._round(fit, counts), counts)
+
+    def _weights_only(self, fit: Parameters, counts: np.ndarray) -> Parameters:
+        linear, units = self._linear(fit, counts), fit.scales[self.design.group, None]
+        change = linear.improve(fit.weights[:, None] / units, linear.measured.errors)
+        return self._step(fit, counts, (units * change)[:, 0])
 
     def _linear(self, fit: Parameters, counts: np.ndarray) -> Linear:
         measured = Measurements(counts, fit.intended, fit.lapse_rate, self.planner.uniform)
         return Linear(self.design, self.planner, fit.plan, measured, fit.scales[self.design.group])
 
-    def _step(
-        self, fit: Parameters, counts: np.ndarray, change: np.ndarray
-    ) -> tuple[Parameters, float]:
-        """Take as much of a change as makes the fit more probable, and return that share too."""
-        before = self._loss(fit, counts)
+    def _step(self, fit: Parameters, counts: np.ndarray, change: np.ndarray) -> Parameters:
+        """Take as much of a change as makes the fit more probable, without raising χ² by much.
+
+        A step can lower the log-loss and yet make a few logged decisions all but impossible. They
+        then count as lapses, which have no gradient, so later steps would not win them back.
+        """
+        before, allowed = self._loss(fit, counts), _MISFIT_GROWTH * self._misfit(fit, counts)
         for share in 0.4 ** np.arange(8):
             trial = self.at(fit, fit.weights + share * change)
-            if self._loss(trial, counts) <= before:
-                return trial, share
-        return fit, 0.0
+            if self._loss(trial, counts) <= before and self._misfit(trial, counts) <= allowed:
+                return trial
+        return fit
+
+    def _misfit(self, fit: Parameters, counts: np.ndarray) -> float:
+        """Return Pearson's χ², plus 1 for each logged pair so that it is never near 0."""
+        seen, expected = counts > 0, counts.sum(axis=2, keepdims=True) * self.chances(fit)
+        return float(counts[seen] @ (counts[seen] / expected[seen] - 1) + seen.sum())
 
     def _loss(self, fit: Parameters, counts: np.ndarray) -> float:
         prior = np.square(fit.weights / fit.scales[self.design.group]).sum() / 2
@@ -148,22 +171,12 @@ class Fitter:
                 return float(share)
         return float(_LAPSE_RATES[0])
 
-    def _likeliest_lapse_rate(self, fit: Parameters, counts: np.ndarray) -> float:
+    def _with_likeliest_lapse_rate(self, fit: Parameters, counts: np.ndarray) -> Parameters:
         seen = counts > 0
-        intended, uniform = (
-            fit.intended[seen],
-            np.broadcast_to(self.planner.uniform, seen.shape)[seen],
-        )
-        losses = [
-            log_loss(counts[seen], (1 - each) * intended + each * uniform) for each in _LAPSE_RATES
-        ]
-        return float(_LAPSE_RATES[np.argmin(losses)])
-
-
-def _rounds(count: int, noun: str) -> Iterator[int]:
-    """Count off rounds as a stage. Once the time is up, only the first is taken."""
-    rounds = counting(noun, range(count))
-    return takewhile(lambda number: not (number and out_of_time()), rounds)
+        logged, intended = counts[seen], fit.intended[seen]
+        lapsed = np.broadcast_to(self.planner.uniform, seen.shape)[seen] - intended
+        likelihoods = [logged @ np.log(intended + each * lapsed) for each in _LAPSE_RATES]
+        return fit._replace(lapse_rate=float(_LAPSE_RATES[np.argmax(likelihoods)]))
 
 
 def log_loss(counts: np.ndarray, chances: np.ndarray, least: float = 1e-300) -> float:

@@ -8,7 +8,9 @@ from pycal.estimation.shared_cost.soft_bellman import Measurements, Plan, Planne
 
 # A dense factorisation is quicker up to so many measurements, and so many measurements × pairs.
 _DENSE_MEASUREMENTS, _DENSE_ENTRIES = 1500, 10**6
-_STEPS = 40  # Conjugate gradients stop after so many steps, and later rounds carry on from there.
+# Conjugate gradients stop after so many steps, and later rounds carry on from there. Stopping early
+# also keeps a change short, and so nearer to where the linear model holds.
+_STEPS = 10
 
 
 class Linear:
@@ -67,9 +69,9 @@ class Linear:
         )
         cost_scales, bias_scales, own_scales = design.split(self._scales)
         shared = np.vstack(
-            [cost_scales * (design.cost.T @ costs), bias_scales * (design.bias.T @ biases)]
+            [cost_scales * (design.cost_t @ costs), bias_scales * (design.bias_t @ biases)]
         )
-        covariance, own = shared.T @ shared, own_scales[:, 0] * (design.own.T @ costs)
+        covariance, own = shared.T @ shared, own_scales[:, 0] * (design.own_t @ costs)
         for block in map(slice, starts, starts[1:]):
             covariance[block, block] += own[:, block].T @ own[:, block]
         covariance.flat[:: len(covariance) + 1] += 1 + 1e-12 * covariance.diagonal()
@@ -78,7 +80,8 @@ class Linear:
     def _by_conjugate_gradients(self, slopes: np.ndarray) -> np.ndarray:
         """Approximate (I + GᵀG)⁻¹ slopes for all columns at once, which SciPy cannot do."""
         noise = np.random.default_rng(0).choice([-1.0, 1.0], (len(self.measured.errors), 8))
-        diagonal = 1 + np.square(self.transposed(noise)).mean(axis=1, keepdims=True)
+        # The diagonal itself would scatter the many eigenvalues near 1, so its root does better.
+        diagonal = np.sqrt(1 + np.square(self.transposed(noise)).mean(axis=1, keepdims=True))
         solution, direction, before = np.zeros_like(slopes), np.zeros_like(slopes), np.inf
         for _ in range(_STEPS):
             scaled = slopes / diagonal

@@ -6,6 +6,7 @@ The logit bias is a preference that does not look ahead, and λ is the lapse rat
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ import scipy.sparse as sp
 from pycal.mdp.dynamics import Dynamics
 from pycal.mdp.linear_system import Flow, FlowSystem
 
-_SETTLED, _MOST_ROUNDS = 1e-7, 50
+_SETTLED, _MOST_ROUNDS = 1e-5, 50
 
 
 class Plan(NamedTuple):
@@ -40,18 +41,29 @@ class Planner:
     def softmax(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the softmax over the available actions, and the log of the mean exponential."""
         scores = np.where(self.uniform > 0, scores, -1e300)
-        top = scores.max(axis=-1, keepdims=True)
+        top = reduce(np.maximum, np.moveaxis(scores, -1, 0))[..., None]  # `max` is slow here.
         weights = self.uniform * np.exp(scores - top)
-        total = weights.sum(axis=-1, keepdims=True)
+        total = weights @ np.ones((self.shape[2], 1))
         level = np.where(total > 0, top + np.log(np.maximum(total, 1e-300)), 0)
         return weights / np.maximum(total, 1e-300), level[..., 0]
 
     def plan(self, costs: np.ndarray, near: Plan | None = None) -> Plan:
-        """Solve the equation by soft policy iteration, which is Newton's method on V."""
-        values = np.zeros(self.system.size) if near is None else near.values
-        flow = None if near is None else near.flow
+        """Solve the equation by soft policy iteration, which is Newton's method on V.
+
+        From a plan that is `near`, it starts at the values that this plan's policy would have.
+        """
+
+        def looking_ahead(values: np.ndarray) -> np.ndarray:
+            return (self.onward @ values).reshape(self.shape) - costs.reshape(self.shape)
+
+        values, flow = np.zeros(self.system.size), None
+        if near is not None:
+            rise = np.einsum(
+                "isa,isa->is", near.policy, looking_ahead(near.values) - near.action_values
+            )
+            values, flow = near.values + near.flow.values(rise.ravel()), near.flow
         for _ in range(_MOST_ROUNDS):
-            action_values = (self.onward @ values).reshape(self.shape) - costs.reshape(self.shape)
+            action_values = looking_ahead(values)
             policy, level = self.softmax(action_values)
             error = level.ravel() - values
             if flow is not None and np.abs(error).max() <= _SETTLED + 1e-13 * np.abs(values).max():
