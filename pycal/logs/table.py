@@ -290,8 +290,9 @@ class Table:
         """
         values = replace(self, decimal_marks=self.decimal_marks + ".").readings(column)
         self.refuse(np.isnan(values), "{column} must be a number; got {cell}", column)
-        cells = self.coded(column)
-        values = values / cells.each([100 if str(x).endswith("%") else 1 for x in cells.labels], 1)
+        if self.rows[column].dtype.kind not in "iuf":
+            cells = self.coded(column)
+            values = values / cells.each([100 if str(x)[-1] == "%" else 1 for x in cells.labels], 1)
         if not signed:
             self.refuse(values < -1e-12, "{column} cannot be negative; got {cell}", column)
         return values if signed else values.clip(0)
