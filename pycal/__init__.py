@@ -4,28 +4,29 @@
 try:
     from pycal._utils import startup as _startup
 except KeyboardInterrupt:  # It came even sooner, and the same module must report it.
-    from pycal._utils import startup as _startup  # noqa: F401
+    from pycal._utils import startup as _startup
 
     raise
 
-from importlib.metadata import version as _version
+with _startup.importing():
+    from importlib.metadata import version as _version
 
-from pycal import instances, plots, simulation
-from pycal.blocks import build_model
-from pycal.data import Environment, Problem, Result
-from pycal.engine.solve import solve
-from pycal.errors import InputError
-from pycal.evaluation import evaluate, simulate
-from pycal.files.gymnasium import from_gymnasium
-from pycal.files.logs import from_logs
-from pycal.files.problem_read import read_problem
-from pycal.files.problem_write import write_problem
-from pycal.files.result_folder import read_result
-from pycal.inverse import infer_cost
-from pycal.methods.consensus.method import solve_sites
-from pycal.methods.new_environment import new_environment_policy
-from pycal.methods.simple_rule import simple_rule
-from pycal.studies import bootstrap, choose_epsilon, compare, group_environments, report, sweep
+    from pycal import instances, plots, simulation
+    from pycal.blocks import build_model
+    from pycal.data import Environment, Problem, Result
+    from pycal.engine.solve import solve
+    from pycal.errors import InputError
+    from pycal.evaluation import evaluate, simulate
+    from pycal.files.gymnasium import from_gymnasium
+    from pycal.files.logs import from_logs
+    from pycal.files.problem_read import read_problem
+    from pycal.files.problem_write import write_problem
+    from pycal.files.result_folder import read_result
+    from pycal.inverse import infer_cost
+    from pycal.methods.consensus.method import solve_sites
+    from pycal.methods.new_environment import new_environment_policy
+    from pycal.methods.simple_rule import simple_rule
+    from pycal.studies import bootstrap, choose_epsilon, compare, group_environments, report, sweep
 
 __version__ = _version("pycal")
 

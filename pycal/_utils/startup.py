@@ -1,10 +1,11 @@
-"""Ctrl-C without a traceback, from the moment that the `pycal` command starts.
+"""A quick start, and Ctrl-C without a traceback from the moment that the `pycal` command starts.
 
 Both `pycal` and `python -m pycal` import the whole package, and Pyomo with it, before `main` can
-catch anything. The package therefore imports this module first. In any other program it does
-nothing.
+catch anything. The package therefore imports this module first. In any other program it leaves
+Ctrl-C alone.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -12,6 +13,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 INTERRUPTED = "pycal: interrupted"
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Pause the garbage collector, which would otherwise take a third of the imports' time.
+
+    The command also exempts all that was imported from later collections, such as that at its exit.
+    """
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if _is_the_command():
+            gc.freeze()
+        if collecting:
+            gc.enable()
 
 
 @contextmanager

@@ -7,29 +7,48 @@ import pandas as pd
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
+from pycal._utils.labels import Labels
 from pycal.data import Problem
 from pycal.errors import InputError, count, unknown
 from pycal.evaluation.scores import read_policy
 from pycal.evaluation.transfer import one_period
 
 MAX_STEPS = 50_000_000
+_MARKS, _MAX_GUIDE = (
+    4,
+    10**6,
+)  # A guide table has 4 entries for each weight, if it then stays small.
 
 
 class RowSampler:
-    """Samples columns of a sparse matrix, with probabilities proportional to a row's weights."""
+    """Samples columns of a sparse matrix, with probabilities proportional to a row's weights.
+
+    It inverts the cumulative weights. A guide table holds the answers for evenly spaced draws, and
+    only the draws for which it is wrong need a binary search.
+    """
 
     def __init__(self, weights: ArrayLike | sp.sparray) -> None:
         matrix = sp.csr_array(weights, dtype=float, copy=True)
         matrix.eliminate_zeros()
-        self._columns, self._ends = matrix.indices, matrix.indptr
+        self._columns, self._ends = matrix.indices, matrix.indptr.astype(np.intp)
         self._cumulative = np.append(0, matrix.data.cumsum())
+        self._marks = _MARKS if matrix.nnz * _MARKS <= _MAX_GUIDE else 1
+        edges, sizes = self._cumulative[self._ends], np.diff(self._ends) * self._marks
+        spacing = (np.diff(edges) / sizes.clip(1)).repeat(sizes)
+        self._guide = self._search(spacing.cumsum() - spacing / 2).clip(max=matrix.nnz - 1)
 
     def draw(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draw one column for each of `rows`, none of which may be empty."""
-        start, stop = self._ends[rows], self._ends[rows + 1]
+        start, stop, shares = self._ends[rows], self._ends[rows + 1], rng.random(len(rows))
         low, high = self._cumulative[start], self._cumulative[stop]
-        cells = self._cumulative.searchsorted(low + rng.random(len(rows)) * (high - low), "right")
-        return self._columns[(cells - 1).clip(start, stop - 1)]
+        targets, marks = low + shares * (high - low), shares * ((stop - start) * self._marks)
+        cells = self._guide[start * self._marks + marks.astype(np.intp)]
+        wrong = (self._cumulative[cells] > targets) | (self._cumulative[cells + 1] <= targets)
+        cells[wrong] = self._search(targets[wrong])
+        return self._columns[np.minimum(np.maximum(cells, start), stop - 1)]
+
+    def _search(self, targets: np.ndarray) -> np.ndarray:
+        return self._cumulative.searchsorted(targets, "right") - 1
 
 
 def simulate(
@@ -93,10 +112,16 @@ def simulate(
             break
     columns = np.concatenate(rows, axis=1)
     episode, time, state, action, after = columns[:, columns[0].argsort(kind="stable")]
-    labels = np.fromiter((*states, *endings), dtype=object)
-    actions = np.fromiter(mdp.actions, dtype=object)
-    table = {"episode": episode, "step": time, "state": labels[state], "action": actions[action]}
-    table |= {"next_state": labels[after], "terminated": after >= size}
+    table = {"episode": episode, "step": time, "state": _labels(states, state)}
+    table |= {"action": _labels(mdp.actions, action)}
+    table |= {"next_state": _labels((*states, *endings), after), "terminated": after >= size}
     if mdp.costs is not None:
         table["cost"] = mdp.costs[time * stride + state, action]
-    return pd.DataFrame(table).infer_objects()
+    return pd.DataFrame(table, copy=False)
+
+
+def _labels(labels: Labels, places: np.ndarray) -> pd.Series:
+    """Return the labels at these places, in the narrowest type that holds those that occur."""
+    codes, used = pd.factorize(places)
+    distinct = pd.Series(np.fromiter(labels, object)[used]).infer_objects()
+    return distinct.take(codes).reset_index(drop=True)

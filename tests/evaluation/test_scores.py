@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 
 import pycal
+from pycal.evaluation.episodes import RowSampler
 from tests import oracle
 from tests.problems import SEEDS, opposites, random_problem
 
@@ -61,3 +62,16 @@ def test_simulated_visits_match_the_exact_ones(seed):
         for _ in range(2)
     )
     assert once.equals(again)
+
+
+def test_the_guide_table_draws_what_plain_inversion_does():
+    rng = np.random.default_rng(0)
+    weights = (
+        rng.random((20, 30)) ** 8 * (rng.random((20, 30)) < 0.5) * 10.0 ** rng.normal(size=(20, 1))
+    )
+    weights[3] = 0
+    rows = rng.choice(np.flatnonzero(weights.any(axis=1)), 5000)
+    cumulative = weights[rows].cumsum(axis=1)
+    targets = np.random.default_rng(1).random((5000, 1)) * cumulative[:, -1:]
+    drawn = RowSampler(weights).draw(rows, np.random.default_rng(1))
+    assert (drawn == (cumulative <= targets).sum(axis=1)).all()
