@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from typing import Any, TextIO, TypeVar
+from typing import TextIO, TypeVar
 
 from tqdm import tqdm
 
@@ -138,8 +138,3 @@ def counting(
         for item in items:
             yield item
             number += 1
-
-
-def progress_bar(wanted: bool, description: str, **style: Any) -> tqdm:
-    """Return a tqdm bar, which is silent unless it is `wanted` and writes to a terminal."""
-    return tqdm(desc=description, disable=None if wanted else True, delay=1, leave=False, **style)
