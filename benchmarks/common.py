@@ -15,6 +15,9 @@ from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 import pycal
 
 ROOT = Path(__file__).parents[1]
@@ -55,6 +58,25 @@ def problem(name, epsilon):
     """Return the problem of that name, from `PROBLEMS` or from one of the suites."""
     makers = ChainMap(PROBLEMS, *pycal.instances.suites.SUITES.values())
     return makers[name]().replace(epsilon=epsilon)
+
+
+def machine_log(rows, environments=4, levels=8, actions=2, seed=101):
+    """Make up a log of machines, whose state is their wear and their load, with `levels` each.
+
+    The action 0 lets a machine run. Any other repairs it, and is likelier the more it is worn.
+    """
+    rng, machines, steps = np.random.default_rng(seed), np.arange(rows // 25), []
+    plant, (wear, load) = machines % environments, rng.integers(levels, size=(2, len(machines)))
+    caution = rng.normal(0, 0.5, environments)[plant]
+    for step in range(25):
+        repair = rng.logistic(size=len(machines)) < (6 * wear - load) / levels - 4 + caution
+        action = repair * rng.integers(1, actions, len(machines))
+        cost = np.where(repair, 5, 4 * wear / levels) + rng.normal(0, 0.3, len(machines))
+        columns = {"environment": plant, "episode": machines, "step": step, "wear": wear}
+        steps.append(pd.DataFrame(columns | {"load": load, "action": action, "spend": cost}))
+        wear = np.minimum(wear + rng.integers(3, size=len(machines)), levels - 1) * ~repair
+        load = (load + rng.integers(-1, 2, len(machines))) % levels
+    return pd.concat(steps).sort_values(["episode", "step"]).round(2)
 
 
 @contextmanager
