@@ -8,8 +8,12 @@ from scipy.special import logsumexp, softmax
 
 import pycal
 from pycal import Environment, InputError, Problem
+from pycal.estimation.decisions import Decisions
 from pycal.estimation.shared_cost import gauss_newton
 from pycal.estimation.shared_cost.design import Design, basis_groups
+from pycal.estimation.shared_cost.fitting import Fitter, Parameters, log_loss
+from pycal.estimation.shared_cost.planning import PlanningModel
+from pycal.estimation.shared_cost.shrinkage import best_blend
 from pycal.estimation.shared_cost.soft_bellman import Measurements, Planner
 from pycal.logs.state_columns import state_columns
 from tests import oracle
@@ -74,11 +78,38 @@ def test_it_comes_down_to_pooling_for_a_habit():
     assert error(logged(truth, 20), truth) < 1.2 * pooled_error(truth, 20)
 
 
+def arbitrary(rate):
+    return np.eye(2)[np.random.default_rng(int(10 * rate)).integers(2, size=12)]
+
+
 def test_it_comes_down_to_the_frequencies_where_nothing_is_shared():
-    truth = known(
-        lambda rate: np.eye(2)[np.random.default_rng(int(10 * rate)).integers(2, size=12)]
-    )
-    assert error(logged(truth, 20), truth) < 1e-3
+    truth = known(arbitrary)
+    problem = logged(truth, 20)
+    assert error(problem, truth) < 0.01 * pooled_error(truth, 20)
+    decisions = Decisions(problem.observations)
+    useless = np.full(decisions.folds.shape, 0.5)
+    assert best_blend(decisions.counts, decisions.folds, useless).own_after < 1e-3
+
+
+def test_the_planning_model_does_not_stall_on_deterministic_experts():
+    """Shrinkage would hide a stalled fit in the logged states, so the model is tested alone."""
+    decisions = Decisions(logged(known(arbitrary), 20, estimator="frequencies").observations)
+    assert log_loss(decisions.counts, PlanningModel(decisions).policies) < 5
+
+
+def test_no_step_makes_a_logged_decision_all_but_impossible():
+    problem = logged(known(), 20, estimator="frequencies")
+    counts = np.array([*problem.observations.counts().values()])
+    design = Design(basis_groups(state_columns(problem.states, None), 2, None), len(RATES))
+    fitter = Fitter(design, Planner([*problem.mdps.values()]))
+    plan, scales = fitter.planner.plan(np.zeros(counts.shape)), np.full(len(design.groups), 100.0)
+    start = Parameters(np.zeros(len(design.group)), scales, 1e-7, plan, plan.policy)
+    # A strong bias against replacing lowers the log-loss, if the replacements are rare enough.
+    counts[..., 0] *= 100
+    change = np.zeros(len(design.group))
+    design.split(change)[1][1] = 30
+    assert fitter.log_loss(fitter.at(start, change), counts) < fitter.log_loss(start, counts)
+    assert 1e-6 < fitter._step(start, counts, change).intended[..., 1].min() < 0.5
 
 
 def test_a_new_environment_is_predicted_from_its_dynamics(tmp_path):
