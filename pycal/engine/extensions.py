@@ -4,11 +4,13 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.errors import PyomoException
+from pyomo.common.numeric_types import native_types
 from pyomo.core.base.block import BlockData
 from pyomo.core.base.component import ComponentData
 from pyomo.core.base.constraint import ConstraintData
@@ -120,35 +122,40 @@ def read_extensions(model: Any, variables: list[Any]) -> Additions:
         original |= {id(variable): bounds for variable, bounds in terms.variables}
         own.sort(key=lambda row: row.parent_block() is terms.block)
 
-    def mention_epsilon(*expressions: Any) -> bool:
-        return any(p is model.epsilon for e in expressions for p in identify_mutable_parameters(e))
-
     def is_restricted(variable: Any) -> bool:
-        if mention_epsilon(variable.lower, variable.upper):
-            return True
         if id(variable) in original:
             return variable.fixed or variable.bounds != original[id(variable)]
         return math.isnan(idle_value(variable))
 
-    limits = [limit for each in variables for limit in (each.lower, each.upper)]
-    expressions = objective, *(row.expr for row in own), *limits
-    _refuse_missing_values(model, variables, expressions)
-    uses_epsilon = mention_epsilon(*expressions)
-    may_weigh = problem.matches_experts and not mention_epsilon(objective)
-    weights = _weights_in(objective, metadata) if may_weigh else None
     as_built = terms is not None and objective is terms.expression
+    usual = as_built and _has_usual_mismatches(problem, metadata)  # It then needs no reading.
+    in_objective = [] if usual else _parameters_in([objective])
+    in_rows = _parameters_in(row.expr for row in own)
+    in_bounds = [_parameters_in((each.lower, each.upper)) for each in variables]
+    parameters = [*in_objective, *in_rows, *chain.from_iterable(in_bounds)]
+    _refuse_missing_values(model, [*parameters, *(each for each in variables if each.fixed)])
+
+    def has_epsilon(found: list[Any]) -> bool:
+        return bool(found) and any(each is model.epsilon for each in found)
+
+    uses_epsilon, linear = has_epsilon(parameters), usual or is_linear(objective)
+    stated = tuple(problem.weights.values())
+    may_weigh = problem.matches_experts and linear and not has_epsilon(in_objective)
+    weights = stated if usual else _weights_in(objective, metadata) if may_weigh else None
+    by_variable = zip(variables, in_bounds, strict=True)
     by_costs = as_built and isinstance(problem.criterion, CostObjective)
-    stated = list(problem.weights.values())
     same = weights is None or np.allclose(weights, stated, rtol=1e-13, atol=0)
     declared = {id(row) for each in Metadata.all_in(model) for row, _ in each.rows}
     idle = {id(r): r for r in own if not uses_epsilon and id(r) not in declared and _is_idle(r)}
     additions = Additions(
-        bounds=tuple(filter(is_restricted, variables)),
+        bounds=tuple(
+            each for each, found in by_variable if has_epsilon(found) or is_restricted(each)
+        ),
         integers=tuple(each for each in variables if not each.is_continuous()),
         linear_rows=tuple(row for row in own if id(row) not in idle and is_linear(row.body)),
         nonlinear_rows=tuple(row for row in own if not is_linear(row.body)),
         changed=tuple(changed),
-        objective="mismatch" if weights else "linear" if is_linear(objective) else "nonlinear",
+        objective="mismatch" if weights else "linear" if linear else "nonlinear",
         new_objective=not (weights or by_costs),
         weights=() if same else weights or (),
         uses_epsilon=uses_epsilon or Additions.none(problem).uses_epsilon,
@@ -261,25 +268,39 @@ def _default_couplings(model: Any, environment: Any) -> list[Coupling]:
     ]
 
 
-def _refuse_missing_values(model: Any, variables: list[Any], expressions: Iterable[Any]) -> None:
-    parameters = [each for found in map(identify_mutable_parameters, expressions) for each in found]
-    for each in (*parameters, *(variable for variable in variables if variable.fixed)):
+def _parameters_in(expressions: Iterable[Any]) -> list[Any]:
+    """Return the mutable parameters in some expressions, any of which may be a number or `None`."""
+    symbolic = (each for each in expressions if type(each) not in native_types)
+    return [found for each in symbolic for found in identify_mutable_parameters(each)]
+
+
+def _refuse_missing_values(model: Any, constants: Iterable[Any]) -> None:
+    for each in constants:
         if each is not model.epsilon and pyo.value(each, exception=False) is None:
             raise InputError(f"{each.name} has no value; give it one before solving")
 
 
+def _has_usual_mismatches(problem: Problem, metadata: list[Metadata]) -> bool:
+    """Return whether the objective sums mismatches that are as a bundled cost class built them."""
+    mismatches = [each for each in metadata if isinstance(each, Mismatch)]
+    intact = [m for m in mismatches if getattr(m.block.component("cost"), "expr", None) is m.cost]
+    bundled = type(problem.first.cost).__module__.startswith("pycal.")
+    return problem.matches_experts and bundled and len(intact) == len(problem.mdps)
+
+
 def _weights_in(objective: Any, metadata: list[Metadata]) -> tuple[float, ...] | None:
-    """Return the positive weights that make an objective a sum of all mismatches, or `None`.
+    """Return the positive weights that make a linear objective a sum of all mismatches, or `None`.
 
     The weights are read from the coefficients, because a model may restate the objective.
     """
     mismatches = [each for each in metadata if isinstance(each, Mismatch)]
-    whole = len(mismatches) == sum(isinstance(each, Occupation) for each in metadata)
-    if not (whole and is_linear(objective) and all(is_linear(each.cost) for each in mismatches)):
+    if len(mismatches) != sum(isinstance(each, Occupation) for each in metadata):
         return None
     left, weights, rounding = _coefficients(objective), [], defaultdict[int | None, float](float)
     for each in mismatches:
         usual, weight = _coefficients(each.cost), each.environment.mdp.weight
+        if not usual:
+            return None
         if lead := max(usual.keys() - {None}, key=lambda key: abs(usual[key]), default=None):
             weight = left.get(lead, 0.0) / usual[lead]
         size = abs(weight) * max(map(abs, usual.values()))
@@ -292,7 +313,7 @@ def _weights_in(objective: Any, metadata: list[Metadata]) -> tuple[float, ...] |
 
 
 def _coefficients(expression: Any) -> dict[int | None, float]:
-    """Return the linear coefficients by each variable's `id`, and the constant by `None`."""
+    """Return the coefficients by variable `id` and the constant by `None`, or {} if nonlinear."""
     terms = generate_standard_repn(expression, quadratic=False)
     by_variable = zip(map(id, terms.linear_vars), terms.linear_coefs, strict=True)
-    return dict([(None, terms.constant), *by_variable])
+    return dict([(None, terms.constant), *by_variable]) if terms.is_linear() else {}

@@ -34,6 +34,11 @@ def _with_mismatches(block: Any) -> tuple[Any, list[Any]]:
 class Instance:
     """A problem, and what the user's model adds to it. The user's own model is never changed.
 
+    Args:
+        source: The problem or the model.
+        borrowed: Whether a model stands in for its private copy, which takes four times as long to
+            make as the model did. The model's ε then changes, and its idle parts stay active.
+
     Attributes:
         problem: The data. If a model's objective weighs the mismatches, it has those weights.
         additions: What the model adds. A `Problem` or an untouched model adds nothing.
@@ -46,7 +51,7 @@ class Instance:
     """
 
     @without_gc
-    def __init__(self, source: Any) -> None:
+    def __init__(self, source: Any, borrowed: bool = False) -> None:
         self.problem = problem_of(source)
         self.additions = Additions.none(self.problem)
         by_costs = isinstance(self.problem.criterion, CostObjective)
@@ -63,11 +68,15 @@ class Instance:
             if the_objective(source).sense != pyo.minimize:
                 raise InputError("pycal only minimises; minimise the negative of your objective")
             self.stated_epsilon = pyo.value(source.epsilon, exception=False)
+            if borrowed:
+                self._model = _tracked(source)
             self.additions = read_extensions(self._model, self.variables)
             added = [*self.additions.linear_rows, *self.additions.nonlinear_rows]
             assembly_of(self._model).added_rows = added
             self._deployed = [_with_mismatches(d.block) for d in Deployment.all_in(self._model)]
             _ = self._measured  # An idle mismatch gets its values too.
+            if borrowed:
+                return
             for each in (*self.additions.idle_rows, *self.additions.idle_blocks):
                 each.deactivate()
             self.start = held_start(self._model)

@@ -9,7 +9,7 @@ import pyomo.environ as pyo
 
 from pycal._utils.labels import positions
 from pycal._utils.periods import in_labels_of
-from pycal.blocks.algebra import set_values
+from pycal.blocks.algebra import set_values, without_gc
 from pycal.blocks.model import assembly_of, problem_of
 from pycal.data import Candidate, Problem, Result, Solution
 from pycal.engine.instance import Instance
@@ -25,6 +25,7 @@ from pycal.standard_form.substitution import substitute
 _SAME_OBJECTIVE, _SLACK = 1e-2, 1e-3
 
 
+@without_gc
 def load_into(result: Result, model: Any) -> None:
     """Give a model the result's ε and values, and fill any `dual` suffix that imports."""
     if isinstance(model, Problem):
@@ -35,19 +36,21 @@ def load_into(result: Result, model: Any) -> None:
     suffix = model.component("dual")
     wants_duals = isinstance(suffix, pyo.Suffix) and suffix.import_enabled()
     if wants_duals or np.isnan(values).any():
-        job, candidate = Job(Instance(model), result.epsilon), replace(policies, values=values)
+        job = Job(Instance(model, borrowed=not wants_duals), result.epsilon)
+        candidate = replace(policies, values=values)
         if result.cross_policy is None:
             candidate = _with_cross_policy(job, candidate)
         solution = job.verifier.verify(candidate)
         if solution is None:
             message = "the result breaks this model, so it is only a start and has no duals"
-            warnings.warn(message, stacklevel=3)
+            warnings.warn(message, stacklevel=4)
         if np.isnan(values).any():
             held = replace(candidate, values=np.where(np.isnan(values), job.instance.held, values))
             values = job.instance.all_values(solution or held)
         if wants_duals:
             suffix.clear()
             suffix.update({} if solution is None else _duals(job, solution, model))
+        assembly_of(model).tracked = assembly_of(model).added_rows = []
     model.epsilon.set_value(result.epsilon)
     set_values(variables, values)
 
@@ -112,5 +115,5 @@ def _duals(job: Job, solution: Solution, model: Any) -> dict[Any, float]:
 
 
 def _no_duals(cause: str) -> dict[Any, float]:
-    warnings.warn(f"no duals were loaded: {cause}", stacklevel=5)
+    warnings.warn(f"no duals were loaded: {cause}", stacklevel=6)
     return {}

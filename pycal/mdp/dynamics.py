@@ -337,7 +337,7 @@ def flow_system(environments: Sequence[Dynamics]) -> FlowSystem | PeriodSystem:
     """Return the linear system that gives the visits and the values in all these environments."""
     first, kernels = environments[0], [each.kernel for each in environments]
     if first.periods is None:
-        return FlowSystem(kernels, first.discount, may_be_dense=len(kernels) > 1)
+        return FlowSystem(kernels, first.discount, quickest=len(kernels) > 1)
     return PeriodSystem(kernels, first.discount, first.periods)
 
 
@@ -346,8 +346,8 @@ def tie_tolerance(
 ) -> np.ndarray:
     """Return, for each pair, the gain over its action value that may be only rounding.
 
-    It follows the pair's own terms, so that a large penalty elsewhere hides no real gain. A Krylov
-    method is accurate only in relation to the largest value.
+    It follows the pair's own terms, so that a large penalty elsewhere hides no real gain. An
+    iterative method is accurate only in relation to the largest value.
     """
     sizes = np.abs(cost) + system.expected(np.abs(values)).reshape(cost.shape)
     noise = np.abs(values).max() if system.iterative else 1e-4 * np.median(np.abs(values))

@@ -10,6 +10,7 @@ once. An exact solve on the heaviest spanning tree does the same for a random wa
 """
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,14 +21,20 @@ from pycal._utils.deadline import check_deadline
 from pycal.errors import InputError
 
 _HUB = 20  # A state is a hub if it has over this many times the mean number of neighbours.
-_LIKELY = 0.1  # A likely transition has at least this share of the largest probability in its row.
-_PRECISION = 1e-13  # The residual must be this small in relation to the solution.
+PRECISION = 1e-13  # The residual must be this small in relation to the solution.
 _PRODUCTS = 200  # The method restarts after this many products with the matrix.
 _RESTARTS = 100
 
 
-def fills_in(matrix: sp.csc_array) -> bool:
-    """Predict whether an LU factor would hold a dense block that is far larger than the matrix.
+class Fill(NamedTuple):
+    """The widest dense block of an LU factor, and whether it is far larger than the matrix."""
+
+    width: float
+    too_large: bool
+
+
+def predict_fill(matrix: sp.csc_array) -> Fill:
+    """Predict the largest dense block that an LU factor would hold.
 
     The widest front of a breadth-first (reverse Cuthill–McKee) ordering is an upper bound on the
     width of that block. A hub, such as the state after a repair, would widen every front. So hubs
@@ -45,7 +52,8 @@ def fills_in(matrix: sp.csc_array) -> bool:
     widths = np.zeros(count)
     np.maximum.at(widths, component[ordinary], fronts[rank])
     widths += np.bincount(component, ~ordinary)
-    return bool(((widths > 300) & (widths**2 > 1.5 * np.bincount(component, degree))).any())
+    too_large = (widths > 300) & (widths**2 > 1.5 * np.bincount(component, degree))
+    return Fill(float(widths.max()), bool(too_large.any()))
 
 
 def factorise(matrix: sp.csc_array, ordering: str = "NATURAL") -> SuperLU:
@@ -65,16 +73,16 @@ def _triangular(matrix: sp.csc_array) -> SuperLU:
     return spilu(matrix, permc_spec="NATURAL", relax=1, panel_size=1, options=options, **exact)
 
 
-def sweep_order(matrix: sp.csc_array) -> np.ndarray:
+def sweep_order(matrix: sp.csc_array, least: float = 0.1) -> np.ndarray:
     """Order the states so that the likely transitions lead one way, unless they close a cycle.
 
-    A transition closes a cycle if it leads back toward the root of its strongly connected
-    component. SciPy numbers such components in topological order. If it did not, only speed would
-    suffer.
+    A transition is likely if it has the share `least` of the largest probability in its row. It
+    closes a cycle if it leads back toward the root of its strongly connected component. SciPy
+    numbers such components in topological order. If it did not, only speed would suffer.
     """
     moves = sp.coo_array(sp.diags_array(matrix.diagonal()) - matrix)
     target, source = moves.coords
-    likely = moves.data >= _LIKELY * moves.max(axis=0).toarray().ravel()[source]
+    likely = moves.data >= least * moves.max(axis=0).toarray().ravel()[source]
 
     def graph(kept: np.ndarray) -> sp.csr_array:
         return sp.csr_array((np.ones(kept.sum()), (source[kept], target[kept])), matrix.shape)
@@ -130,11 +138,11 @@ class Krylov:
         solution, residual = np.zeros(len(rhs)), rhs
         method, steps, precondition = bicgstab, _PRODUCTS // 2, sweep
         for _ in range(_RESTARTS):
-            size, enough = np.abs(residual).sum(), _PRECISION * np.abs(solution).sum()
+            size, enough = np.abs(residual).sum(), PRECISION * np.abs(solution).sum()
             if size <= enough:
                 return solution
             inverse = LinearOperator(matrix.shape, precondition, dtype=float)
-            settings = {"rtol": max(enough / size / 10, _PRECISION), "maxiter": steps, "M": inverse}
+            settings = {"rtol": max(enough / size / 10, PRECISION), "maxiter": steps, "M": inverse}
             with np.errstate(all="ignore"):
                 change, unfinished = method(matrix, residual / size, **settings)
                 new_residual = rhs - matrix @ (solution + size * change)

@@ -40,7 +40,7 @@ class PeriodSystem:
         """Prepare the system for a policy `[state, action]` in each environment."""
         policy = policy.reshape(self.shape)
 
-        def solve(rhs: np.ndarray, transposed: str) -> np.ndarray:
+        def solve(rhs: np.ndarray, transposed: str, guess: object) -> np.ndarray:
             found = rhs.reshape(*self.shape[:3], -1).astype(float)
             (self._forward if transposed == "N" else self._backward)(policy, found)
             return found.reshape(rhs.shape)

@@ -49,14 +49,16 @@ class StackedMdp:
         """The known costs `[environment, state, action]`, if every environment has them."""
         return np.array([mdp.costs for mdp in self.mdps])
 
-    def flow(self, policies: np.ndarray) -> tuple[Flow, np.ndarray]:
-        """Return the factorised system and the occupation measures of these policies.
+    def flow(self, policies: np.ndarray, near: np.ndarray | None = None) -> tuple[Flow, np.ndarray]:
+        """Return the prepared system and the occupation measures of these policies.
 
-        A single policy `[state, action]` is used in every environment.
+        A single policy `[state, action]` is used in every environment. `near` holds the measures of
+        nearby policies. With them a large system is solved sooner, but only approximately.
         """
         policies = np.broadcast_to(policies, self.shape)
+        guess = np.einsum("isa->is", near) if near is not None and self.system.iterative else None
         flow = self.system.under(policies)
-        return flow, flow.visits(self.initial).reshape(*self.shape[:2], 1) * policies
+        return flow, flow.visits(self.initial, guess).reshape(*self.shape[:2], 1) * policies
 
     def occupations(self, policies: np.ndarray) -> np.ndarray:
         """Return the occupation measures of these policies."""
@@ -86,11 +88,18 @@ class StackedMdp:
         """Project each environment's feature weights onto the cost class."""
         return np.concatenate([self.cost.project(weights[each]) for each in self.parts])
 
-    def action_values(self, flow: Flow, policies: np.ndarray, cost: np.ndarray) -> np.ndarray:
+    def action_values(
+        self, flow: Flow, policies: np.ndarray, cost: np.ndarray, near: np.ndarray | None = None
+    ) -> np.ndarray:
         """Return the action values Q of these policies for a cost.
 
         By the policy gradient theorem, the derivative of the total cost in π(s,a) is y(s) Q(s,a),
-        where y(s) is the discounted number of visits to s.
+        where y(s) is the discounted number of visits to s. `near` holds earlier action values,
+        which serve as they do in `flow`.
         """
-        values = flow.values(np.einsum("...a,...a->...", cost, policies).ravel())
-        return cost + self.system.expected(values).reshape(self.shape)
+
+        def mean(by_action: np.ndarray) -> np.ndarray:
+            return np.einsum("...a,...a->...", by_action, policies).ravel()
+
+        guess = mean(near) if near is not None and self.system.iterative else None
+        return cost + self.system.expected(flow.values(mean(cost), guess)).reshape(self.shape)

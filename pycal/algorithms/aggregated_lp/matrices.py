@@ -11,12 +11,12 @@ from pycal._utils.deadline import check_deadline
 from pycal.algorithms.aggregated_lp.relaxation import AggregatedLp
 from pycal.algorithms.pdhg import SaddleProblem
 from pycal.blocks.cost_classes import is_unit_box
-from pycal.mdp.dynamics import shares
+from pycal.mdp.dynamics import UNVISITED, shares
 
 # The expected size of a variable relative to its state's visits, the expected size of a value
 # relative to a unit of cost, and the fewest visits that count relative to the median. They were
 # tuned on benchmarks/large.py.
-_VARIABLES, _VALUES, _FEWEST_VISITS = 0.2, 5, 0.3
+_VARIABLES, _VALUES, _FEWEST_VISITS = 0.3, 5, 0.3
 
 
 def saddle_problem(lp: AggregatedLp, policies: np.ndarray, cross: np.ndarray) -> SaddleProblem:
@@ -71,19 +71,26 @@ def _columns(rows: np.ndarray, height: int, values: Any = 1.0) -> sp.csr_array:
 
 
 def _first_duals(lp: AggregatedLp, measures: np.ndarray, count: int) -> np.ndarray:
-    """The multipliers to start from.
+    """The multipliers to start from. Those of the flow constraints are the experts' values.
 
-    Most split pairs fall short in the end. So their cost weights start at −1, and the values start
-    as the experts' values for that cost. From weights of 0, the values take ten times as long.
+    What the policies lose on the way is missing where the experts end up. So the cost weight of a
+    split pair starts at −1 in the states that are visited latest, and near 0 in the earliest. The
+    values would take hundreds of iterations to find that level by themselves.
     """
-    stack, duals, cost = lp.stack, np.zeros(count), np.zeros(lp.stack.shape)
-    weights = stack.project_weights(np.sign(stack.residual(measures)))
-    weights[lp.feature] = -1
-    cost.flat[lp.pairs] = lp.cost + lp.features @ weights
+    stack, rows, duals, cost = lp.stack, lp.rows, np.zeros(count), np.zeros(lp.stack.shape)
     experts = shares(stack.expert, shares(1.0 * stack.available, 0.0))
-    duals[lp.rows["mismatch"]] = weights
-    state_costs = (experts * cost).sum(axis=2).ravel()
-    duals[lp.rows["flow"]] = stack.system.under(experts).values(state_costs)
+    flow, visits = stack.system.under(experts), stack.expert.sum(axis=2).ravel()
+    times = (flow.visits(visits) / (visits + UNVISITED)).reshape(stack.shape[:2])
+    lateness = (times / (times.max(axis=1, keepdims=True) + UNVISITED)).ravel()[lp.state[lp.split]]
+    weights = stack.project_weights(np.sign(stack.residual(measures)))
+    weights[lp.feature] = -lateness
+    cost.flat[lp.pairs] = lp.cost + lp.features @ weights
+    values = flow.values((experts * cost).sum(axis=2).ravel())
+    duals[rows["mismatch"]], duals[rows["flow"]] = weights, values
+    duals[rows["arriving"]][lp.state[lp.split]] = lp.value * (1 - lateness)
+    advantage = (cost.flat[lp.pairs] + lp.onward @ values - values[lp.state]).clip(0)
+    duals[rows["lacking"]] = np.minimum(advantage, duals[rows["arriving"]][lp.state])
+    duals[rows["starting"]] = advantage - duals[rows["lacking"]]
     return duals
 
 

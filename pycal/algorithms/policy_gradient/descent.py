@@ -1,7 +1,7 @@
 """The iterations of projected policy gradient.
 
 The mismatch max_w w·r is smoothed around an anchor w₀, to max_w w·r − τ/2 ‖w − w₀‖². For the
-maximiser w, the gradient in π(s,a) is y(s) Q(s,a) with the cost Ψw, which takes one factorisation.
+maximiser w, the gradient in π(s,a) is y(s) Q(s,a) with the cost Ψw, which takes two linear solves.
 Steps are scaled by 1/y(s), carry momentum, and have a length for each state, because a few states
 of high curvature would otherwise hold back all the others. After each stage the anchor moves to w,
 as in the method of multipliers, and τ shrinks once progress is no longer large compared with the
@@ -75,6 +75,7 @@ class PolicyGradient:
         self._stack, self.feasible_set, self._linear = stack, feasible_set, linear
         self._on_cross = abs(linear.cross_policy[1:])  # The sizes of the constraints' coefficients.
         self.current, self._previous = self._iterate_at(start), start
+        self._values: np.ndarray | None = None  # The action values in the last gradient.
         features = float(abs(stack.features).max()) or 1.0
         visits = max(stack.expert.sum(axis=2).mean(), 1 / stack.shape[1])
         self._smoothing = _SMOOTHING * features * visits * (_IF_WARM if warm_start else 1)
@@ -88,7 +89,7 @@ class PolicyGradient:
         self._begin_stage()
 
     def run(self, tolerance: float) -> Iterator[Iterate]:
-        """Yield the current iterate after each factorisation.
+        """Yield the current iterate after each step.
 
         A stage is calm if its progress and the error of smoothing are both below `tolerance` times
         the objective. The run ends after a few calm stages in a row. The point is then nearly
@@ -141,7 +142,7 @@ class PolicyGradient:
         gradient, first = None, self._step
         for _ in range(_STAGE):
             fresh, gradient = gradient is None, gradient or self._gradient()
-            trial = self._iterate_at(self._moved(gradient, fresh))
+            trial = self._iterate_at(self._moved(gradient, fresh), self.current.measures)
             evaluation, weights = self._smoothed(trial)
             if better := evaluation.value <= self.evaluation.value:
                 self._previous, self.current = self.current.point, trial
@@ -152,8 +153,8 @@ class PolicyGradient:
         # At a stationary point every step fails, yet the next stage has another objective.
         self._step = max(self._step, _KEPT * first)
 
-    def _iterate_at(self, point: np.ndarray) -> Iterate:
-        flow, measures = self._stack.flow(policies_at(point))
+    def _iterate_at(self, point: np.ndarray, near: np.ndarray | None = None) -> Iterate:
+        flow, measures = self._stack.flow(policies_at(point), near)
         residual = self._stack.residual(measures)
         return Iterate(point, self._stack.mismatches(residual), residual, flow, measures)
 
@@ -181,7 +182,8 @@ class PolicyGradient:
         cost *= (multipliers @ linear.mismatch / self._unit)[:, None, None]
         if linear.measures.nnz:
             cost += (multipliers @ linear.measures).reshape(stack.shape) / self._unit[:, None, None]
-        values = stack.action_values(current.flow, policies_at(current.point), cost)
+        policies = policies_at(current.point)
+        self._values = values = stack.action_values(current.flow, policies, cost, self._values)
         mass = self._unit[:, None] * (np.einsum("isa->is", current.measures) + 1e-12)
         total = mass.sum(axis=0)
         cross, curvature = np.zeros(stack.shape[1:]), np.zeros(len(total))

@@ -96,12 +96,14 @@ class FreeCrossPolicy:
         target[:, -1] -= step / _CROSS_WEIGHT * grad.cross.T
         if (bounds := self._bounds and self._bounds.of(part)) is None:
             target += self._barred[..., part]
-        rate, share = _CROSS_WEIGHT / (1 + _CROSS_WEIGHT), grad.share / _CROSS_WEIGHT
-        pull = ahead = self._multipliers[..., part] * step
-        layers, level = np.empty_like(target), None
-        for count in range(_DUAL_STEPS):
-            np.subtract(target[:, :-1], ahead, out=layers[:, :-1])
-            np.add(target[:, -1], np.einsum("ais,is->as", ahead, share), out=layers[:, -1])
+        rate, share = _CROSS_WEIGHT / (1 + _CROSS_WEIGHT), (grad.share / _CROSS_WEIGHT).astype("f4")
+        pull = ahead = (self._multipliers[..., part] * step).astype("f4")
+        target -= target.max(axis=0)  # This changes no projection, and keeps the numbers small.
+        rough, level = target.astype("f4"), None
+        for count in range(_DUAL_STEPS):  # Only the last step needs double precision.
+            layers = target if count == _DUAL_STEPS - 1 else rough.copy()
+            layers[:, :-1] -= ahead
+            layers[:, -1] += np.einsum("ais,is->as", ahead, share)
             if bounds is None:
                 level = _onto_simplex(layers, level)
             else:
@@ -130,10 +132,11 @@ def _onto_simplex(columns: np.ndarray, level: np.ndarray | None) -> np.ndarray:
     top = columns.max(axis=0)
     steps = len(columns) if level is None else 1
     level = top - 1 if level is None else np.minimum(level, top - 1 / len(columns))
+    counts = np.min_scalar_type(len(columns))
     for _ in range(steps):
         above = columns >= level
         total = np.einsum("als,als->ls", columns, above)
-        level = (total - 1) / np.maximum(above.sum(axis=0, dtype="i4"), 1)
+        level = (total - 1) / np.maximum(above.view("u1").sum(axis=0, dtype=counts), 1)
     columns -= level
     np.maximum(columns, 0, out=columns)
     return level
@@ -165,6 +168,7 @@ def _clip_to_feasible(layers: np.ndarray, epsilon: float, available: np.ndarray)
     lower, upper = np.maximum(cross - epsilon, 0), np.minimum(cross + epsilon, 1) * available
     layers = layers.clip(lower, upper)
     lacking = usable - layers.sum(axis=0)
-    room = np.where(lacking > 0, (upper - layers) * (layers + cross > 0), layers - lower)
+    rising = lacking > 0
+    room = (upper - layers) * ((layers + cross > 0) & rising) + (layers - lower) * ~rising
     layers += room * (lacking / np.maximum(room.sum(axis=0), np.abs(lacking) + 1e-300))
     return layers.clip(lower, upper).transpose(1, 2, 0)

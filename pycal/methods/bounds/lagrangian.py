@@ -17,7 +17,10 @@ from pycal.methods.heuristics.policy_gradient import GradientRun
 from pycal.solvers.certify.safe_bounds import CANCELLED
 
 SOURCE = "aggregated bound"
-_MIN_ROUNDS = 40  # The bound often rests for a while in the early rounds.
+# The bound often rests in the early rounds, so some are always run. Their number is this much work,
+# about half a second, over the entries of the matrix, and is kept within these limits.
+_FREE_WORK, _MIN_ROUNDS = 5e6, (8, 40)
+_RECENCY = 4  # In the mean of the multipliers, the last round counts this many times its share.
 
 
 def bound_briefly(job: Job, run: GradientRun) -> None:
@@ -30,7 +33,7 @@ def bound_briefly(job: Job, run: GradientRun) -> None:
 
 
 def bound_by_pdhg(
-    job: Job, run: GradientRun, seconds: float = math.inf, tolerance: float = 2e-3
+    job: Job, run: GradientRun, seconds: float = math.inf, tolerance: float = 1e-2
 ) -> None:
     """Run PDHG until the bound stalls, and prove the bound after each round.
 
@@ -40,7 +43,7 @@ def bound_by_pdhg(
             objective with them. Otherwise the relaxation leaves those constraints out.
         seconds: The most time that it may take.
         tolerance: The bound has stalled once the later half of the rounds has gained no more than
-            this share of the objective.
+            this share of the gap that is left.
     """
     if job.problem.periods and nonzeros(job.problem) > tuning.CURRENT.max_expanded_nonzeros:
         return
@@ -64,13 +67,18 @@ def bound_by_pdhg(
         if budget.spent:
             return
         saddle = matrices.saddle_problem(lp, start.filled(), start.centre)
-        for _, duals in pdhg.iterate(saddle, lambda: budget.spent):
-            bounds.append(max([linear.unit * (constant + lp.bound(duals)), *bounds[-1:]]))
+        least = np.clip(_FREE_WORK / saddle.matrix.nnz, *_MIN_ROUNDS)
+        mean: np.ndarray | float = 0.0
+        for number, (_, duals) in enumerate(pdhg.iterate(saddle, lambda: budget.spent)):
+            # The iterates circle the optimum, so their mean proves more than the last one does.
+            mean = mean + (duals - mean) * (_RECENCY / (number + _RECENCY))
+            bound = linear.unit * (constant + lp.bound(np.asarray(mean)))
+            bounds.append(max([bound, *bounds[-1:]]))
             job.prove(bounds[-1], SOURCE)
             job.watch.record(iterations=pdhg.ROUND, root_bound=bounds[-1])
-            size = job.incumbent.size if job.best else abs(bounds[-1]) + unit
-            stalled = bounds[-1] - bounds[len(bounds) // 2] <= tolerance * size
-            if job.done or (stalled and len(bounds) >= _MIN_ROUNDS):
+            gap = job.best.objective - bounds[-1] if job.best else abs(bounds[-1]) + unit
+            stalled = bounds[-1] - bounds[len(bounds) // 2] <= tolerance * gap
+            if job.done or (stalled and len(bounds) >= least):
                 return
 
 

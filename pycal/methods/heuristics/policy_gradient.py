@@ -16,7 +16,9 @@ from pycal.methods.heuristics.rounding import Rules
 from pycal.methods.subproblems import offer_or_repair
 from pycal.solvers import Budget
 
-TOLERANCE = 1e-4  # On the windy benchmarks, `PolicyGradient.run` then ends within 1% of Ipopt.
+TOLERANCE = (
+    1e-3  # A tenth of this takes a third longer, and gains less than 0.1% on the benchmarks.
+)
 _OFFER_EVERY = 25  # Iterations between two offers. An offer costs about as much as one of them.
 
 
@@ -56,8 +58,6 @@ def improve_by_policy_gradient(
     stack, linear = job.instance.stack, job.linear_rows if job.additions else None
     # Some time is kept for the cross policy and a bound, and more for feasibility restoration.
     budget = job.budget.at_most((0.88 if linear is None else 0.6) * job.budget.seconds)
-    if linear is not None:
-        tolerance *= 5  # Multipliers settle slowly, and to little gain.
     with job.watch.solving():
         form = linear or plain_form(job.instance)
         optimiser = PolicyGradient(stack, *_feasible_start(job, start), warm_start, form)
