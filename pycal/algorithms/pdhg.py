@@ -47,29 +47,44 @@ def iterate(
     saddle: SaddleProblem, stop: Callable[[], object]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield x and the multipliers y after each round. `stop()` ends it, even within a round."""
-    matrix, transposed = saddle.matrix, sp.csr_array(saddle.matrix.T)
+    matrix, transposed = saddle.matrix, saddle.matrix.T
     entries = sp.csr_array((np.abs(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
-    cost, x, y = (each.astype("f4") for each in (saddle.cost, saddle.point, saddle.duals))
-    x_sizes, y_sizes = first = [each.astype("f4") for each in saddle.sizes]
+    given = saddle.cost, saddle.point, saddle.duals, *saddle.sizes
+    cost, x_start, y_start, *first = (np.asarray(each, "f4") for each in given)
+    x_sizes, y_sizes = first
     while not stop():
         x_loads, y_loads = entries.T @ y_sizes + 1e-30, entries @ x_sizes + 1e-30
         x_steps, y_steps = (x_sizes / x_loads).clip(max=1e15), (y_sizes / y_loads).clip(max=1e15)
         for rows in saddle.uniform:
             y_steps[rows] = y_steps[rows].min()
-        proximal, x_start, y_start = saddle.proximal(y_steps), x, y
-        for number in range(ROUND):
-            x_next = np.maximum(x - x_steps * (cost + transposed @ y), 0)
-            x = 2 * x_next - x
-            y_next = proximal(y + y_steps * (matrix @ x))
-            y = 2 * y_next - y
-            x += (x_start - x) / (number + 2)
-            y += (y_start - y) / (number + 2)
+        proximal, x, y = saddle.proximal(y_steps), x_start.copy(), y_start.copy()
+        for number in range(ROUND):  # The vectors may be huge, so they are changed in place.
+            x_next = transposed @ y
+            x_next += cost
+            x_next *= x_steps
+            np.subtract(x, x_next, out=x_next).clip(0, np.inf, out=x_next)
+            _reflect(x, x_next)
+            y_next = matrix @ x
+            y_next *= y_steps
+            y_next = proximal(np.add(y_next, y, out=y_next))
+            _reflect(y, y_next)
+            for vector, anchor in ((x, x_start), (y, y_start)):
+                vector -= anchor
+                vector *= (number + 1) / (number + 2)
+                vector += anchor
             if stop():
                 break
-        x, y = x_next, y_next
-        yield x, y
-        x_sizes = _adapted(x_sizes, np.abs(x - x_start), x_loads, first[0])
-        y_sizes = _adapted(y_sizes, np.abs(y - y_start), y_loads, first[1])
+        del x, y, x_steps, y_steps, proximal
+        yield x_next, y_next
+        x_sizes = _adapted(x_sizes, np.abs(x_next - x_start), x_loads, first[0])
+        y_sizes = _adapted(y_sizes, np.abs(y_next - y_start), y_loads, first[1])
+        x_start, y_start = x_next, y_next
+
+
+def _reflect(vector: np.ndarray, mirror: np.ndarray) -> None:
+    """Replace a vector by 2 · mirror − vector."""
+    np.subtract(mirror, vector, out=vector)
+    vector += mirror
 
 
 def _adapted(
@@ -77,5 +92,6 @@ def _adapted(
 ) -> np.ndarray:
     """The expected sizes, moved toward how far each variable went in the last round."""
     usual = float(moved @ loads) / float(sizes @ loads) or 1.0
-    factor = ((moved.astype(float) / sizes / usual + _AT_REST) / (1 + _AT_REST)) ** _ADAPT
-    return (sizes * factor).clip(first / _MAX_ADAPTED, first * _MAX_ADAPTED).astype("f4")
+    with np.errstate(over="ignore"):
+        factor = ((moved / sizes / usual + _AT_REST) / (1 + _AT_REST)) ** _ADAPT
+    return (sizes * factor).clip(first / _MAX_ADAPTED, first * _MAX_ADAPTED)

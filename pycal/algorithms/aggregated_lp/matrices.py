@@ -26,11 +26,11 @@ def saddle_problem(lp: AggregatedLp, policies: np.ndarray, cross: np.ndarray) ->
     point = [measure, np.maximum(lp.cap - measure[lp.split], 0), 0 * measure]
     point += [policies.ravel()[lp.pairs], cross[lp.stack.available]]
     return SaddleProblem(
-        np.concatenate([lp.cost, lp.value, 0 * measure, 0 * measure, lp.cross_cost]),
+        np.concatenate([lp.cost, lp.value, 0 * measure, 0 * measure, lp.cross_cost], dtype="f4"),
         matrix,
         partial(_proximal, lp),
         [] if is_unit_box(lp.stack.cost) else lp.stack.parts,
-        np.concatenate(point),
+        np.concatenate(point, dtype="f4"),
         _first_duals(lp, measures, matrix.shape[0]),
         _sizes(lp, measures, matrix.shape[0]),
     )
@@ -77,7 +77,7 @@ def _first_duals(lp: AggregatedLp, measures: np.ndarray, count: int) -> np.ndarr
     split pair starts at −1 in the states that are visited latest, and near 0 in the earliest. The
     values would take hundreds of iterations to find that level by themselves.
     """
-    stack, rows, duals, cost = lp.stack, lp.rows, np.zeros(count), np.zeros(lp.stack.shape)
+    stack, rows, duals, cost = lp.stack, lp.rows, np.zeros(count, "f4"), np.zeros(lp.stack.shape)
     experts = shares(stack.expert, shares(1.0 * stack.available, 0.0))
     flow, visits = stack.system.under(experts), stack.expert.sum(axis=2).ravel()
     times = (flow.visits(visits) / (visits + UNVISITED)).reshape(stack.shape[:2])
@@ -98,11 +98,11 @@ def _sizes(lp: AggregatedLp, measures: np.ndarray, count: int) -> tuple[np.ndarr
     """The expected size of each variable, and of each of the `count` multipliers."""
     visits = np.maximum(lp.stack.expert.sum(axis=2), measures.sum(axis=2))
     visits = np.maximum(visits, _FEWEST_VISITS * np.median(visits[visits > 0]).clip(1e-8))
-    by_pair, ones, duals = visits.ravel()[lp.state], np.ones(len(lp.pairs)), np.ones(count)
+    by_pair, ones, duals = visits.ravel()[lp.state], np.ones(len(lp.pairs)), np.ones(count, "f4")
     variables = by_pair, by_pair[lp.split], by_pair, ones, ones[: len(lp.cross_cost)]
     duals[lp.rows["flow"]], duals[lp.rows["centrality"]] = _VALUES, by_pair
     duals[lp.rows["policy"]], duals[lp.rows["cross"]] = visits.ravel(), visits.sum(axis=0)
-    return _VARIABLES * np.concatenate(variables), duals
+    return _VARIABLES * np.concatenate(variables, dtype="f4"), duals
 
 
 def _proximal(lp: AggregatedLp, steps: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
@@ -116,10 +116,12 @@ def _proximal(lp: AggregatedLp, steps: np.ndarray) -> Callable[[np.ndarray], np.
     for name, rhs in (equations | {"policy": np.tile(live, stack.shape[0])}).items():
         lower[rows[name]] = upper[rows[name]] = rhs
     lower[rows["centrality"]], upper[rows["centrality"]] = -min(lp.epsilon, 1), min(lp.epsilon, 1)
-    lower, upper = steps * lower, steps * upper
+    lower *= steps
+    upper *= steps
 
     def step(duals: np.ndarray) -> np.ndarray:
-        duals -= np.minimum(np.maximum(duals, lower), upper)
+        within = np.maximum(duals, lower)
+        duals -= np.minimum(within, upper, out=within)
         duals[rows["mismatch"]] = stack.project_weights(duals[rows["mismatch"]])
         return duals
 

@@ -91,13 +91,15 @@ class AggregatedLp:
         The multipliers are first moved toward dual feasibility, as far as that is cheap.
         """
         stack, split, feature, value = self.stack, self.split, self.feature, self.value
-        duals, environments = np.nan_to_num(duals).astype(float), stack.shape[0]
-        weights = stack.project_weights(duals[self.rows["mismatch"]])
-        centrality = duals[self.rows["centrality"]]
-        own, arriving = (duals[self.rows[name]].clip(0) for name in ("own", "arriving"))
+        weights, centrality, values, own, arriving = (
+            np.nan_to_num(duals[self.rows[name]]).astype(float)
+            for name in ("mismatch", "centrality", "flow", "own", "arriving")
+        )
+        weights, environments = stack.project_weights(weights), stack.shape[0]
+        own, arriving = own.clip(0), arriving.clip(0)
         given, weights[feature] = weights[feature], 1
         cost = self.cost + self.features @ weights
-        values = self._below_bellman(duals[self.rows["flow"]], cost)
+        values = self._below_bellman(values, cost)
 
         # A split pair's weight goes back down, as far as μ and d keep reduced costs of at least 0.
         advantage = cost + self.onward @ values - values[self.state]

@@ -1,5 +1,6 @@
 """Policies from projected policy gradient, with an augmented Lagrangian for the constraints."""
 
+import time
 from itertools import islice
 from typing import NamedTuple
 
@@ -20,6 +21,9 @@ TOLERANCE = (
     1e-3  # A tenth of this takes a third longer, and gains less than 0.1% on the benchmarks.
 )
 _OFFER_EVERY = 25  # Iterations between two offers. An offer costs about as much as one of them.
+# The cross policy and a bound take about as long as this many iterations. That much time is left
+# for them, but at most this share of the time.
+_STEPS_KEPT, _MOST_KEPT = 120, 0.4
 
 
 class GradientRun(NamedTuple):
@@ -57,17 +61,22 @@ def improve_by_policy_gradient(
     job.watch.activity = "projected policy gradient"
     stack, linear = job.instance.stack, job.linear_rows if job.additions else None
     # Some time is kept for the cross policy and a bound, and more for feasibility restoration.
-    budget = job.budget.at_most((0.88 if linear is None else 0.6) * job.budget.seconds)
+    seconds = job.budget.seconds
+    budget = job.budget.at_most((0.88 if linear is None else 0.6) * seconds)
     with job.watch.solving():
         form = linear or plain_form(job.instance)
         optimiser = PolicyGradient(stack, *_feasible_start(job, start), warm_start, form)
         least, best_point = score(job, optimiser.current), optimiser.current.point
+        started = time.monotonic()
         for number, iterate in enumerate(islice(optimiser.run(tolerance), most_steps), 1):
             if (objective := score(job, iterate)) < least:
                 least, best_point = objective, iterate.point
             if number % _OFFER_EVERY == 0 and not job.additions:
                 job.offer(_candidate(job, best_point))
             job.watch.record(iterations=1)
+            wanted = _STEPS_KEPT * (time.monotonic() - started) / number
+            if job.budget.seconds < min(wanted, _MOST_KEPT * seconds):
+                budget = budget.at_most(0)
             if budget.spent:
                 break
     reason = budget.spent or "converged"

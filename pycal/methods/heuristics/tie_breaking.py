@@ -57,7 +57,7 @@ def choose_cross_policy(job: Job, unless: Solution | None = None) -> Solution | 
         follow_experts(job)
         return job.best
     job.watch.activity = "choosing the cross policy"
-    budget = job.budget.at_most(job.budget.seconds / 2)  # A bound may follow, and needs time too.
+    budget = job.budget.at_most(job.budget.seconds / 4)  # A bound may follow, and needs time too.
     if budget.seconds < tuning.CURRENT.grace_seconds or budget.spent:
         budget = Budget().at_most(tuning.CURRENT.grace_seconds)
     measures = stack.occupations(best.policies)
