@@ -1,14 +1,13 @@
-"""The linear solves, on graphs whose LU factors would fill in, and with several threads."""
-
-import gc
-import threading
+"""The linear solves, on graphs whose LU factors would fill in, and by sweeps."""
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
+import pycal
 from pycal.mdp import linear_system
-from tests.problems import ROOT, machines, script
+from tests import oracle
+from tests.problems import ROOT, script
 
 
 @pytest.fixture(scope="module")
@@ -41,24 +40,50 @@ def test_a_slow_random_walk_with_rare_jumps_is_solved(graphs):
     assert system.under(np.ones(size)).values(np.ones(size)) == pytest.approx(1e6, rel=1e-6)
 
 
-def test_threads_change_no_result_and_end_with_their_factors(monkeypatch):
-    mdps = machines().mdps.values()
-    before = set(threading.enumerate())
-    policies = np.array([mdp.expert_policy + mdp.uniform for mdp in mdps])
-    policies /= policies.sum(axis=2, keepdims=True)
-    monkeypatch.setenv("OMP_NUM_THREADS", "2")
-    monkeypatch.setattr(linear_system, "_STATES_APART", 0)
-    monkeypatch.setattr(linear_system, "_STATES_FOR_THREADS", 0)
-    factors = linear_system.FlowSystem([mdp.transitions for mdp in mdps], 0.95).under(policies)
-    visits = factors.visits(np.concatenate([mdp.initial for mdp in mdps]))
-    alone = [mdp.occupation(policy).sum(axis=1) for mdp, policy in zip(mdps, policies, strict=True)]
-    assert visits == pytest.approx(np.concatenate(alone), abs=1e-12)
-    threads = set(threading.enumerate()) - before
-    del factors
-    gc.collect()
-    for thread in threads:
-        thread.join(600)  # The limit only keeps a thread that never ends from hanging the test.
-    assert [thread.is_alive() for thread in threads] == [False] * 3
+def grid_system(monkeypatch, discount):
+    """A gridworld whose system tries sweeps first, and its matrix I − γ P_π for any policy."""
+    monkeypatch.setattr(linear_system, "_WIDE", 0)
+    mdp = pycal.instances.windy(12, 15, 1, discount=discount).first
+    moves = mdp.transitions.toarray().reshape(*mdp.shape, -1)
+
+    def matrix(policy):
+        return np.eye(len(moves)) - discount * np.einsum("sa,sat->st", policy, moves)
+
+    return mdp, linear_system.FlowSystem([mdp.transitions], discount, quickest=True), matrix
+
+
+@pytest.mark.parametrize("allowed", [0, 100], ids=["by-factors", "by-sweeps"])
+@pytest.mark.parametrize("noise", [0, 0.2, 1])
+def test_sweeps_or_their_fallback_give_what_a_dense_solve_does(monkeypatch, noise, allowed):
+    monkeypatch.setattr(linear_system, "_SWEEPS_PER_WIDTH", allowed)
+    mdp, system, matrix = grid_system(monkeypatch, 0.999)
+    if allowed:
+        monkeypatch.delattr(linear_system, "factorise")
+    policy = (1 - noise) * mdp.expert_policy + noise * mdp.uniform
+    flow, cost = system.under(policy), np.random.default_rng(0).normal(size=len(policy))
+    visits = np.linalg.solve(matrix(policy).T, mdp.initial)
+    assert system.iterative
+    assert flow.visits(mdp.initial) == pytest.approx(visits, abs=1e-6)
+    assert flow.values(cost) == pytest.approx(np.linalg.solve(matrix(policy), cost), abs=1e-5)
+
+
+def test_sweeps_from_a_guess_remove_most_of_its_residual(monkeypatch):
+    mdp, system, matrix = grid_system(monkeypatch, 0.99)
+    before, after = ((1 - n) * mdp.expert_policy + n * mdp.uniform for n in (0.2, 0.25))
+    guess = system.under(before).visits(mdp.initial)
+    found = system.under(after).visits(mdp.initial, guess)
+    first, last = (np.abs(matrix(after).T @ v - mdp.initial).sum() for v in (guess, found))
+    assert 1e-10 < last <= first / 100
+
+
+def test_a_solve_by_sweeps_reports_what_its_policies_score(monkeypatch):
+    problem = pycal.instances.windy(5, 6, 3).replace(epsilon=0.2)
+    by_factors = pycal.solve(problem, "first-order")
+    monkeypatch.setattr(linear_system, "_WIDE", 0)
+    monkeypatch.setattr(linear_system, "_SWEEPS_PER_WIDTH", 100)
+    by_sweeps = pycal.solve(problem, "first-order")
+    oracle.check_promises(by_sweeps, problem)
+    assert by_sweeps.objective == pytest.approx(by_factors.objective, rel=0.02)
 
 
 def test_dense_factors_give_what_sparse_ones_do():
