@@ -36,6 +36,8 @@ class Fit(NamedTuple):
         pooled_policy: One policy `[state, action]` that was fitted without regard to the
             environments, if there is one. `new_environment_policy` draws on it.
         logged_visits: By environment, the part of the measure that does not come from the policy.
+        boosted: The policies of `gradient-boosting`, if they were fitted on the way.
+            Cross-validation then need not fit that baseline again.
     """
 
     policies: Mapping[Hashable, ArrayLike]
@@ -43,6 +45,7 @@ class Fit(NamedTuple):
     shared_cost: np.ndarray | None = None
     pooled_policy: np.ndarray | None = None
     logged_visits: Mapping[Hashable, LoggedVisits] = FrozenDict()
+    boosted: Mapping[Hashable, np.ndarray] = FrozenDict()
 
 
 class Estimator(Protocol):

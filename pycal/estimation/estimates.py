@@ -42,6 +42,7 @@ class Estimates:
         fingerprint: The digest of the observations that it belongs to.
         estimator: The text that stands for the estimator that made it.
         settings: The digest of that estimator's settings.
+        boosted: The estimator's `Fit.boosted`. Folders do not store it.
     """
 
     environments: Mapping[str, Estimate] = field(default_factory=dict, repr=False)
@@ -51,6 +52,7 @@ class Estimates:
     fingerprint: str = ""
     estimator: str = ""
     settings: str = ""
+    boosted: Mapping[Hashable, np.ndarray] = field(default_factory=dict, repr=False)
 
     @property
     def marks(self) -> tuple[str, str]:
@@ -112,7 +114,9 @@ def estimate(observations: Observations, chosen: ChosenEstimator) -> Estimates:
         expert = Expert(measure, end, policy, evidence)
         found[str(name)] = Estimate(expert, None if given else own, costs.get(name))
     tables = fit.shared_cost, fit.pooled_policy
-    return Estimates(found, *tables, (*fit.notes, *said), "", chosen.text, chosen.digest)
+    return Estimates(
+        found, *tables, (*fit.notes, *said), "", chosen.text, chosen.digest, fit.boosted
+    )
 
 
 def _checked(dynamics: Dynamics, fit: Fit, name: Hashable) -> np.ndarray:

@@ -12,6 +12,7 @@ STEPS = 12
 """So many logged steps are borrowed. A pair that has as many of its own borrows none."""
 
 _CATEGORY_DISTANCE = 3  # Another category is at least as far away as this many numeric values.
+_EXACT_POINTS, _EXACT_DIMENSIONS = 3000, 8  # Within either of these, a search is exact.
 
 
 def borrowed_outcomes(
@@ -42,7 +43,7 @@ def borrowed_outcomes(
     numeric = np.array([column.numeric for column in columns])
     shifted = after + _slopes(codes, counts[:, :size].tocoo()) * (here - before)
     moved = np.where(numeric, shifted, np.where(after == before, here, after))
-    outcome[goes_on] = among[KDTree(points[among]).query(_points(columns, moved))[1]]
+    outcome[goes_on] = among[_nearest(points[among], _points(columns, moved), 1)[:, 0]]
     return outcome
 
 
@@ -63,6 +64,17 @@ def _points(columns: Sequence[StateColumn], codes: np.ndarray) -> np.ndarray:
     return np.hstack(parts)
 
 
+def _nearest(points: np.ndarray, wanted: np.ndarray, count: int) -> np.ndarray:
+    """Return the positions `[wanted, count]` of the nearest points.
+
+    In many dimensions an exact search takes quadratic time. So among many such points it is
+    approximate, and may give one that is up to three times as far.
+    """
+    exact = len(points) <= _EXACT_POINTS or points.shape[1] <= _EXACT_DIMENSIONS
+    tree = KDTree(points, balanced_tree=exact)  # Medians divide binary digits badly.
+    return tree.query(wanted, range(1, count + 1), eps=0 if exact else 2)[1]
+
+
 def _nearest_steps(
     points: np.ndarray, counts: sp.csr_array, wanted: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -73,8 +85,7 @@ def _nearest_steps(
     """
     totals = counts.sum(axis=1)
     logged = np.flatnonzero(totals)
-    ranks = [*range(1, min(STEPS, len(logged)) + 1)]
-    near = logged[KDTree(points[logged]).query(points[wanted], ranks)[1]]
+    near = logged[_nearest(points[logged], points[wanted], min(STEPS, len(logged)))]
     upper = totals[near].cumsum(axis=1).clip(max=STEPS)
     lower = np.column_stack([np.zeros(len(near)), upper[:, :-1]])
     draw = (np.arange(STEPS) + 0.5) / STEPS * upper[:, -1:]

@@ -24,6 +24,9 @@ from pycal.logs.state_columns import StateColumn
 
 _FEW_VALUES = 4  # A numeric column with at most so many values is treated as categories.
 _MOST_CATEGORIES = 255  # scikit-learn's trees take a column with more as numbers.
+# The regression's products grow with the square of the columns. With more than a few columns, they
+# are left out if the pairs of columns times the states are too many.
+_FEW_COLUMNS, _MOST_PRODUCTS = 8, 500_000
 _PRIOR_VARIANCE = 3  # This is that of each weight of the regression, or scikit-learn's `C`.
 _INTERCEPT_SCALE = 10  # It leaves the intercepts nearly unpenalised.
 _CURVATURE = 0.003  # This share of a term's sum of squares preconditions it best.
@@ -47,7 +50,10 @@ class Logit:
     def __init__(self, decisions: Decisions, own_scale: float) -> None:
         self._decisions, self._pooled = decisions, not own_scale
         bases = [_basis(column) for column in decisions.columns]
-        products = [0.5 * _used(_products(*pair)) for pair in combinations(bases, 2)]
+        pairs = [*combinations(bases, 2)]
+        if len(bases) > _FEW_COLUMNS and len(pairs) * bases[0].shape[0] > _MOST_PRODUCTS:
+            pairs = []
+        products = [0.5 * _used(_products(*pair)) for pair in pairs]
         ones = np.ones((bases[0].shape[0], 1))
         self._shared = sp.hstack([_INTERCEPT_SCALE * ones, *bases, *products], "csr")
         self._own = own_scale * sp.hstack([ones, *bases], "csr")

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from pycal._utils.labels import Labels, positions, text_order
+from pycal.errors import InputError
 from pycal.estimation import notes
 from pycal.estimation.neighbours import STEPS, borrowed_outcomes
 from pycal.estimation.observations import Observations, Steps
@@ -19,6 +20,7 @@ from pycal.mdp.checks import checked
 from pycal.mdp.dynamics import END, Dynamics, Endings
 
 PRIOR_STEPS = 2  # What is borrowed weighs as much as this many steps of one's own.
+MAX_ENTRIES = 200_000_000  # So many estimated transitions take about 15 GB while they are made.
 
 
 class EstimatedDynamics(NamedTuple):
@@ -69,6 +71,13 @@ def estimate_dynamics(
     said += notes.on_dead_ends(observations)
     said += notes.on_unknown_outcomes(observations, pooled.sum(axis=1).reshape(available.shape))
     thin = available.ravel() & (pooled.sum(axis=1) < (1 if plain_counts else STEPS))
+    entries = len(tallies) * (pooled.nnz + STEPS * int(thin.sum()))
+    if prior and entries > MAX_ENTRIES:
+        raise InputError(
+            f"the estimated transitions would have up to {entries:,} entries, which is past the "
+            f"limit of {MAX_ENTRIES:,}, as each environment borrows the outcomes of all. Group "
+            "states, actions or environments more coarsely"
+        )
     if observations.discount == 1 and thin.any():
         said.append(
             "At a discount of 1 every policy must end, so the outcomes that thinly logged pairs "

@@ -138,6 +138,7 @@ class Table:
     others: pd.DataFrame | None = None
     line_of: Callable[[int], int] | None = None
     real: Labels = ()
+    _coded: dict[str, Coded] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def of(
@@ -169,7 +170,11 @@ class Table:
 
     def coded(self, column: str) -> Coded:
         """Return a column as codes and labels. An absent column has only empty cells."""
-        return Coded.of(self.rows[column]) if column in self else Coded.empty(len(self))
+        if column not in self:
+            return Coded.empty(len(self))
+        if column not in self._coded:
+            self._coded[column] = Coded.of(self.rows[column])
+        return self._coded[column]
 
     def labels(self, column: str) -> Labels:
         """Return the distinct cells of a column, in order of first appearance."""

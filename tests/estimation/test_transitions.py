@@ -8,6 +8,8 @@ from sklearn.naive_bayes import GaussianNB
 
 import pycal
 from pycal import Environment, Problem
+from pycal.estimation import neighbours, transitions
+from pycal.logs.state_columns import StateColumn
 from tests.estimation.logs import from_rows
 from tests.problems import SEEDS
 
@@ -118,3 +120,21 @@ def test_one_stray_row_does_not_stop_gaps_from_being_bridged():
     log = pd.concat([log, from_rows([(1, "old", "fix")] * 2).assign(step=[0, 1])])
     problem = pycal.from_logs(log, 0.9, estimator="frequencies")
     assert moves(problem, "old", "fix") == pytest.approx([19 / 20, 1 / 20])
+
+
+def test_too_many_borrowed_transitions_are_refused(monkeypatch):
+    monkeypatch.setattr(transitions, "MAX_ENTRIES", 20)
+    log = from_rows([(e, s, "hold") for e in range(2) for s in range(5)])
+    with pytest.raises(pycal.InputError, match="past the limit of 20"):
+        pycal.from_logs(log, 0.9)
+
+
+def test_among_many_categories_each_state_finds_its_own_steps_or_near_ones():
+    """There are enough states for the search to be approximate."""
+    codes = np.indices((70, 70)).reshape(2, -1)
+    columns = [StateColumn(str(j), np.arange(70).astype(str), own) for j, own in enumerate(codes)]
+    counts = np.tile([12, 0], 2450)
+    found = neighbours.nearest_logged_states(columns, counts, np.arange(4900))
+    assert (found[::2] == np.arange(0, 4900, 2)[:, None]).all()
+    assert counts[found].all()
+    assert (codes[:, found[:, 0]] == codes).any(axis=0).mean() > 0.9

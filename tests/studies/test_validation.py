@@ -7,7 +7,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import pycal
 from pycal.studies.validation import folds, verdicts
-from pycal.studies.validation.baselines import smoothed_cloning
+from pycal.studies.validation.baselines import fit_baselines, smoothed_cloning
 from pycal.studies.validation.cross_validation import score_table
 from pycal.studies.validation.learner import PoliciesOnly
 from pycal.studies.validation.sampling import Units, logs_of
@@ -364,3 +364,17 @@ def test_under_a_cost_objective_the_held_out_cost_chooses_epsilon():
     guarded = pycal.choose_epsilon(problem.replace(guard="well-logged:steps=99"), [0, 1], folds=2)
     assert guarded.table["objective"].tolist() == pytest.approx([65, 65])
     assert guarded.epsilon == 0
+
+
+def test_the_boosting_baseline_is_the_same_whether_or_not_the_estimator_has_fitted_it():
+    logged = pycal.instances.replacement(levels=4, environments=2, episodes=6, steps=20)
+    tables = {name: each.demonstrations.table() for name, each in logged.environments.items()}
+    problem = pycal.Problem(
+        {n: pycal.Environment(demonstrations=t) for n, t in tables.items()}, 0.9
+    )
+    assert problem.estimates.boosted
+    shared, afresh = (
+        fit_baselines(each, tables)["gradient boosting"].policies
+        for each in (problem, problem.replace(estimator="logistic-regression"))
+    )
+    assert all((shared[name] == afresh[name]).all() for name in tables)

@@ -29,6 +29,7 @@ _MOST_PAIRS_TO_PLAN, _MOST_STATES_TO_PLAN = 2000, 200
 _ENVIRONMENT_FOLDS = 4
 _UNTESTED = Blend(trust=0.5)  # This serves a new environment where none can be held out.
 _POOLED, _PLANNING = "a logistic regression for all environments", "planning for a shared cost"
+_TREES = "boosted trees"
 
 
 class Member(NamedTuple):
@@ -92,7 +93,9 @@ class SharedCost:
         # An expert who plans for the cost −log π has the policy π, whatever the dynamics.
         cost = planning.cost if planning else -np.log(members[_POOLED].policies[0].clip(1e-300))
         pooled_policy = None if pooled is None else decisions.restored(pooled)
-        return Fit(policies, [*filter(None, notes)], decisions.restored(cost), pooled_policy)
+        boosted = decisions.by_name(members[_TREES].policies) if _TREES in members else {}
+        tables = decisions.restored(cost), pooled_policy
+        return Fit(policies, [*filter(None, notes)], *tables, boosted=boosted)
 
 
 def _classifiers(decisions: Decisions) -> dict[str, Member]:
@@ -110,7 +113,7 @@ def _classifiers(decisions: Decisions) -> dict[str, Member]:
     fits: dict[str, Callable[[], Member]] = {
         _POOLED: lambda: logit(0),
         "a logistic regression with each environment's own terms": lambda: logit(1),
-        "boosted trees": trees,
+        _TREES: trees,
     }
     members: dict[str, Member] = {}
     for name in counting("classifier", fits):

@@ -29,7 +29,10 @@ def fit_baselines(problem: Problem, scored: Collection[Hashable]) -> dict[str, F
         known = [name in observations.steps for name in scored]
         wanted = {"own": any(known), "pooled": not all(known)}
         fits["logistic regression"] = LogisticRegression().fit(observations, **wanted)
-        fits["gradient boosting"] = GradientBoosting().fit(observations, **wanted)
+        boosted = problem.estimates.boosted if all(known) else {}
+        fits["gradient boosting"] = (
+            Fit(boosted) if boosted else GradientBoosting().fit(observations, **wanted)
+        )
     return fits
 
 
