@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import warnings
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -310,10 +310,10 @@ def _without_empty_rows(table: Table, frame: pd.DataFrame) -> Table:
 def write_csv(table: pd.DataFrame, target: Path | TextIO) -> None:
     """Write a CSV file in UTF-8, in which no text can be taken for a spreadsheet formula.
 
-    Each distinct cell is formatted only once, which makes this much quicker than `to_csv`.
+    Repeated cells are formatted only once, which makes this much quicker than `to_csv`.
     """
     blank = '""' if table.shape[1] == 1 else ""  # An empty line would not count as a row.
-    columns = [_formatted(column, blank) for _, column in table.items()]
+    columns = [_in_blocks(column, blank) for _, column in table.items()]
     with target.open("wb") if isinstance(target, Path) else nullcontext(target) as opened:
         # A stream of text would apply the system's own encoding and line endings, so use its bytes.
         stream: Any = getattr(opened, "buffer", opened)
@@ -323,16 +323,21 @@ def write_csv(table: pd.DataFrame, target: Path | TextIO) -> None:
             stream.write(text if isinstance(stream, io.TextIOBase) else text.encode())
 
         write([[_escape(heading) or blank for heading in table]])
-        for start in range(0, len(table), _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
-            write(zip(*(texts[codes[rows]].tolist() for codes, texts in columns), strict=True))
+        for blocks in zip(*columns, strict=True):
+            write(zip(*blocks, strict=True))
 
 
-def _formatted(column: pd.Series, blank: str) -> tuple[np.ndarray, np.ndarray]:
-    """Return a code for each row of a column, and the text of each code. The last is `blank`."""
-    codes, cells = pd.factorize(column)
-    texts = map(str if column.dtype.kind in "biuf" else _escape, as_tuple(cells))
-    return codes.astype(np.int32), np.array([*(text or blank for text in texts), blank], object)
+def _in_blocks(column: pd.Series, blank: str) -> Iterator[list[str]]:
+    """Yield a column's cells as text, in blocks of rows. An empty cell becomes `blank`."""
+    numeric = column.dtype.kind in "biuf"
+    # Numbers may all differ, so only one block of them is held as text at a time.
+    span = _ROWS_AT_ONCE if numeric else max(len(column), 1)
+    for first in range(0, len(column), span):
+        codes, cells = pd.factorize(column.iloc[first : first + span])
+        written = map(str if numeric else _escape, as_tuple(cells))
+        texts = np.array([*(text or blank for text in written), blank], object)
+        for start in range(0, len(codes), _ROWS_AT_ONCE):
+            yield texts[codes[start : start + _ROWS_AT_ONCE]].tolist()
 
 
 def _escape(label: object) -> str:
