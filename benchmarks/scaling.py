@@ -1,7 +1,7 @@
-"""What ten times the input costs in time and in memory: python scaling.py [WORD].
+"""What ten times the input costs in time and in memory: python scaling.py [WORD ...].
 
 Each job has a process of its own. Its memory is the peak above that of the imports, and includes
-its input. With a WORD, only the rows whose job or dimension contains it are run.
+its input. With WORDs, only the rows whose job or dimension contains one are run.
 """
 
 import os
@@ -13,7 +13,7 @@ from functools import partial
 import common
 import numpy as np
 import scipy.sparse as sp
-from speed import STATE, as_folder, as_log, as_result
+from speed import STATE, as_folder, as_log, experts_as_result
 
 import pycal
 from pycal.studies.benchmark.worker import peak_megabytes
@@ -38,6 +38,15 @@ def ring(states, actions, environments):
     return pycal.Problem(sites, 0.95, 0.2, states=[f"s{each}" for each in range(states)])
 
 
+def result(**sizes):
+    return experts_as_result(ring(**sizes))
+
+
+def save(result):
+    result.save("result")
+    return "result"
+
+
 def log(rows, environments, cells, actions):
     return common.machine_log(rows, environments, round(cells**0.5), actions)
 
@@ -46,25 +55,30 @@ def from_logs(file, **settings):
     return pycal.from_logs(file, 0.9, state=STATE, bins=dict.fromkeys(STATE), **settings)
 
 
-FOLDERS = {"states": 10_000, "actions": 3, "environments": 3}
+FOLDERS = {"states": 4000, "actions": 3, "environments": 3}
 JOBS = {  # The function, the family of inputs, its sizes, and what writes an input to a file.
-    "solve, a gridworld": (pycal.solve, grid, {"states": 640, "environments": 3}, None),
-    "solve": (pycal.solve, ring, {"states": 500, "actions": 3, "environments": 3}, None),
-    "build_model": (pycal.build_model, ring, FOLDERS | {"states": 1000}, None),
+    "solve, auto": (pycal.solve, grid, {"states": 640, "environments": 3}, None),
+    "solve, first-order": (
+        partial(pycal.solve, method="first-order"),
+        ring,
+        FOLDERS | {"states": 100},
+        None,
+    ),
+    "build_model": (pycal.build_model, ring, FOLDERS | {"states": 400}, None),
     "write_problem": (as_folder, ring, FOLDERS, None),
     "read_problem": (pycal.read_problem, ring, FOLDERS, as_folder),
-    "Result.save": (as_result, ring, FOLDERS, None),
-    "read_result": (pycal.read_result, ring, FOLDERS, as_result),
+    "Result.save": (save, result, FOLDERS, None),
+    "read_result": (pycal.read_result, result, FOLDERS, save),
     "from_logs": (
         from_logs,
         log,
-        {"rows": 20_000, "environments": 4, "cells": 100, "actions": 2},
+        {"rows": 10_000, "environments": 4, "cells": 100, "actions": 2},
         as_log,
     ),
     "from_logs, frequencies": (
         partial(from_logs, estimator="frequencies"),
         log,
-        {"rows": 300_000, "environments": 4, "cells": 400, "actions": 2},
+        {"rows": 200_000, "environments": 4, "cells": 400, "actions": 2},
         as_log,
     ),
 }
@@ -72,7 +86,7 @@ JOBS = {  # The function, the family of inputs, its sizes, and what writes an in
 
 def measure(job, sizes, file):
     function, family, _, _ = JOBS[job]
-    if job.startswith("solve"):
+    if job.startswith(("solve", "Result")):
         common.load_solvers()
     imports = peak_megabytes()
     seconds = common.timed(function, file or family(**sizes))[1]
@@ -85,11 +99,11 @@ def cost(job, sizes):
         return common.apart(measure, job, sizes, write and write(family(**sizes)))[0]
 
 
-def main(word=""):
+def main(*words):
     os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
     common.heading("Job", "Ten times the", "From", "Time", "Ratio", "Memory", "Ratio", "")
     for job, (_, _, sizes, _) in JOBS.items():
-        grown = [name for name in sizes if word in f"{job}, {name}"]
+        grown = [name for name in sizes if any(w in f"{job}, {name}" for w in words or [""])]
         small = grown and cost(job, sizes)
         for name in grown:
             large = cost(job, sizes | {name: 10 * sizes[name]})
