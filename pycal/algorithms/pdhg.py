@@ -29,8 +29,8 @@ class SaddleProblem(NamedTuple):
         matrix: The constraint matrix.
         proximal: Given a step length for each constraint, it returns the proximal operator of h.
         uniform: Slices of the constraints that must share one step length.
-        point: The first x.
-        duals: The first y.
+        point: The first x, which `iterate` may overwrite.
+        duals: The first y, which it may overwrite too.
         sizes: The expected size of each entry of x, and of each entry of y.
     """
 
@@ -48,12 +48,11 @@ def iterate(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield x and the multipliers y after each round. `stop()` ends it, even within a round."""
     matrix, transposed = saddle.matrix, saddle.matrix.T
-    entries = sp.csr_array((np.abs(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
     given = saddle.cost, saddle.point, saddle.duals, *saddle.sizes
     cost, x_start, y_start, *first = (np.asarray(each, "f4") for each in given)
     x_sizes, y_sizes = first
     while not stop():
-        x_loads, y_loads = entries.T @ y_sizes + 1e-30, entries @ x_sizes + 1e-30
+        x_loads, y_loads = _loads(matrix, x_sizes, y_sizes)
         x_steps, y_steps = (x_sizes / x_loads).clip(max=1e15), (y_sizes / y_loads).clip(max=1e15)
         for rows in saddle.uniform:
             y_steps[rows] = y_steps[rows].min()
@@ -78,7 +77,13 @@ def iterate(
         yield x_next, y_next
         x_sizes = _adapted(x_sizes, np.abs(x_next - x_start), x_loads, first[0])
         y_sizes = _adapted(y_sizes, np.abs(y_next - y_start), y_loads, first[1])
-        x_start, y_start = x_next, y_next
+        x_start[:], y_start[:] = x_next, y_next
+
+
+def _loads(matrix: sp.csr_array, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The total size of the terms in each column and in each row, for x and y of these sizes."""
+    entries = sp.csr_array((np.abs(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
+    return entries.T @ y + 1e-30, entries @ x + 1e-30
 
 
 def _reflect(vector: np.ndarray, mirror: np.ndarray) -> None:

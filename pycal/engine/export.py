@@ -7,6 +7,7 @@ from typing import Any
 
 from pyomo.opt import ProblemFormat
 
+from pycal.blocks.algebra import without_gc
 from pycal.engine.instance import Instance
 from pycal.engine.job import Job
 from pycal.errors import InputError, unknown
@@ -16,6 +17,7 @@ from pycal.standard_form.compiler import compile_model
 _FORMATS = {".lp": ProblemFormat.cpxlp, ".mps": ProblemFormat.mps, ".nl": ProblemFormat.nl}
 
 
+@without_gc
 def export(
     source: Any, path: str | PathLike, epsilon: float | None = None, transform: str | None = None
 ) -> None:
@@ -31,8 +33,6 @@ def export(
         raise unknown("file type", path.suffix, _FORMATS)
     job = Job(Instance(source), epsilon)
     model = job.model if transform is None else job.transformed(transform)
-    if compile_model(model).general and suffix != ".nl":
-        raise InputError(f"{suffix} files hold linear and quadratic terms only; write an .nl file")
     model.name = model.name.encode("ascii", "replace").decode()  # Pyomo writes it in a comment.
     names: dict[int, str] = {}
 
@@ -47,6 +47,12 @@ def export(
         options["skip_objective_sense"] = True  # minimising is the default, and GLPK rejects it
     with replacing(path.parent, [path.name]) as scratch:
         file = scratch / path.name
-        model.write(str(file), format=_FORMATS[suffix], io_options=options)
+        try:
+            model.write(str(file), format=_FORMATS[suffix], io_options=options)
+        except (ValueError, RuntimeError):
+            if compile_model(model).general and suffix != ".nl":
+                advice = "hold linear and quadratic terms only; write an .nl file"
+                raise InputError(f"{suffix} files {advice}") from None
+            raise
         if suffix == ".lp":  # SCIP reads no square with spaces in it
             file.write_text(file.read_text().replace(" ^ 2", "^2"))

@@ -70,20 +70,23 @@ def find_policies(job: Job, solver: Solver | None, mind_time: bool = False) -> F
     """Run the part of `auto` that finds the first policies.
 
     Projected policy gradient comes first, so that at any time limit the policies are as good as
-    those of `first-order`. With `mind_time`, the aggregated bound follows it if the solvers might
-    use up all the time.
+    those of `first-order`. With `mind_time`, solvers that would gain little are left out, and the
+    aggregated bound comes before them if they might use up all the time.
     """
     if solver is not None and not job.additions.integers:
         solver.check(job.program)
     # Given time, the solvers need no help with a small problem near an earlier result, or at ε = 1.
     easy = job.instance.resumes or (job.epsilon >= 1 and not job.additions)
-    wanted = not easy or tuning.is_large(job) or (mind_time and tuning.is_short_of_time(job))
+    large = tuning.is_large(job) or (
+        mind_time and not job.additions and tuning.is_slow_to_refine(job)
+    )
+    wanted = not easy or large or (mind_time and tuning.is_short_of_time(job))
     if wanted and (job.additions.keep_objective or job.linear_rows is not None):
         run = run_policy_gradient(job)
     else:
         run = GradientRun(nlp.offer_starts(job))
         relaxations.prove_trivial_bound(job)
-    needs_no_solver = tuning.is_large(job) and run.accepted and solver is None
+    needs_no_solver = large and run.accepted and solver is None
     if job.done or needs_no_solver or has_multi_model_search(job, brief=mind_time):
         return FirstPolicies(run, reason=run.reason)
     if mind_time:

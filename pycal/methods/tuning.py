@@ -16,6 +16,9 @@ class Tuning:
             then far quicker than Ipopt.
         max_nonzeros: A problem with more transition and feature entries is large too.
         max_lifted_size: Up to this `lifted_size`, the lifted bound takes only seconds.
+        max_refining_work: Above this product of the pairs and `lifted_size`, Ipopt and the lifted
+            bound take tens of times as long as policy gradient and the aggregated bound. On the
+            mismatch they gain about 0.1% and 10%, so `auto` leaves them to `global`.
         max_search_size: Above this `lifted_size`, not even the root LP of a search would finish.
         max_cost_nonzeros: With known costs, the McCormick LP is solved up to this many transition
             and feature entries.
@@ -51,6 +54,7 @@ class Tuning:
     max_pairs: int = 5_000
     max_nonzeros: int = 100_000
     max_lifted_size: int = 25_000
+    max_refining_work: int = 10_000_000
     max_search_size: int = 250_000
     max_cost_nonzeros: int = 150_000
     max_expanded_nonzeros: int = 20_000_000
@@ -83,6 +87,13 @@ CURRENT = Tuning()
 def is_large(job: Job) -> bool:
     """Whether the problem is so large that general solvers are a last resort."""
     return _pairs(job) > CURRENT.max_pairs or nonzeros(job.problem) > CURRENT.max_nonzeros
+
+
+def is_slow_to_refine(job: Job) -> bool:
+    """Whether general solvers would take long to add little to what first-order methods find."""
+    return (
+        job.problem.matches_experts and _pairs(job) * lifted_size(job) > CURRENT.max_refining_work
+    )
 
 
 def is_short_of_time(job: Job) -> bool:

@@ -64,6 +64,8 @@ class Bounds:
         job = self.job
         if has_multi_model_search(job, brief=True):
             multi_model.search(job, brief=True)
+        elif self.run.accepted and tuning.is_slow_to_refine(job):
+            self._aggregated()
         elif self._lifted_is_cheap:
             branch_and_cut.branch_and_cut(job, brief=True)
         else:
