@@ -9,6 +9,7 @@ import sys
 import tempfile
 from contextlib import chdir
 from functools import partial
+from importlib import import_module
 
 import common
 import numpy as np
@@ -69,10 +70,10 @@ JOBS = {  # The function, the family of inputs, its sizes, and what writes an in
     "read_problem": (pycal.read_problem, ring, FOLDERS, as_folder),
     "Result.save": (save, result, FOLDERS, None),
     "read_result": (pycal.read_result, result, FOLDERS, save),
-    "from_logs": (
+    "from_logs, shared-cost": (
         from_logs,
         log,
-        {"rows": 10_000, "environments": 4, "cells": 100, "actions": 2},
+        {"rows": 20_000, "environments": 4, "cells": 400, "actions": 2},
         as_log,
     ),
     "from_logs, frequencies": (
@@ -88,6 +89,8 @@ def measure(job, sizes, file):
     function, family, _, _ = JOBS[job]
     if job.startswith(("solve", "Result")):
         common.load_solvers()
+    elif job == "from_logs, shared-cost":
+        import_module("sklearn.ensemble")
     imports = peak_megabytes()
     seconds = common.timed(function, file or family(**sizes))[1]
     return seconds, peak_megabytes() - imports
