@@ -99,7 +99,7 @@ class FreeCrossPolicy:
         rate, share = _CROSS_WEIGHT / (1 + _CROSS_WEIGHT), (grad.share / _CROSS_WEIGHT).astype("f4")
         pull = ahead = (self._multipliers[..., part] * step).astype("f4")
         target -= target.max(axis=0)  # This changes no projection, and keeps the numbers small.
-        rough, level = target.astype("f4"), None
+        rough, level = np.maximum(target, -1e30).astype("f4"), None
         for count in range(_DUAL_STEPS):  # Only the last step needs double precision.
             layers = target if count == _DUAL_STEPS - 1 else rough.copy()
             layers[:, :-1] -= ahead
