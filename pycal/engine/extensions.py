@@ -282,7 +282,8 @@ def _refuse_missing_values(model: Any, constants: Iterable[Any]) -> None:
 
 def _has_usual_mismatches(problem: Problem, metadata: list[Metadata]) -> bool:
     """Return whether the objective sums mismatches that are as a bundled cost class built them."""
-    mismatches = [each for each in metadata if isinstance(each, Mismatch)]
+    found = (each for each in metadata if isinstance(each, Mismatch))
+    mismatches = [each for each in found if each.block is each.environment.component("mismatch")]
     intact = [m for m in mismatches if getattr(m.block.component("cost"), "expr", None) is m.cost]
     bundled = type(problem.first.cost).__module__.startswith("pycal.")
     return problem.matches_experts and bundled and len(intact) == len(problem.mdps)

@@ -36,8 +36,8 @@ class Instance:
 
     Args:
         source: The problem or the model.
-        borrowed: Whether a model stands in for its private copy, which takes four times as long to
-            make as the model did. The model's ε then changes, and its idle parts stay active.
+        borrowed: Whether to use the model itself, as cloning it takes four times as long as
+            building it did. The model's ε then changes, and its idle parts stay active.
 
     Attributes:
         problem: The data. If a model's objective weighs the mismatches, it has those weights.

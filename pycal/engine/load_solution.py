@@ -1,11 +1,14 @@
 """The loading of a result into a Pyomo model, which is `Result.load_into`."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
+from pyomo.core.base.param import ParamData
 
 from pycal._utils.labels import positions
 from pycal._utils.periods import in_labels_of
@@ -36,23 +39,37 @@ def load_into(result: Result, model: Any) -> None:
     suffix = model.component("dual")
     wants_duals = isinstance(suffix, pyo.Suffix) and suffix.import_enabled()
     if wants_duals or np.isnan(values).any():
-        job = Job(Instance(model, borrowed=not wants_duals), result.epsilon)
-        candidate = replace(policies, values=values)
-        if result.cross_policy is None:
-            candidate = _with_cross_policy(job, candidate)
-        solution = job.verifier.verify(candidate)
+        with _restoring(model):
+            job = Job(Instance(model, borrowed=not wants_duals), result.epsilon)
+            candidate = replace(policies, values=values)
+            if result.cross_policy is None:
+                candidate = _with_cross_policy(job, candidate)
+            solution = job.verifier.verify(candidate)
+            if np.isnan(values).any():
+                held = np.where(np.isnan(values), job.instance.held, values)
+                values = job.instance.all_values(solution or replace(candidate, values=held))
         if solution is None:
             message = "the result breaks this model, so it is only a start and has no duals"
             warnings.warn(message, stacklevel=4)
-        if np.isnan(values).any():
-            held = replace(candidate, values=np.where(np.isnan(values), job.instance.held, values))
-            values = job.instance.all_values(solution or held)
         if wants_duals:
             suffix.clear()
             suffix.update({} if solution is None else _duals(job, solution, model))
-        assembly_of(model).tracked = assembly_of(model).added_rows = []
     model.epsilon.set_value(result.epsilon)
     set_values(variables, values)
+
+
+@contextmanager
+def _restoring(model: Any) -> Iterator[None]:
+    """Undo what a job does to a model that it borrows, so that a failure leaves no trace."""
+    epsilon, assembly = pyo.value(model.epsilon, exception=False), assembly_of(model)
+    try:
+        yield
+    finally:
+        assembly.tracked, assembly.added_rows = [], []
+        if epsilon is None:
+            ParamData.clear(model.epsilon)  # Its own `clear` would also drop its only entry.
+        else:
+            model.epsilon.set_value(epsilon)
 
 
 def _policies_for(problem: Problem, result: Result) -> Candidate:

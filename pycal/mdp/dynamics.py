@@ -337,7 +337,9 @@ def flow_system(environments: Sequence[Dynamics]) -> FlowSystem | PeriodSystem:
     """Return the linear system that gives the visits and the values in all these environments."""
     first, kernels = environments[0], [each.kernel for each in environments]
     if first.periods is None:
-        return FlowSystem(kernels, first.discount, quickest=len(kernels) > 1)
+        several = len(kernels) > 1
+        priced = any(getattr(each, "costs", None) is not None for each in environments)
+        return FlowSystem(kernels, first.discount, several, may_sweep=several and not priced)
     return PeriodSystem(kernels, first.discount, first.periods)
 
 

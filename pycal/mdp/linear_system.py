@@ -10,16 +10,15 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg.lapack import dgetrf, dgetrs
 
-from pycal.mdp.gauss_seidel import solve_by_sweeps
+from pycal.mdp.gauss_seidel import Allowance, solve_by_sweeps
 from pycal.mdp.krylov import Krylov, factorise, predict_fill, sweep_order
 
 Solve = Callable[[np.ndarray, str, np.ndarray | None], np.ndarray]
 """A solver takes a right-hand side, "N" to find visits or "T" to find values, and any guess."""
 
 _STATES_APART = 3000  # From this many states on, it is quicker to factorise each environment alone.
-# Sweeps are tried first if an LU factor has a dense block of this width. Without `quickest`, they
-# are tried only from the second width on, at which a factor takes many seconds.
-_WIDE, _VERY_WIDE = 80, 700
+_WIDE = 80  # Sweeps may be quicker once an LU factor has a dense block of this width.
+_HUGE = 300_000  # From this many states on, such a factor is so slow that sweeps are always tried.
 _SWEEPS_PER_WIDTH = 0.4  # For each unit of width, a factor takes about as long as this many sweeps.
 _TO_ORDER = 4  # Ordering the states for the first factor takes about as long as this many factors.
 # Dense factors are quicker for this many states, if the transitions have an entry for at least this
@@ -34,9 +33,10 @@ class FlowSystem:
         transitions: The transition matrix of each environment. The system's states are those of all
             the environments, one environment after another.
         discount: The discount factor γ.
-        quickest: Whether dense factors and sweeps are used wherever they are quicker. They round
-            differently, so this is not set for experts, whose last digits enter the fingerprint of
-            a study.
+        may_be_dense: Whether dense factors are used where they are quicker. They round differently,
+            so they are not used for experts, whose last digits enter the fingerprint of a study.
+        may_sweep: The same for sweeps. Their error is in proportion to the largest value, so they
+            do not suit known costs either, some of which may be huge penalties.
 
     Attributes:
         size: The number of states in the system.
@@ -44,14 +44,19 @@ class FlowSystem:
     """
 
     def __init__(
-        self, transitions: Sequence[sp.csr_array], discount: float, quickest: bool = False
+        self,
+        transitions: Sequence[sp.csr_array],
+        discount: float,
+        may_be_dense: bool = False,
+        may_sweep: bool = False,
     ) -> None:
         states, entries = transitions[0].shape[1], transitions[0].nnz
-        dense = quickest and states in _STATES_DENSE and entries >= _FULL * states**2
+        dense = may_be_dense and states in _STATES_DENSE and entries >= _FULL * states**2
+        may_sweep = may_sweep or states >= _HUGE
         if states < _STATES_APART:
             transitions = [sp.block_diag(transitions, format="csr")]
         self._patterns = [
-            _DenseBlocks(moves, discount, states) if dense else _Pattern(moves, discount, quickest)
+            _DenseBlocks(moves, discount, states) if dense else _Pattern(moves, discount, may_sweep)
             for moves in transitions
         ]
         self.size = sum(each.size for each in self._patterns)
@@ -132,14 +137,16 @@ class _Pattern:
     The orders of the states are found when they are first needed, as each takes a while.
     """
 
-    def __init__(self, transitions: sp.csr_array, discount: float, quickest: bool) -> None:
+    def __init__(self, transitions: sp.csr_array, discount: float, may_sweep: bool) -> None:
         pairs, self.size = transitions.shape
         self._moves, self._uniform = (transitions, discount), np.full(pairs, self.size / pairs)
         self._for_sweeps: _Layout | None = None
-        self._attempts = _Backoff(), _Backoff()  # Of the sweeps from a guess, and of the others.
         self._fill = width, fills_in = predict_fill(self._natural(self._uniform))
-        self._sweeps_first = width >= (_WIDE if quickest else _VERY_WIDE) and not fills_in
+        self._sweeps_first = may_sweep and width >= _WIDE and not fills_in
         self.iterative = fills_in or self._sweeps_first
+        # One is for the solves from a guess, two of which share a factor, and one for the others.
+        factor = _SWEEPS_PER_WIDTH * width
+        self._allowances = [Allowance(factor / count, _TO_ORDER * factor) for count in (2, 1)]
 
     def under(self, policy: np.ndarray) -> Solve:
         """Return the solver for a policy."""
@@ -152,14 +159,11 @@ class _Pattern:
         matrix = layout.matrix(policy)
 
         def solve(rhs: np.ndarray, transposed: str, guess: np.ndarray | None) -> np.ndarray:
-            attempts = self._attempts[guess is None]
-            if rhs.ndim == 1 and not exact.cache_info().currsize and attempts.is_due():
+            allowance = self._allowances[guess is None]
+            if rhs.ndim == 1 and not exact.cache_info().currsize and allowance.grant():
                 rows = matrix.T if transposed == "T" else matrix.tocsr()
                 near = None if guess is None else guess[layout.order]
-                factors = 1 if "_for_exact" in vars(self) else 1 + _TO_ORDER
-                most = factors * _SWEEPS_PER_WIDTH * self._fill.width
-                found = solve_by_sweeps(rows, rhs[layout.order], near, most)
-                attempts.record(failed=found is None)
+                found = solve_by_sweeps(rows, rhs[layout.order], near, self._moves[1], allowance)
                 if found is not None:
                     return found[layout.position]
             return exact()(rhs, transposed, None)
@@ -183,20 +187,6 @@ class _Pattern:
     def _natural(self, policy: np.ndarray) -> sp.csc_array:
         """The matrix of a policy, with the states in their own order."""
         return _Layout(*self._moves, np.arange(self.size)).matrix(policy)
-
-
-class _Backoff:
-    """Exponential backoff: after each failure in a row, twice as many turns are skipped."""
-
-    def __init__(self) -> None:
-        self._pause = self._left = 0
-
-    def is_due(self) -> bool:
-        self._left -= 1
-        return self._left < 0
-
-    def record(self, failed: bool) -> None:
-        self._pause = self._left = 2 * self._pause + 1 if failed else 0
 
 
 class _Layout:

@@ -25,10 +25,11 @@ class Auto:
     policy. The lifted relaxation gives the bound. It stops as soon as the gap is closed.
 
     A large problem gets only projected policy gradient and the aggregated bound, unless a solver
-    is named or the model has constraints that policy gradient cannot honour. A model with integer
-    variables gets a large-neighbourhood search. Integer variables and nonlinear constraints stay in
-    a relaxation, on which a solver works for some seconds. If the time that is left may be too
-    short for the solvers, the aggregated bound is computed before they start.
+    is named or the model has constraints that policy gradient cannot honour. So does a plain
+    problem of a few hundred states. A model with integer variables gets a large-neighbourhood
+    search. Integer variables and nonlinear constraints stay in a relaxation, on which a solver
+    works for some seconds. If the time that is left may be too short for the solvers, the
+    aggregated bound is computed before they start.
 
     It has no settings. A named solver takes the place of Ipopt.
     """
@@ -77,9 +78,7 @@ def find_policies(job: Job, solver: Solver | None, mind_time: bool = False) -> F
         solver.check(job.program)
     # Given time, the solvers need no help with a small problem near an earlier result, or at ε = 1.
     easy = job.instance.resumes or (job.epsilon >= 1 and not job.additions)
-    large = tuning.is_large(job) or (
-        mind_time and not job.additions and tuning.is_slow_to_refine(job)
-    )
+    large = tuning.is_large(job) or (mind_time and tuning.is_slow_to_refine(job))
     wanted = not easy or large or (mind_time and tuning.is_short_of_time(job))
     if wanted and (job.additions.keep_objective or job.linear_rows is not None):
         run = run_policy_gradient(job)

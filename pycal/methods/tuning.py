@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 
+from pycal.blocks.cost_classes import is_unit_box
 from pycal.blocks.model import nonzeros
 from pycal.engine.job import Job
 
@@ -17,8 +18,8 @@ class Tuning:
         max_nonzeros: A problem with more transition and feature entries is large too.
         max_lifted_size: Up to this `lifted_size`, the lifted bound takes only seconds.
         max_refining_work: Above this product of the pairs and `lifted_size`, Ipopt and the lifted
-            bound take tens of times as long as policy gradient and the aggregated bound. On the
-            mismatch they gain about 0.1% and 10%, so `auto` leaves them to `global`.
+            bound take tens of times as long as policy gradient and the aggregated bound. They
+            improve the objective by about 0.1% and the bound by about 10%.
         max_search_size: Above this `lifted_size`, not even the root LP of a search would finish.
         max_cost_nonzeros: With known costs, the McCormick LP is solved up to this many transition
             and feature entries.
@@ -90,10 +91,15 @@ def is_large(job: Job) -> bool:
 
 
 def is_slow_to_refine(job: Job) -> bool:
-    """Whether general solvers would take long to add little to what first-order methods find."""
-    return (
-        job.problem.matches_experts and _pairs(job) * lifted_size(job) > CURRENT.max_refining_work
-    )
+    """Whether general solvers would take long to add little to what first-order methods find.
+
+    The aggregated bound is near the lifted one only for the plain box on the pairs themselves. At
+    ε = 1 one LP finds the optimum.
+    """
+    mdps = job.problem.mdps.values()
+    usual = is_unit_box(job.problem.first.cost) and all(m.feature_names is None for m in mdps)
+    slow = _pairs(job) * lifted_size(job) > CURRENT.max_refining_work
+    return slow and usual and not job.extended and job.epsilon < 1
 
 
 def is_short_of_time(job: Job) -> bool:

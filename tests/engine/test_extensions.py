@@ -128,3 +128,13 @@ def test_a_row_may_divide_by_epsilon():
         expr=model.environment["north"].occupation[0, 0] / model.epsilon <= 8
     )
     assert pycal.solve(model, epsilon=0.5).objective == pytest.approx(12, abs=1e-6)
+
+
+def test_a_mismatch_that_wraps_the_usual_one_is_read_in_full():
+    def doubled(block, environment):
+        block.usual = pyo.Block()
+        blocks.add_mismatch(block.usual, environment)
+        block.cost = pyo.Expression(expr=2 * block.usual.cost)
+
+    result = pycal.solve(pycal.build_model(opposites(0.2), mismatch=doubled))
+    assert result.objective == pytest.approx(2 * pycal.solve(opposites(0.2)).objective)

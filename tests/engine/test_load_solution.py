@@ -150,3 +150,14 @@ def test_a_name_takes_options_too():
     assert find_solver("highs:solver=ipm:threads=1").options == {"solver": "ipm", "threads": 1}
     with pytest.raises(pycal.InputError, match="SolverFactory"):
         find_solver(3)
+
+
+@pytest.mark.parametrize("epsilon", [None, 0.5])
+def test_a_load_that_fails_leaves_the_model_as_it_was(epsilon):
+    model = pycal.build_model(opposites(0.1).replace(epsilon=epsilon))
+    model.free = pyo.Var()
+    model.objective.expr += model.free
+    with pytest.raises(pycal.InputError, match="unbounded"):
+        pycal.solve(opposites(0.1)).load_into(model)
+    assert pyo.value(model.epsilon, exception=False) == epsilon
+    assert all(each.value is None for each in model.component_data_objects(pyo.Var))

@@ -49,7 +49,7 @@ def grid_system(monkeypatch, discount):
     def matrix(policy):
         return np.eye(len(moves)) - discount * np.einsum("sa,sat->st", policy, moves)
 
-    return mdp, linear_system.FlowSystem([mdp.transitions], discount, quickest=True), matrix
+    return mdp, linear_system.FlowSystem([mdp.transitions], discount, may_sweep=True), matrix
 
 
 @pytest.mark.parametrize("allowed", [0, 100], ids=["by-factors", "by-sweeps"])

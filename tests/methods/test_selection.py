@@ -122,3 +122,18 @@ def test_no_solver_is_started_where_a_fixed_cross_policy_leaves_a_minlp():
     uniform = job.problem.first.uniform
     assert solve_for_cross_policy(job, Candidate(np.array([uniform] * 3), uniform)) is None
     assert not job.watch.solvers
+
+
+@pytest.mark.parametrize(
+    ("changes", "refined"),
+    [({}, False), ({"cost_class": "ball"}, True), ({"extend": True}, True)],
+    ids=["plain", "ball", "constrained"],
+)
+def test_slow_solvers_are_left_out_only_where_they_add_little(tune, changes, refined):
+    tune(max_refining_work=0)
+    model = pycal.build_model(small().replace(cost_class=changes.get("cost_class", "box")))
+    if "extend" in changes:
+        model.least = pyo.Constraint(expr=next(iter(model.cross_policy.values())) <= 0.5)
+    sources = {bound.source for bound in pycal.solve(model).bounds}
+    assert ("lifted bound" in sources) == refined
+    assert refined or "aggregated bound" in sources

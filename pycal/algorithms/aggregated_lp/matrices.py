@@ -73,9 +73,9 @@ def _columns(rows: np.ndarray, height: int, values: Any = 1.0) -> sp.csr_array:
 def _first_duals(lp: AggregatedLp, measures: np.ndarray, count: int) -> np.ndarray:
     """The multipliers to start from. Those of the flow constraints are the experts' values.
 
-    What the policies lose on the way is missing where the experts end up. So the cost weight of a
-    split pair starts at −1 in the states that are visited latest, and near 0 in the earliest. The
-    values would take hundreds of iterations to find that level by themselves.
+    A policy that strays from its expert falls short most in the states where the expert ends up.
+    So the cost weight of a split pair starts at −1 in the states that are visited latest, and near
+    0 in the earliest. The values would take hundreds of iterations to find that level themselves.
     """
     stack, rows, duals, cost = lp.stack, lp.rows, np.zeros(count, "f4"), np.zeros(lp.stack.shape)
     experts = shares(stack.expert, shares(1.0 * stack.available, 0.0))

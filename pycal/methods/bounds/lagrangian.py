@@ -17,8 +17,8 @@ from pycal.methods.heuristics.policy_gradient import GradientRun
 from pycal.solvers.certify.safe_bounds import CANCELLED
 
 SOURCE = "aggregated bound"
-# The bound often rests in the early rounds, so some are always run. Their number is this much work,
-# about half a second, over the entries of the matrix, and is kept within these limits.
+# The bound often rests in the early rounds, so some are always run. Their number is the first
+# figure divided by the entries of the matrix, about half a second, and is kept within the limits.
 _FREE_WORK, _MIN_ROUNDS = 5e6, (8, 40)
 _RECENCY = 4  # In the mean of the multipliers, the last round counts this many times its share.
 

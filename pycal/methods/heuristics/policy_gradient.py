@@ -17,9 +17,8 @@ from pycal.methods.heuristics.rounding import Rules
 from pycal.methods.subproblems import offer_or_repair
 from pycal.solvers import Budget
 
-TOLERANCE = (
-    1e-3  # A tenth of this takes a third longer, and gains less than 0.1% on the benchmarks.
-)
+# A tenth of this tolerance takes a third longer, and gains about 0.1% on the benchmarks.
+TOLERANCE = 1e-3
 _OFFER_EVERY = 25  # Iterations between two offers. An offer costs about as much as one of them.
 # The cross policy and a bound take about as long as this many iterations. That much time is left
 # for them, but at most this share of the time.
