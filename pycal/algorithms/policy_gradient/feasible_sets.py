@@ -96,14 +96,12 @@ class FreeCrossPolicy:
         target[:, -1] -= step / _CROSS_WEIGHT * grad.cross.T
         if (bounds := self._bounds and self._bounds.of(part)) is None:
             target += self._barred[..., part]
-        rate, share = _CROSS_WEIGHT / (1 + _CROSS_WEIGHT), (grad.share / _CROSS_WEIGHT).astype("f4")
-        pull = ahead = (self._multipliers[..., part] * step).astype("f4")
-        target -= target.max(axis=0)  # This changes no projection, and keeps the numbers small.
-        rough, level = np.maximum(target, -1e30).astype("f4"), None
-        for count in range(_DUAL_STEPS):  # Only the last step needs double precision.
-            layers = target if count == _DUAL_STEPS - 1 else rough.copy()
-            layers[:, :-1] -= ahead
-            layers[:, -1] += np.einsum("ais,is->as", ahead, share)
+        rate, share = _CROSS_WEIGHT / (1 + _CROSS_WEIGHT), grad.share / _CROSS_WEIGHT
+        pull = ahead = self._multipliers[..., part] * step
+        layers, level = np.empty_like(target), None
+        for count in range(_DUAL_STEPS):
+            np.subtract(target[:, :-1], ahead, out=layers[:, :-1])
+            np.add(target[:, -1], np.einsum("ais,is->as", ahead, share), out=layers[:, -1])
             if bounds is None:
                 level = _onto_simplex(layers, level)
             else:
