@@ -44,6 +44,7 @@ PROBLEMS = {
     "windy-paper-noisy": lambda: pycal.instances.windy(winds=WINDS, noise=0.1, discount=0.9),
     "windy-20": lambda: pycal.instances.windy(4, 5, 3, discount=0.95),
     "windy-100000": lambda: pycal.instances.windy(250, 400, 4, seed=4),
+    "windy-1000000": lambda: pycal.instances.windy(1000, 1000, 4, seed=5),
     "bus-engines": lambda: pycal.read_problem(shared("data/bus-engines")),
 }
 SMALL_CASES = [

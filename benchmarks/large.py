@@ -1,7 +1,7 @@
 """The default method on large problems at ε = 0.2: python large.py [WORD].
 
 Each solve has a process of its own. Its baseline is the objective of its first feasible policies.
-With a WORD, only the cases whose title contains it are run.
+With a WORD, only the cases whose title contains it are run. The last needs 20 minutes and 16 GB.
 """
 
 import sys
@@ -38,23 +38,25 @@ CASES = {  # the problem, its extension, and the time limit
     "windy-700, the worst world": ("windy-700", for_the_worst, 300),
     "windy-7000, a budget": ("windy-7000", with_budget, 300),
     "windy-100000, with a limit of 240 s": ("windy-100000", None, 240),
+    "windy-1000000, with a limit of 1080 s": ("windy-1000000", None, 1080),
 }
 
 
-def solve(title, folder):
+def solve(title):
     """Solve one case, and return the cells of its row."""
-    _, extension, time_limit = CASES[title]
-    problem = pycal.read_problem(folder, 0.2)
+    name, extension, time_limit = CASES[title]
+    problem, making = common.timed(common.problem, name, 0.2)
     result = pycal.solve(extension(problem) if extension else problem, time_limit=time_limit)
     first = next(iter(result.history["objective"].dropna()), None)
-    return first, result.objective, result.lower_bound, f"{result.seconds:.1f} s"
+    return first, result.objective, result.lower_bound, f"{making:.1f} s", f"{result.seconds:.1f} s"
 
 
 def main(word=""):
-    common.heading("Problem", "First objective", "Objective", "Bound", "Time", "Peak memory")
+    common.heading(
+        "Problem", "First objective", "Objective", "Bound", "Making", "Solving", "Peak memory"
+    )
     for title in (title for title in CASES if word in title):
-        with common.stored(CASES[title][0]) as folder:
-            cells, memory = common.apart(solve, title, folder)
+        cells, memory = common.apart(solve, title)
         common.row(title, *cells, f"{memory:.0f} MB")
 
 

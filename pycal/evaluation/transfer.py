@@ -71,11 +71,9 @@ def _rows(mdp: Mdp, given: pd.DataFrame, layouts: tuple) -> np.ndarray:
         return np.array([own, np.where(own < 0, nearest, own)])
 
     states = one_period(mdp)
-    if (
-        not len(given)
-        or not has_periods(given.index)
-        or (positions(states, given.index) >= 0).any()
-    ):
+    timed = mdp.periods is not None and (positions(mdp.states, given.index) >= 0).all()
+    untimed = not has_periods(given.index) or (positions(states, given.index) >= 0).any()
+    if not len(given) or (untimed and not timed):  # A state's own label may look like a period's.
         return np.tile(find(states, given), mdp.periods or 1)
     periods, labels = zip(*given.index, strict=True)
     if set(periods) != set(range(mdp.periods or 0)):

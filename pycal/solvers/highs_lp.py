@@ -115,7 +115,10 @@ class HighsLp:
         pattern = matrix.nnz, matrix.indptr[:-1], matrix.indices
         status = self.highs.addRows(len(lower), *sides, *pattern, entries)
         if status.name == "kError":
-            raise InputError("HiGHS refuses the model: a constraint is too badly scaled")
+            raise InputError(
+                "HiGHS refuses the model, which is too badly scaled: a coefficient is over 1e15 "
+                "times the typical one. Use a smaller penalty"
+            )
         old = self.rows.matrix  # a search does this thousands of times, and sp.vstack is slow
         ends = np.append(old.indptr, old.nnz + matrix.indptr[1:])
         layout = np.append(old.data, matrix.data), np.append(old.indices, matrix.indices), ends

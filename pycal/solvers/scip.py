@@ -126,6 +126,11 @@ def _work(pyscipopt: Any, scip: Any) -> dict[str, Any]:
 def _state(pyscipopt: Any, scip: Any, program: Program) -> list[Any]:
     """Add the program to SCIP. A nonlinear objective gets one more variable, as its epigraph."""
     infinity = scip.infinity()
+    if np.abs(program.matrix.data).max(initial=0) >= infinity:
+        raise InputError(
+            f"SCIP refuses the model, which is too badly scaled: a coefficient is over {infinity} "
+            "times the typical one. Use a smaller penalty"
+        )
     bounds = zip(program.lower.clip(-infinity), program.upper.clip(max=infinity), strict=True)
     columns = [
         scip.addVar(lb=lower, ub=upper, vtype="I" if integer else "C")

@@ -75,3 +75,11 @@ def test_the_guide_table_draws_what_plain_inversion_does():
     targets = np.random.default_rng(1).random((5000, 1)) * cumulative[:, -1:]
     drawn = RowSampler(weights).draw(rows, np.random.default_rng(1))
     assert (drawn == (cumulative <= targets).sum(axis=1)).all()
+
+
+def test_a_state_that_looks_like_a_period_and_a_state_is_not_taken_for_one():
+    stay = np.repeat(np.eye(2)[:, None], 2, axis=1)
+    place = pycal.Environment(stay, [0.5, 0.5], cost=[[0, 1], [1, 0]])
+    problem = pycal.Problem({"a": place}, 1, states=[0, (0, 0)], horizon=2, objective="cost")
+    scores = pycal.evaluate(pycal.solve(problem), problem)
+    assert scores.cost.to_numpy() == pytest.approx(0)

@@ -291,3 +291,11 @@ def test_a_point_can_be_loaded_into_the_model():
     model.objective = pyo.Objective(expr=model.x)
     compile_model(model).load(np.array([2.9999999]))
     assert model.x.value == 3
+
+
+@pytest.mark.parametrize("solver", ["highs", "scip"])
+def test_a_penalty_beyond_a_solver_s_range_is_refused_in_words(solver):
+    model = pycal.build_model(opposites(0.2))
+    model.objective.expr += 1e25 * model.cross_policy[0, 0]
+    with pytest.raises(pycal.InputError, match="too badly scaled"):
+        pycal.solve(model, "mccormick", solver)
