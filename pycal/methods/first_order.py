@@ -21,18 +21,19 @@ class FirstOrder:
 
     Attributes:
         tolerance: Policy gradient stops once its progress and the error of smoothing are both
-            below this share of the objective.
+            below this share of the objective. `None` means the share that `auto` uses, 0.001.
 
     Raises:
         InputError: If the tolerance is negative or is not a number.
     """
 
-    tolerance: float = TOLERANCE
+    tolerance: float | None = None
 
     name = "first-order"
 
     def __post_init__(self) -> None:
-        number("tolerance", self.tolerance)
+        if self.tolerance is not None:
+            number("tolerance", self.tolerance)
 
     def check_solver(self, solver: object) -> None:
         """Check that no solver was named, as this method uses none.
@@ -53,7 +54,8 @@ class FirstOrder:
                 "constraints on the measures, mismatches and cross policy; use auto or global"
             )
         self.check_solver(job.solver)
-        gradient_run = run_policy_gradient(job, self.tolerance)
+        tolerance = TOLERANCE if self.tolerance is None else self.tolerance
+        gradient_run = run_policy_gradient(job, tolerance)
         tie_breaking.choose_cross_policy(job)
         lagrangian.bound_briefly(job, gradient_run)
         return gradient_run.reason

@@ -52,6 +52,19 @@ def test_a_stored_study_resumes_around_a_users_own_result(tmp_path, version):
         pycal.compare({"problem": opposites()}, [0.2], ["mccormick"], out=folder)
 
 
+@pytest.mark.usefixtures("runs_in_this_process")
+def test_a_stored_arm_resumes_although_its_setting_is_now_the_usual_one(tmp_path):
+    folder, method = tmp_path / "study", "first-order:tolerance=0.001"
+    shutil.copytree(STORED / "version2/study", folder)
+    state = json.loads((folder / "study.json").read_text())
+    state["rows"][0] |= {"arm": "quick", "method": method}
+    (folder / "study.json").write_text(json.dumps(state))
+    source = {"problem": pycal.read_problem(STORED / "version1/problem", estimator="frequencies")}
+    table = pycal.compare(source, [0.2, 0.3], arms={"quick": method}, out=folder).table
+    assert list(table["method"]) == [method, method]
+    assert table["seconds"][0] == state["rows"][0]["seconds"]
+
+
 def test_every_change_to_a_model_changes_its_fingerprint():
     def model(limit=0.5, scale=1e-9, domain=pyo.Reals, power=3, weight=1, fixed=None, radius=0):
         made = pycal.build_model(opposites(features=scale * np.eye(2)))
