@@ -11,6 +11,7 @@ from pycal.blocks.algebra import family
 from pycal.blocks.indices import indexable, label_set
 from pycal.blocks.metadata import Metadata
 from pycal.blocks.objectives import expected_cost
+from pycal.blocks.pair_variable import PairVar
 from pycal.data import Dynamics
 
 
@@ -68,7 +69,7 @@ def add_occupation(block: BlockData, mdp: Dynamics) -> None:
     block.mdp = mdp = indexable(mdp)
     start = mdp.by_state(mdp.initial)
     block.states, block.pairs = label_set(mdp.choices), label_set(mdp.pairs)
-    block.occupation = occupation = pyo.Var(block.pairs, within=pyo.NonNegativeReals)
+    block.occupation = occupation = PairVar(block.pairs, mdp, within=pyo.NonNegativeReals)
     block.visits = visits = pyo.Var(block.states, bounds=(0, mdp.horizon))
 
     @family(block, mdp.choices, index=block.states)
@@ -99,7 +100,7 @@ def add_policy(block: BlockData, mdp: Dynamics, name: str = "cross_policy") -> N
     mdp = indexable(mdp)
     if block.component("pairs") is None:
         block.states, block.pairs = label_set(mdp.choices), label_set(mdp.pairs)
-    policy = pyo.Var(block.pairs, bounds=(0, 1))
+    policy = PairVar(block.pairs, mdp, bounds=(0, 1))
     block.add_component(name, policy)
 
     @family(block, mdp.choices, name=f"{name}_sum")

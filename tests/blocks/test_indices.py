@@ -76,3 +76,25 @@ def test_tuples_that_stay_apart_are_flattened_as_pyomo_does():
     model = pycal.build_model(problems("grid")[1])
     model.rule = pyo.Constraint(model.pairs, rule=lambda m, x, y, a: m.cross_policy[x, y, a] <= 1)
     assert len(model.rule) == len(model.cross_policy)
+
+
+def test_a_slice_with_a_wrong_label_or_too_few_colons_is_refused():
+    problem = pycal.instances.replacement(levels=3, environments=2)
+    model = pycal.build_model(problem).clone()
+    assert len(list(model.environment[:].occupation[:, "replace"])) == 6
+    with pytest.raises(pycal.InputError, match=r"occupation\[:, 'Replace'\] matches no state"):
+        sum(model.environment[:].occupation[:, "Replace"])
+    with pytest.raises(pycal.InputError, match="matches no state"):
+        sum(model.cross_policy["replace", :])
+    model = pycal.build_model(problem.replace(horizon=4))
+    assert len(list(model.cross_policy[:, :, "replace"])) == 12
+    with pytest.raises(pycal.InputError, match="a colon for each"):
+        sum(model.cross_policy[:, "replace"])
+
+
+def test_the_slice_of_an_unavailable_action_is_empty():
+    plant = pycal.Environment([[[1], [0]]], [1], policy=[[1, 0]])
+    labels = {"states": [(0, "a")], "actions": ["run", "fix"]}
+    model = pycal.build_model(pycal.Problem({"p": plant}, 0.9, **labels))
+    assert list(model.environment["p"].occupation[:, :, "fix"]) == []
+    assert len(list(model.environment["p"].occupation[(0, "a"), :])) == 1
