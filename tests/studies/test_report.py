@@ -184,6 +184,12 @@ def test_a_report_on_costs_leads_with_the_cheaper_rule_and_its_saving(tmp_path):
     assert page.count("holds all that the experts went by") == 1
 
 
+def test_a_report_that_only_prices_its_rule_says_how_to_look_for_the_cheapest(tmp_path):
+    report = pycal.report(read(plants([USUAL], rates=[0.5]), cost="Spend"), tmp_path)
+    assert "least Spend instead" in (tmp_path / "report.html").read_text()
+    assert "--objective cost" in " ".join(str(report).split())
+
+
 def test_a_ruinous_rule_with_one_leaf_hides_no_gain_of_a_longer_rule():
     problem = read(plants([USUAL], rates=[0.5], episodes=5), cost="Spend", objective="cost")
     today = np.vdot(problem.first.costs, problem.first.expert)
@@ -193,7 +199,8 @@ def test_a_ruinous_rule_with_one_leaf_hides_no_gain_of_a_longer_rule():
 
 def test_one_environment_and_a_given_epsilon(tmp_path):
     said = " ".join(repr(pycal.report(wards(1), tmp_path, epsilon=0.5, samples=2)).split())
-    assert "ε = 0.5, as given" in said
+    assert "count as one environment" in said
+    assert pycal.read_result(tmp_path).epsilon == 0.5
     assert "It takes a second <Ward>" in said
     assert said.startswith("- Take all of this as a first guess, as the logs have only 6 episodes.")
 

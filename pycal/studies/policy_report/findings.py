@@ -12,7 +12,7 @@ from pycal.data import Problem, Result
 from pycal.estimation.notes import some
 from pycal.logs.state_encoding import Layout
 from pycal.methods.simple_rule import Rule
-from pycal.studies.policy_report.summary import NEW_FOLDER, what_to_do
+from pycal.studies.policy_report.summary import NEW_FOLDER, on_aim, what_to_do
 from pycal.studies.savings import Savings
 from pycal.studies.validation.cross_validation import Choice
 from pycal.studies.validation.intervals import Spread
@@ -94,6 +94,11 @@ class Report:
         how = "chosen on held-out data" if self.chosen else "as given"
         which = "its own policy" if epsilon else "the one policy that all share"
         advice = f"In each known {environment}, use {which} (ε = {epsilon:g}, {how})."
+        if len(self.problem.mdps) == 1:
+            advice = (
+                "All the logs count as one environment, so there is one policy. If they come from "
+                "several, name the environment's column."
+            )
         imitates = self.problem.matches_experts  # The baselines are judged by how they imitate.
         paragraphs = [f"{advice} {self.home.verdict}" if imitates else advice]
         if imitates and (better := better_baselines(self.home.baselines)):
@@ -119,4 +124,4 @@ class Report:
         points = (
             fill(each, initial_indent="- ", subsequent_indent="  ") for each in self.summary()
         )
-        return "\n\n".join(["\n".join(points), *map(fill, self.advice())])
+        return "\n\n".join(["\n".join(points), *map(fill, [*on_aim(self), *self.advice()])])

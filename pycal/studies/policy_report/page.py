@@ -21,6 +21,7 @@ from pycal.studies.policy_report.summary import (
     freedom,
     is_recommended,
     objective_today,
+    on_aim,
     overlap,
     per_step,
 )
@@ -48,9 +49,8 @@ def _basis(found: Report) -> str:
     each = "" if (name := found.name("episode")) == "episode" else f", one for each {name}"
     places = f", from {found.name('environment')} {listed(counts, most=6)}" * (len(counts) > 1)
     known = f" The advice goes by {found.name('state')} alone." if found.rule else ""
-    return (
-        f"This rests on {decisions:,.0f} decisions in {episodes:,} episodes{each}{places}.{known}"
-    )
+    logs = f"This rests on {decisions:,.0f} decisions in {episodes:,} episodes{each}{places}"
+    return " ".join([f"{logs.removesuffix('.')}.{known}", *on_aim(found)])
 
 
 def _rules(found: Report) -> Section:
@@ -73,7 +73,7 @@ def _rules(found: Report) -> Section:
 
     rows, wordy = [], []
     for rule in found.rules:
-        size, words = f"{rule.leaves} case{'s' * (rule.leaves > 1)}", str(rule).replace(". ", ".\n")
+        size, words = f"Size {rule.leaves}", str(rule).replace(". ", ".\n")
         if rule.leaves > chosen.leaves and rule.cautious_objective > worth:
             wordy.append((size, words))
             words = "Gains too little to be worth its length."
@@ -95,7 +95,8 @@ def _rules(found: Report) -> Section:
 
 
 def _on_rules(found: Report) -> str:
-    aim, limit = "have the least objective in the estimated model", ""
+    aim = "have the least objective in the estimated model"
+    limit = " The objective adds up whole episodes, with later steps discounted."
     if found.problem.matches_experts:
         aim = "lead most nearly where today's decisions lead"
         limit = f" Below {GOOD_OVERLAP:.0%}, only a clear saving would speak for a rule."
@@ -103,7 +104,8 @@ def _on_rules(found: Report) -> str:
         aim += ", assuming the worst of what the logs hardly show"
     return (
         f"A rule is the same in every {found.name('environment')}. Read it in order: the first "
-        f"case that fits decides. For each size, the table has the rule that was found to {aim}. "
+        "case that fits decides. Its size is the number of kinds of situation that it tells apart. "
+        f"For each size, the table has the rule that was found to {aim}. "
         "The marked one is the smallest that gains most of what a longer one would, and is saved "
         f"in the folder “{RULE_FOLDER}”.\n\n"
         "“Agrees with the log” counts the logged decisions that the rule would have taken too. It "

@@ -1,6 +1,7 @@
 """What to do: the few sentences with which a report opens."""
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -41,6 +42,16 @@ def what_to_do(found: "Report") -> list[str]:
     if found.differences["low"].notna().any():
         sentences.append(_on_differences(found))
     return [*sentences, _on_new(found)][:5]
+
+
+def on_aim(found: "Report") -> list[str]:
+    """Return a sentence on how to look for savings, if logged costs were not minimised."""
+    if found.savings is None or not found.problem.matches_experts:
+        return []
+    return [
+        "The rule and the policies imitate today's decisions. To look for those with the least "
+        f"{found.name('cost')} instead, make the report with --objective cost."
+    ]
 
 
 def overlap(problem: Problem, result: Result) -> float:
@@ -125,7 +136,10 @@ def _on_rule(found: "Report") -> Iterator[str]:
 
 def _in_one_sentence(rule: Rule) -> str:
     *cases, (_, last) = rule.clauses
-    parts = [f"“{action}” if {condition}" for condition, action in cases]
+    parts = [
+        f"“{action}” if " + ", or if ".join(condition for condition, _ in alike)
+        for action, alike in groupby(cases, key=lambda case: case[1])
+    ]
     text = "; otherwise ".join([*parts, f"“{last}”"]) if parts else f"always “{last}”"
     return text + (f" (w{rule.exceptions[1:-1]})" if rule.exceptions else "")
 
