@@ -264,7 +264,8 @@ def _parser() -> argparse.ArgumentParser:
         add("source", nargs=count, metavar="SOURCE", help=_SOURCE)
         repeated: dict[str, Any] = {"action": "append", "default": []}
         add("--discount", type=float, metavar="G", help="for a log: the discount of one step")
-        add("--column", type=_role, metavar="ROLE=NAME", help=", ".join(ROLES), **repeated)
+        roles = f"once for each column, and so for each state column: {', '.join(ROLES)}"
+        add("--column", type=_role, metavar="ROLE=NAME", help=roles, **repeated)
         add("--bin", type=_bin, metavar="NAME=WIDTH", help=bins, **repeated)
         add("--end", action="append", metavar="STATE", help="a state that ends an episode")
         add("--estimator", metavar="NAME", help=", ".join(ESTIMATORS.classes))

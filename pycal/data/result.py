@@ -139,8 +139,12 @@ class Result:
             InputError: If no Pyomo model was solved, no policies were found, or the result was read
                 from a folder.
         """
+        self._require_policies()
         if self._values is None:
-            raise InputError("values exist only just after solving a Pyomo model with success")
+            raise InputError(
+                "this result has no values: they need a solve of a Pyomo model in this process. "
+                "Use load_into(model) to put its policies into a model"
+            )
         return self._values(expression)
 
     def load_into(self, model: PyomoBlock) -> None:
@@ -190,8 +194,7 @@ class Result:
             >>> result.predict(pd.DataFrame({"state": ["wear0", "wear3"]})).shape
             (2, 2)
         """
-        if not self.policies:
-            raise InputError(f"the result has no policies: its status is {self.status}")
+        self._require_policies()
         if cross and environment is not None:
             raise InputError("ask for the cross policy or for one environment's, not for both")
         table, names = as_table(rows, self.layout), tuple(self.policies)
@@ -233,6 +236,10 @@ class Result:
 
     def __getstate__(self) -> dict:
         return vars(self) | {"_values": None}  # it is tied to the model in this process
+
+    def _require_policies(self) -> None:
+        if not self.policies:
+            raise InputError(f"the result has no policies: its status is {self.status}")
 
     def _summary(self) -> pd.Series:
         def text(value: float | None, style: str = ".6g") -> str:

@@ -1,9 +1,12 @@
 """The protocol that methods follow, and the lookup of methods by name."""
 
+from numbers import Real
 from typing import Protocol
 
 from pycal._utils.registry import Registry
 from pycal.engine.job import Job
+from pycal.errors import InputError
+from pycal.solvers import SOLVERS
 
 
 class Method(Protocol):
@@ -33,5 +36,14 @@ class Method(Protocol):
 METHODS: Registry[Method] = Registry("method")
 """The methods by name. Add your own with the class decorator `METHODS.register`."""
 
-find_method = METHODS.configured
-"""Turn a name with any settings into a method. A method object is returned unchanged."""
+
+def find_method(choice: Method | str) -> Method:
+    """Turn a name with any settings into a method. A method object is returned unchanged."""
+    if isinstance(choice, str) and choice in SOLVERS.classes and choice not in METHODS.classes:
+        raise InputError(
+            f"{choice} is a solver, not a method. To use it alone, give the method direct with the "
+            f"solver {choice}, which as an arm of a study is direct,{choice}"
+        )
+    if isinstance(choice, Real):
+        raise InputError(f"{choice} is not a method; did you mean epsilon={choice}?")
+    return METHODS.configured(choice)

@@ -222,4 +222,8 @@ def _wanted(columns: Mapping[str, tuple[str, ...]], bins: Mapping[str, Bins]) ->
     numeric = [key for key, name in required.items() if name in bins]
     if list(required.values()).count(required.get("cost", "")) == 1:  # It has no other role.
         numeric.append("cost")
-    return Wanted(required, optional, numeric)
+    remedy = (
+        "Give each role its column, as ROLE=NAME or --column ROLE=NAME. For several state columns, "
+        "give a list, or repeat --column state=NAME"
+    )
+    return Wanted(required, optional, numeric, remedy=remedy)

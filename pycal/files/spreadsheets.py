@@ -62,6 +62,7 @@ class Wanted:
             optional column. Otherwise such a column is refused.
         varied: The names of the columns that may have very many distinct labels. Reading these as
             text is quicker than reading them as categories, which pandas sorts.
+        remedy: What to tell the user if a required column is missing.
     """
 
     required: Mapping[str, str]
@@ -69,6 +70,7 @@ class Wanted:
     numeric: Collection[str] = ()
     as_written: bool = False
     varied: Collection[str] = ()
+    remedy: str = ""
 
     @classmethod
     def named(cls, required: Iterable[str], optional: Iterable[str] = ()) -> "Wanted":
@@ -83,7 +85,7 @@ class Wanted:
 
     def find(self, headings: Sequence[Any]) -> dict[str, int]:
         """Return the position of each wanted column among these headings, by name."""
-        return find_columns(headings, self.required, self.optional, self.as_written)
+        return find_columns(headings, self.required, self.optional, self.as_written, self.remedy)
 
 
 def read_table(source: Path | pd.DataFrame, wanted: Wanted) -> Table:

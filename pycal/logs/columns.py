@@ -37,6 +37,7 @@ def find_columns(
     required: Mapping[str, str],
     optional: Mapping[str, str] | None = None,
     as_written: bool = False,
+    remedy: str = "",
 ) -> dict[str, int]:
     """Return the position of each wanted column, by name.
 
@@ -50,6 +51,7 @@ def find_columns(
         required: The heading for each name whose column must be there.
         optional: The heading for each name whose column may be absent.
         as_written: Whether to refuse only the commonest synonyms of an absent column.
+        remedy: What to add to the message that a required column is missing.
     """
     wanted, found = {**required, **(optional or {})}, {}
     texts, keys = [str(each).strip() for each in headings], list(map(plain, headings))
@@ -64,7 +66,8 @@ def find_columns(
         elif name in required:
             role = "" if name == heading else f", for the {name.split()[0]},"
             present = ", ".join(filter(None, texts))
-            raise InputError(f"the column {heading}{role} is missing; the columns are: {present}")
+            cause = f"the column {heading}{role} is missing; the columns are: {present}"
+            raise InputError(f"{cause}. {remedy}" if remedy else cause)
     for name in (name for name in wanted if name not in (*found, "cost", "period")):
         rarer = "" if as_written else _RARER_SYNONYMS.get(name, "")
         synonyms = f"{_COMMON_SYNONYMS.get(name, '')}|{rarer}"

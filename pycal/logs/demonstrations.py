@@ -191,7 +191,8 @@ def in_order(
     logs = Demonstrations(
         **labelled, step=line.step, terminated=ended[rows], cost=cost[rows], row=rows
     )
-    logs.refuse(~logs.first & (np.diff(logs.step, prepend=0) == 0), "this step is repeated")
+    cause = "this step is repeated. If environments share episode names, name their column too"
+    logs.refuse(~logs.first & (np.diff(logs.step, prepend=0) == 0), cause)
     logs = logs.decisions()
     groups = logs.episode_group.codes
     logs.refuse(logs.grouped & (groups == MISSING), "the group is empty")

@@ -158,6 +158,8 @@ def test_names_stay_text_in_a_notebook():
         ({"seed": -1}, "seed must be"),
         ({"time_limit": "soon"}, "time_limit must be"),
         ({"method": "best"}, "unknown method"),
+        ({"method": "scip"}, "scip is a solver"),
+        ({"method": 0.1}, "did you mean epsilon=0.1"),
         ({"problem": "plants"}, "needs a pycal.Problem"),
     ],
 )
