@@ -31,6 +31,7 @@ _MOMENTUM = 0.95  # The largest share of the last step that is repeated.
 _GROW, _CUT = 1.05, 0.4  # The factors on the step length after a success and after a failure.
 # The same factors for the step length of one state, and how far that may differ from the others.
 _GROW_IN_STATE, _CUT_IN_STATE, _SPREAD = 1.25, 0.6, 100
+_DOUBTED = 3  # After this many failures in a row, the current point's own value is checked.
 _KEPT = 0.3  # The least share of its step length that a stage hands on to the next.
 _PENALTY = 40  # The first penalty parameter, relative to the curvature of the smoothed mismatch.
 _CROSS_STEP = 0.5  # How far a multiplier of 1 moves the cross policy in a state with one visit.
@@ -139,7 +140,7 @@ class PolicyGradient:
 
     def _steps(self) -> Iterator[Iterate]:
         """Take the steps of one stage. A step that raises the objective is undone and shortened."""
-        gradient, first = None, self._step
+        gradient, first, failures = None, self._step, 0
         for _ in range(_STAGE):
             fresh, gradient = gradient is None, gradient or self._gradient()
             trial = self._iterate_at(self._moved(gradient, fresh), self.current.measures)
@@ -147,11 +148,22 @@ class PolicyGradient:
             if better := evaluation.value <= self.evaluation.value:
                 self._previous, self.current = self.current.point, trial
                 self.evaluation, self._weights, gradient = evaluation, weights, None
+            failures = 0 if better else failures + 1
+            if failures == _DOUBTED and self._stack.system.iterative:
+                self._refine()
             self._streak = self._streak + 1 if better else self._streak // 2
             self._step = np.clip(self._step * (_GROW if better else _CUT), 1e-12, 1e3)
             yield self.current
         # At a stationary point every step fails, yet the next stage has another objective.
         self._step = max(self._step, _KEPT * first)
+
+    def _refine(self) -> None:
+        """Solve again for the current measures, which sweeps from a guess give only roughly.
+
+        An error that flatters the current point would otherwise make every step from it fail.
+        """
+        self.current = self._iterate_at(self.current.point, self.current.measures)
+        self.evaluation, self._weights = self._smoothed(self.current)
 
     def _iterate_at(self, point: np.ndarray, near: np.ndarray | None = None) -> Iterate:
         flow, measures = self._stack.flow(policies_at(point), near)

@@ -42,8 +42,8 @@ def bound_by_pdhg(
         run: How policy gradient ended. If it has multipliers, the user's constraints join the
             objective with them. Otherwise the relaxation leaves those constraints out.
         seconds: The most time that it may take.
-        tolerance: The bound has stalled once the later half of the rounds has gained no more than
-            this share of the gap that is left.
+        tolerance: The bound has stalled once it has varied by no more than this share of the
+            gap over the later half of the rounds. A bound that falls for a while has not stalled.
     """
     if job.problem.periods and nonzeros(job.problem) > tuning.CURRENT.max_expanded_nonzeros:
         return
@@ -72,12 +72,11 @@ def bound_by_pdhg(
         for number, (_, duals) in enumerate(pdhg.iterate(saddle, lambda: budget.spent)):
             # The iterates circle the optimum, so their mean proves more than the last one does.
             mean = mean + (duals - mean) * (_RECENCY / (number + _RECENCY))
-            bound = linear.unit * (constant + lp.bound(np.asarray(mean)))
-            bounds.append(max([bound, *bounds[-1:]]))
-            job.prove(bounds[-1], SOURCE)
-            job.watch.record(iterations=pdhg.ROUND, root_bound=bounds[-1])
-            gap = job.best.objective - bounds[-1] if job.best else abs(bounds[-1]) + unit
-            stalled = bounds[-1] - bounds[len(bounds) // 2] <= tolerance * gap
+            bounds.append(linear.unit * (constant + lp.bound(np.asarray(mean))))
+            job.prove(best := max(bounds), SOURCE)
+            job.watch.record(iterations=pdhg.ROUND, root_bound=best)
+            gap = job.best.objective - best if job.best else abs(best) + unit
+            stalled = np.ptp(bounds[len(bounds) // 2 :]) <= tolerance * gap
             if job.done or (stalled and len(bounds) >= least):
                 return
 
