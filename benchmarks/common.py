@@ -3,6 +3,7 @@
 import importlib
 import json
 import multiprocessing
+import os
 import re
 import runpy
 import subprocess
@@ -125,7 +126,8 @@ def run_in(root, script, function, *arguments):
         f"print(json.dumps(common._with_peak({script}.{function}, *json.loads(sys.argv[3]))))"
     )
     command = [sys.executable, "-P", "-c", code, root, ROOT / "benchmarks", json.dumps(arguments)]
-    return json.loads(subprocess.check_output(command))
+    inherited = os.environ | {"PYTHONPATH": str(root)}  # for the processes that the package starts
+    return json.loads(subprocess.check_output(command, env=inherited))
 
 
 def _with_peak(function, *arguments):

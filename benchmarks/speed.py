@@ -176,7 +176,12 @@ def loading(problem):
 
 
 def studying(problem):
-    return partial(pycal.compare, {"grid": problem}, [0.1, 0.3], ["first-order"], out="study")
+    def study():
+        runs = pycal.compare({"grid": problem}, [0.1, 0.3], ["first-order"], out="study").table
+        if runs["objective"].isna().any():  # A run that crashes would look quick.
+            raise RuntimeError(runs["message"].tolist())
+
+    return study
 
 
 def evaluating(problem):

@@ -30,6 +30,12 @@ def main(folder, seconds=20, picture=None):
             common.row(arm.Index, *figures)
         pycal.plots.profiles(study.measures, "good_seconds", ax=left).set_title(name)
         pycal.plots.bounds(study.measures, ax=right).set_title(name)
+    lines = {}  # One legend below the panels covers no curve.
+    for legend in (ax.get_legend() for ax in axes.flat):
+        names = (text.get_text() for text in legend.get_texts())
+        lines |= dict(zip(names, legend.get_lines(), strict=True))
+        legend.remove()
+    figure.legend([lines[arm] for arm in ARMS], ARMS, loc="outside lower center", ncols=len(ARMS))
     if picture:
         figure.savefig(picture, dpi=90)
 

@@ -16,8 +16,6 @@ GOOD = 0.01
 SHIFT = 1.0
 """The seconds added to each time in the geometric mean, so that quick runs do not dominate it."""
 
-"""The status of a named solver that its method never called. Such a run says nothing about it."""
-
 _LATE = 2  # seconds past the limit, or a tenth of it if that is more, that still count as on time
 _FIGURES = ["objective", "lower_bound", "gap"]
 _AVERAGED = ["seconds", "gap", "primal_integral", "primal_dual_integral"]
