@@ -1,6 +1,6 @@
 """First-order algorithms do not mistake a setback for convergence."""
 
-from itertools import chain, islice, repeat
+from itertools import chain, islice
 
 import numpy as np
 import pytest
@@ -26,9 +26,9 @@ def test_policy_gradient_moves_on_from_a_point_whose_rough_measures_flatter_it(m
     assert last.mismatches.sum() < start - 1e-3
 
 
-def test_a_bound_that_falls_for_a_while_has_not_stalled(monkeypatch):
+def test_a_bound_may_fall_for_a_while_but_not_waver_for_ever(monkeypatch):
     dip = 0.02 - 0.5 * np.abs(np.sin(np.arange(60)))
-    bounds = chain(dip, repeat(0.05))
+    bounds = chain(dip, [0.05, -0.5] * 100)  # Asking for more raises an error.
     monkeypatch.setattr(AggregatedLp, "bound", lambda *_: next(bounds))
 
     class UntilStalled:

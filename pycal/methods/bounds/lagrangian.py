@@ -20,6 +20,7 @@ SOURCE = "aggregated bound"
 # The bound often rests in the early rounds, so some are always run. Their number is the first
 # figure divided by the entries of the matrix, about half a second, and is kept within the limits.
 _FREE_WORK, _MIN_ROUNDS = 5e6, (8, 40)
+_EARLY_ROUNDS = 100  # Setbacks of a dozen rounds are usual before this many.
 _RECENCY = 4  # In the mean of the multipliers, the last round counts this many times its share.
 
 
@@ -42,8 +43,8 @@ def bound_by_pdhg(
         run: How policy gradient ended. If it has multipliers, the user's constraints join the
             objective with them. Otherwise the relaxation leaves those constraints out.
         seconds: The most time that it may take.
-        tolerance: The bound has stalled once it has varied by no more than this share of the
-            gap over the later half of the rounds. A bound that falls for a while has not stalled.
+        tolerance: The bound has stalled once the later half of the rounds has gained no more than
+            this share of the gap that is left.
     """
     if job.problem.periods and nonzeros(job.problem) > tuning.CURRENT.max_expanded_nonzeros:
         return
@@ -76,9 +77,19 @@ def bound_by_pdhg(
             job.prove(best := max(bounds), SOURCE)
             job.watch.record(iterations=pdhg.ROUND, root_bound=best)
             gap = job.best.objective - best if job.best else abs(best) + unit
-            stalled = np.ptp(bounds[len(bounds) // 2 :]) <= tolerance * gap
-            if job.done or (stalled and len(bounds) >= least):
+            if job.done or (len(bounds) >= least and _has_stalled(bounds, tolerance * gap)):
                 return
+
+
+def _has_stalled(bounds: list[float], negligible: float) -> bool:
+    """Return whether the later half of the rounds has gained next to nothing.
+
+    An early bound that falls will often rise again, so it must also have come to rest. A late one
+    need not, as rounding errors may keep it moving for ever.
+    """
+    middle = len(bounds) // 2
+    at_rest = len(bounds) >= _EARLY_ROUNDS or np.ptp(bounds[middle:]) <= negligible
+    return bool(at_rest and max(bounds) - max(bounds[: middle + 1]) <= negligible)
 
 
 def _dualise(linear: LinearConstraints, multipliers: np.ndarray) -> tuple[np.ndarray, float]:
