@@ -85,9 +85,8 @@ def command(words, *more, on=lambda given: None):
         on(given)
         root = Path(pycal.__file__).parents[1]
         line = [sys.executable, "-P", "-m", "pycal", *words.split(), *more]
-        settings = {"env": os.environ | {"PYTHONPATH": str(root)}, "capture_output": True}
         limit = None if root == common.ROOT else CUT_OFF
-        return partial(subprocess.run, line, check=True, timeout=limit, **settings)
+        return partial(subprocess.run, line, check=True, timeout=limit, capture_output=True)
 
     return prepare
 

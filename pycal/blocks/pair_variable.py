@@ -29,9 +29,8 @@ class PairVar(IndexedVar):
         return found
 
     def _check_labels(self, index: Any) -> None:
-        pattern = normalize_index((index,))
-        pattern = pattern if isinstance(pattern, tuple) else (pattern,)
-        pairs = map(normalize_index, product(self._mdp.states, self._mdp.actions))
+        pattern = _flat((index,))
+        pairs = map(_flat, product(self._mdp.states, self._mdp.actions))
         if Ellipsis not in pattern and not any(_fits(pattern, pair) for pair in pairs):
             written = ", ".join(":" if isinstance(each, slice) else repr(each) for each in pattern)
             raise InputError(
@@ -40,9 +39,14 @@ class PairVar(IndexedVar):
             )
 
 
-def _fits(pattern: tuple, pair: Any) -> bool:
+def _flat(index: tuple) -> tuple:
+    """Flatten an index as Pyomo does, but keep it a tuple even if it has one part."""
+    flat = normalize_index(index)
+    return flat if isinstance(flat, tuple) else (flat,)
+
+
+def _fits(pattern: tuple, parts: tuple) -> bool:
     """Return whether a flat index has the pattern's length, and its labels in their places."""
-    parts = pair if isinstance(pair, tuple) else (pair,)
     return len(pattern) == len(parts) and all(
         isinstance(wanted, slice) or wanted == part
         for wanted, part in zip(pattern, parts, strict=True)

@@ -139,7 +139,7 @@ class Result:
             InputError: If no Pyomo model was solved, no policies were found, or the result was read
                 from a folder.
         """
-        self._require_policies()
+        require_policies(self)
         if self._values is None:
             raise InputError(
                 "this result has no values: they need a solve of a Pyomo model in this process. "
@@ -194,7 +194,7 @@ class Result:
             >>> result.predict(pd.DataFrame({"state": ["wear0", "wear3"]})).shape
             (2, 2)
         """
-        self._require_policies()
+        require_policies(self)
         if cross and environment is not None:
             raise InputError("ask for the cross policy or for one environment's, not for both")
         table, names = as_table(rows, self.layout), tuple(self.policies)
@@ -236,10 +236,6 @@ class Result:
 
     def __getstate__(self) -> dict:
         return vars(self) | {"_values": None}  # it is tied to the model in this process
-
-    def _require_policies(self) -> None:
-        if not self.policies:
-            raise InputError(f"the result has no policies: its status is {self.status}")
 
     def _summary(self) -> pd.Series:
         def text(value: float | None, style: str = ".6g") -> str:
@@ -298,3 +294,9 @@ class Result:
             table = self.cross_policy.round(3).to_html(max_rows=12, max_cols=12)
             page += f"<p>Cross policy</p>{table}"
         return as_notebook_output(page)
+
+
+def require_policies(result: Result) -> None:
+    """Refuse a result that has no policies."""
+    if not result.policies:
+        raise InputError(f"the result has no policies: its status is {result.status}")

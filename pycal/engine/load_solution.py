@@ -15,6 +15,7 @@ from pycal._utils.periods import in_labels_of
 from pycal.blocks.algebra import set_values, without_gc
 from pycal.blocks.model import assembly_of, problem_of
 from pycal.data import Candidate, Problem, Result, Solution
+from pycal.data.result import require_policies
 from pycal.engine.instance import Instance
 from pycal.engine.job import Job
 from pycal.engine.scale import objective_unit
@@ -77,8 +78,7 @@ def _policies_for(problem: Problem, result: Result) -> Candidate:
 
     Their mean stands in for the cross policy of a result that has none.
     """
-    if not result.policies:
-        raise InputError(f"the result has no policies: its status is {result.status}")
+    require_policies(result)
     order, tables = positions(tuple(result.policies), problem.mdps), [*result.policies.values()]
     if (order < 0).any() or tables[0].shape != problem.available.shape:
         raise InputError("the model has other environments, states or actions than the result")

@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import dijkstra
 from pycal._utils.labels import aligned, as_index, positions
 from pycal._utils.periods import in_labels_of
 from pycal.data import Dynamics, Problem, Result
+from pycal.data.result import require_policies
 from pycal.errors import InputError, count, unknown
 from pycal.estimation.observe import blaming
 from pycal.evaluation.transfer import fit_policy, one_period
@@ -187,8 +188,7 @@ def read_policy(dynamics: Dynamics, given: Any) -> np.ndarray:
 
 def _named(policies: Any) -> Mapping[Hashable, Any]:
     if isinstance(policies, Result):
-        if not policies.policies:
-            raise InputError(f"the result has no policies: its status is {policies.status}")
+        require_policies(policies)
         if policies.cross_policy is None:
             return policies.policies
         label = CROSS_POLICY

@@ -55,6 +55,7 @@ def test_the_policy_for_a_new_environment_is_the_one_that_was_tested(tmp_path):
     }
     problem = pycal.Problem(environments, 0.9, estimator="frequencies")
     report = pycal.report(problem, tmp_path, epsilon=1, samples=2)
+    assert "ε = 1, as given" in report.advice()[0]
     assert pycal.read_result(tmp_path / "new-place").cross_policy.loc[0, 1] == pytest.approx(0.4)
     others = (shares.sum() - shares) / 2
     log_loss = -np.mean(shares * np.log(others) + (1 - shares) * np.log(1 - others))
