@@ -143,6 +143,8 @@ class Problem(Shared):
         chosen = ChosenEstimator.of(estimator)
         observed = _observed_as_before(given, chosen, estimates)
         if observed is None or estimates is None:
+            if "expert" in criterion.needs and not logged:
+                _refuse_missing_experts(criterion.name, environments)
             observed = observe(given)
             estimates = estimate(observed, chosen)
 
@@ -271,6 +273,7 @@ class Problem(Shared):
             environments=FrozenDict({each: self.environments[each] for each in names}),
             mdps=FrozenDict({each: self.mdps[each] for each in names}),
             observations=self.observations.only(*names),
+            _stated={**self._stated, "objective": self.criterion},  # Their default may be another.
         )
 
     def _with(self, **fields: Any) -> "Problem":
@@ -344,7 +347,7 @@ def _observed_as_before(
         if (earlier := next(iter(estimates.environments.values())).dynamics) is not None:
             # The estimates of `only` also cover the states that other environments' logs showed.
             given = among(given, earlier.states, earlier.actions)
-        observed = observe(given)
+        observed = observe(given._replace(predict=True))  # `only` may have left out all logs.
         return observed if observed.fingerprint() == estimates.fingerprint else None
     return None
 
@@ -385,13 +388,17 @@ def _chosen_objective(choice: Any, environments: Mapping[Hashable, Environment])
         choice = "cost" if priced and no_expert else "mismatch"
     if not isinstance(criterion := OBJECTIVES.resolve(choice), Objective):
         raise InputError(f"objective must be a name or a pycal.data.Objective; got {choice!r}")
-    if "expert" in criterion.needs and not any(e.demonstrations for e in environments.values()):
-        for name in (n for n, e in environments.items() if e.predicted and e.cost is not None):
+    return criterion
+
+
+def _refuse_missing_experts(objective: str, environments: Mapping[Hashable, Environment]) -> None:
+    """Refuse an environment that has only costs, where there are no logs to predict its expert."""
+    for name, environment in environments.items():
+        if environment.predicted and environment.cost is not None:
             raise InputError(
-                f"environment {name!r} has no expert, which the objective {criterion.name} needs. "
+                f"environment {name!r} has no expert, which the objective {objective} needs. "
                 'To minimise the costs, give objective="cost"'
             )
-    return criterion
 
 
 def _refuse_missing_costs(objective: str, mdp: Mdp, given: Any) -> None:

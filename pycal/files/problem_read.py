@@ -38,21 +38,9 @@ from pycal.mdp.dynamics import END
 from pycal.mdp.features import Features
 
 _KEYS = (
-    "discount",
-    "epsilon",
-    "objective",
-    "horizon",
-    "guard",
-    "weights",
-    "cost_class",
-    "estimator",
-    "predicted",
-    "as_written",
-    "date_format",
-    "format_version",
+    *("discount", "epsilon", "objective", "horizon", "guard", "weights", "cost_class", "estimator"),
+    *("predicted", "as_written", "date_format", "format_version"),
 )
-"""The text that stands for `guard=None`, in `problem.toml` and on the command line."""
-
 _STALE = "The folder's estimates no longer fit its logs or settings, so they are made afresh."
 _NOT_STORED = "The folder holds no readable estimates, so the experts were estimated afresh."
 _MAY_BE_EMPTY = {

@@ -77,9 +77,9 @@ def write_problem(problem: Problem, folder: str | PathLike) -> None:
     settings |= choices
     if not problem.evidence and problem.estimator not in ESTIMATORS.classes:
         del settings["estimator"]  # It was never used, and a reader could not find it by name.
-    # Where no logs could predict an expert, costs are reason enough for an environment to be there.
-    listed = [n for n, e in environments.items() if e.predicted and (seen.steps or e.cost is None)]
-    settings["predicted"] = list(map(str, listed)) or None
+    # Where no expert was predicted, costs are reason enough for an environment to be there.
+    bare = [name for name, each in environments.items() if each.predicted and each.cost is None]
+    settings["predicted"] = list(map(str, seen.predicted or bare)) or None
     if problem.as_written or _would_be_respelt(problem):
         settings["as_written"] = True
     elif "demonstrations" in tables:
@@ -102,17 +102,15 @@ def write_problem(problem: Problem, folder: str | PathLike) -> None:
 
 
 def _choices(problem: Problem) -> dict[str, Any]:
-    """Return the objective, the horizon and the guard, with `None` for each that is the default."""
-    objective = None if problem.matches_experts else _stored_name(OBJECTIVES, problem.criterion)
-    guard = problem._stated["guard"]
-    if guard != "auto":
-        guard = (
-            NO_GUARD
-            if guard in (None, NO_GUARD)
-            else _stored_name(GUARDS, GUARDS.configured(guard))
-        )
-    chosen = {"objective": objective, "horizon": problem.periods}
-    return chosen | ({} if guard == "auto" else {"guard": guard})
+    """Return the objective, the horizon and the guard, unless a reader would assume them."""
+    chosen: dict[str, Any] = {"objective": None, "horizon": problem.periods}
+    if not problem.matches_experts or all(each.predicted for each in problem.environments.values()):
+        chosen["objective"] = _stored_name(OBJECTIVES, problem.criterion)
+    if (guard := problem._stated["guard"]) in (None, NO_GUARD):
+        chosen["guard"] = NO_GUARD
+    elif guard != "auto":
+        chosen["guard"] = _stored_name(GUARDS, GUARDS.configured(guard))
+    return chosen
 
 
 def _stored_name(registry: Registry, chosen: Any) -> str:

@@ -1,7 +1,7 @@
 """A problem keeps what was estimated for as long as it fits, and no longer."""
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -57,6 +57,28 @@ def test_only_replace_and_folders_keep_the_experts(tmp_path, with_dynamics, esti
     assert_same_estimates(one.replace(cost_class="ball", **same), one)
     pycal.write_problem(one, tmp_path)
     assert_same_estimates(pycal.read_problem(tmp_path).replace(cost_class="simplex"), one)
+
+
+@pytest.mark.parametrize("objective", [None, "cost"])
+@pytest.mark.parametrize("own_cost", [True, False])
+def test_a_predicted_environment_stays_as_it_is_without_the_logs(tmp_path, own_cost, objective):
+    truth = pycal.instances.fishery(4, 2, harvests=2)
+    logs = pycal.simulate(truth.first.uniform, truth, "model1", episodes=5, steps=10)
+    old, new = truth.environments.values()
+    environments = {
+        "old": replace(old, cost=None, demonstrations=logs),
+        "new": new if own_cost else replace(new, cost=None),
+    }
+    labels = {"states": truth.states, "actions": truth.actions}
+    one = pycal.Problem(environments, 0.9, objective=objective, estimator=Pooled(), **labels)
+    one = one.only("new")
+    pycal.write_problem(one, tmp_path)
+    for other in one.replace(cost_class="ball"), pycal.read_problem(tmp_path):
+        assert_same_estimates(other, one)
+        assert other.objective == (objective or "mismatch")
+        assert (other.first.costs == one.first.costs).all()
+    with pytest.raises(InputError, match="no expert"):  # There are no logs to predict it afresh.
+        one.replace(discount=0.8, objective="mismatch")
 
 
 @pytest.mark.parametrize(
