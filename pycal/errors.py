@@ -68,6 +68,11 @@ def number(name: str, value: Any, least: float = 0.0, below: float = math.inf) -
     return float(value)
 
 
+def seconds_allowed(time_limit: Any) -> float:
+    """Check a time limit, and return it in seconds. No limit is an infinite one."""
+    return math.inf if time_limit in (None, math.inf) else number("time_limit", time_limit)
+
+
 def count(name: str, value: Any, least: int = 1) -> int:
     """Return `value` as an int. Refuse it unless it is a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:

@@ -16,6 +16,7 @@ from pycal._utils.frozen import FrozenDict
 from pycal._utils.labels import as_index
 from pycal.blocks import algebra
 from pycal.data import Mdp, Problem
+from pycal.data.problem import require_problem
 from pycal.errors import InputError
 from pycal.evaluation.scores import optimal_policy
 from pycal.solvers import Budget, Outcome, StopReason, compile_model
@@ -102,8 +103,7 @@ def infer_cost(problem: Problem) -> Mapping[Hashable, InferredCost]:
         >>> cost.ranges.round(3).abs().to_numpy().tolist()
         [[0.0, 0.5], [0.5, 1.0]]
     """
-    if not isinstance(problem, Problem):
-        raise InputError(f"infer_cost needs a pycal.Problem; got {type(problem).__name__}")
+    require_problem("infer_cost", problem)
     if not (experts := {name: mdp for name, mdp in problem.mdps.items() if mdp.has_expert}):
         raise InputError("infer_cost explains an expert, but no environment has one")
     return FrozenDict((name, _infer(mdp)) for name, mdp in experts.items())

@@ -41,6 +41,11 @@ class Metadata:
         blocks = model.block_data_objects(active=True)
         return [each for block in blocks for each in block.private_data() if isinstance(each, cls)]
 
+    @classmethod
+    def rows_in(cls, model: Any) -> list[Any]:
+        """Return the required built-in constraints of all the metadata of this type in a model."""
+        return [row for each in cls.all_in(model) for row, _ in each.rows]
+
     def declare(self, *components: Any) -> None:
         """Attach this metadata to its block, and record these components as built in."""
         self.block.private_data().append(self)

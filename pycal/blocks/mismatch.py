@@ -24,6 +24,11 @@ class Mismatch(Metadata):
     environment: Any
     cost: Any
 
+    @classmethod
+    def of(cls, environment: Any) -> list["Mismatch"]:
+        """Return the metadata of the active mismatch blocks of a block that holds a measure."""
+        return [each for each in cls.all_in(environment) if each.environment is environment]
+
 
 def add_mismatch(block: BlockData, environment: BlockData) -> None:
     """Fill a block with the worst case, over the cost class, of the cost less the expert's.

@@ -15,6 +15,7 @@ from pycal.blocks.metadata import Metadata
 from pycal.blocks.mismatch import add_mismatch
 from pycal.blocks.occupation import add_occupation, add_policy
 from pycal.data import Mdp, Problem
+from pycal.data.problem import require_problem
 from pycal.errors import InputError
 
 MAX_NONZEROS = 5_000_000
@@ -107,8 +108,7 @@ def build_model(
         >>> round(pycal.solve(model).objective, 3)
         12.0
     """
-    if not isinstance(problem, Problem):
-        raise InputError(f"build_model needs a pycal.Problem; got {type(problem).__name__}")
+    require_problem("build_model", problem)
     if nonzeros(problem) > MAX_NONZEROS:
         raise InputError(
             f"the problem has {nonzeros(problem):,} transition and feature entries, past the "

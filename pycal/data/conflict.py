@@ -1,9 +1,11 @@
 """The explanation of an infeasible model."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Self
 
-_MOST_NAMES = 12  # of each kind, in the printed explanation
+from pycal._utils.words import listed
+
+_MOST_NAMES = 13  # of each kind, in the printed explanation
 _ON_EPSILON = {
     True: "A larger ε would help: there is one at which the model is feasible.",
     False: "A larger ε would not help.",
@@ -67,7 +69,9 @@ class Conflict(tuple[str, ...]):
             "the constraints" if len(constraints) > 1 else "the constraint": constraints,
             "the bounds or domain of": self.variables,
         }
-        parts = [f"{words} {_listed(names)}" for words, names in kinds.items() if names]
+        parts = [
+            f"{words} {listed(names, most=_MOST_NAMES)}" for words, names in kinds.items() if names
+        ]
         clash = f"No policies satisfy {' together with '.join(parts)}."
         if not self:
             clash = "The built-in constraints cannot all hold, even with nothing added to them."
@@ -76,9 +80,3 @@ class Conflict(tuple[str, ...]):
         elif len(self) > 1:
             clash += " Without any one of these, the others can hold."
         return f"{clash} {_ON_EPSILON[self.larger_epsilon_helps]}"
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMES
-    *first, last = (*names[:_MOST_NAMES], f"{more:,} more") if more > 1 else names
-    return f"{', '.join(first)} and {last}" if first else last

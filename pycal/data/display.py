@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from pycal.estimation.notes import some
+from pycal._utils.words import some
 
 if TYPE_CHECKING:
     from pycal.data.problem import Problem

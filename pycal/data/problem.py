@@ -334,6 +334,12 @@ class Problem(Shared):
         return changed
 
 
+def require_problem(caller: str, given: Any) -> None:
+    """Refuse anything but a problem, such as a model, and name the function that needs one."""
+    if not isinstance(given, Problem):
+        raise InputError(f"{caller} needs a pycal.Problem; got {type(given).__name__}")
+
+
 def _observed_as_before(
     given: Specification, chosen: ChosenEstimator, estimates: Estimates | None
 ) -> Observations | None:

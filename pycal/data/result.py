@@ -12,12 +12,12 @@ import pandas as pd
 
 from pycal._utils.frozen import FrozenDict
 from pycal._utils.labels import as_index
+from pycal._utils.words import some
 from pycal.data.conflict import Conflict
 from pycal.data.display import as_notebook_output
 from pycal.data.solution import Bound
 from pycal.data.statistics import Statistics
 from pycal.errors import InputError, unknown
-from pycal.estimation.notes import some
 from pycal.logs.prediction import as_table, locate_states
 from pycal.logs.state_encoding import Layout
 from pycal.logs.table import UNKNOWN, Coded

@@ -7,7 +7,6 @@ variables' bounds. Whatever proposes a ray, it counts only once `Certificates` h
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from itertools import compress
 from typing import Any
 
@@ -23,7 +22,7 @@ from pycal.errors import InputError
 from pycal.solvers import Budget, Program, StopReason
 from pycal.solvers.certify.safe_bounds import Certificates
 from pycal.solvers.highs_lp import HighsLp
-from pycal.standard_form.program import FEASIBLE, Products, Rows
+from pycal.standard_form.program import FEASIBLE, Rows
 from pycal.standard_form.scaling import Units
 
 # Numbers of states, over all linked environments. Above the first, decomposition is quicker than
@@ -81,9 +80,7 @@ def linear_certificate(
     if (found := farkas_certificate(program, alone, budget)) is not None:
         return found
     linked = usable & _linked(program, usable, own, bounded)
-    flows = linked & program.rows_among(
-        row for each in Occupation.all_in(model) for row, _ in each.rows
-    )
+    flows = linked & program.rows_among(Occupation.rows_in(model))
     states = flows.sum() / 2  # Each has a row `flow` and a row `total`.
     if states > _FEW_STATES:
         found = farkas_certificate(program, alone | flows, budget, rays_by_decomposition)
@@ -142,10 +139,9 @@ def farkas_certificate(
     """
     if not rows.any() or budget.spent:
         return None
-    part = program.with_rows(rows | (np.arange(len(rows)) == 0))
-    no_products, nothing = Products(*(each[:0] for each in part.products)), 0 * part.cost
-    part = replace(part.with_cost(nothing), products=no_products, general={})
-    slack, box = FEASIBLE * part.spans[2], np.array([part.lower, part.upper])
+    nothing = 0 * program.cost
+    part = program.with_rows(rows).linear_terms().with_cost(nothing)
+    slack, box = FEASIBLE * part.spans[2], part.box
     widened = Rows(part.matrix, part.row_lower - slack, part.row_upper + slack)
     certificates = Certificates(nothing, widened, box)
     for ray in propose(part, budget):

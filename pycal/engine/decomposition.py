@@ -27,14 +27,12 @@ class _Environment:
     A fixed variable has the column −1, so an array over the columns has a spare last entry.
     """
 
-    def __init__(self, block: Any, program: Program, row_of: dict[int, int]) -> None:
+    def __init__(self, block: Any, program: Program) -> None:
         self.mdp, self.states = block.mdp, block.mdp.available.any(axis=1)
         families = block.occupation, block.visits
         self.occupation, self.visits = (program.columns(each.values()) for each in families)
-        self.flow, self.total = (
-            np.array([row_of.get(id(row), 0) for row in each.values()])
-            for each in (block.flow, block.total)
-        )
+        self.flow = program.row_numbers(block.flow.values()).clip(0)
+        self.total = program.row_numbers(block.total.values()).clip(0)
         self._width = len(program.variables) + 1
 
     def point(self, policy: np.ndarray) -> np.ndarray:
@@ -59,9 +57,8 @@ def rays_by_decomposition(program: Program, budget: Budget) -> Iterator[np.ndarr
 
     The rounds end once a mixture satisfies the constraints, which is soon if they leave much room.
     """
-    row_of = {id(row): number for number, row in enumerate(program.rows)}
     blocks = (each.block for each in Occupation.all_in(program.model))
-    environments = [_Environment(block, program, row_of) for block in blocks]
+    environments = [_Environment(block, program) for block in blocks]
     environments = [each for each in environments if each.flow.any()]
     others, horizon = np.ones(len(program.rows), bool), np.zeros(len(program.variables) + 1)
     for each in environments:
@@ -70,12 +67,11 @@ def rays_by_decomposition(program: Program, budget: Budget) -> Iterator[np.ndarr
     in_measure, units = horizon[:-1] > 0, program.spans[1][others]
 
     # The bounds that the user set on a measure become rows of the master.
-    box = np.array([program.lower, program.upper])
+    box = program.box
     limited = in_measure & ((box[0] > 0) | (box[1] < horizon[:-1]))
     scaled = sp.diags_array(1 / units) @ program.matrix[others]
     matrix = sp.vstack([scaled, sp.eye_array(len(limited), format="csr")[limited]], "csr")
-    sides = np.array([program.row_lower, program.row_upper])[:, others] / units
-    sides = np.hstack([sides, box[:, limited]])
+    sides = np.hstack([program.rhs[:, others] / units, box[:, limited]])
 
     policies, activities = [each.mdp.uniform for each in environments], []
     for _ in range(_ROUNDS):

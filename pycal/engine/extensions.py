@@ -145,7 +145,7 @@ def read_extensions(model: Any, variables: list[Any]) -> Additions:
     by_variable = zip(variables, in_bounds, strict=True)
     by_costs = as_built and isinstance(problem.criterion, CostObjective)
     same = weights is None or np.allclose(weights, stated, rtol=1e-13, atol=0)
-    declared = {id(row) for each in Metadata.all_in(model) for row, _ in each.rows}
+    declared = set(map(id, Metadata.rows_in(model)))
     idle = {id(r): r for r in own if not uses_epsilon and id(r) not in declared and _is_idle(r)}
     additions = Additions(
         bounds=tuple(
@@ -166,14 +166,9 @@ def read_extensions(model: Any, variables: list[Any]) -> Additions:
         optional += [each.block for each in metadata if isinstance(each, Mismatch)]
     idle_blocks = tuple(_unused(optional, additions, the_objective(model)))
     if by_costs and terms is not None:  # The objective's constraints alone are no addition.
-        others = tuple(
-            row for row in additions.linear_rows if row.parent_block() is not terms.block
-        )
-        additions = (
-            additions
-            if replace(additions, linear_rows=others)
-            else replace(additions, linear_rows=())
-        )
+        others = (row for row in additions.linear_rows if row.parent_block() is not terms.block)
+        if not replace(additions, linear_rows=tuple(others)):
+            additions = replace(additions, linear_rows=())
     return replace(additions, idle_blocks=idle_blocks)
 
 
@@ -224,7 +219,7 @@ def _built_in_metadata(model: Any) -> tuple[list[Metadata], list[Any]]:
         own = [] if block is None else Occupation.all_in(block)
         if not own or own[0].block is not block or own[0].source is not mdp:
             raise InputError(f"{name} is deactivated or replaced; build the model without it")
-        mismatch = [each for each in Mismatch.all_in(block) if each.environment is block]
+        mismatch = Mismatch.of(block)
         found += [own[0], *mismatch[:1], *_default_couplings(model, block)[:1]]
         lacking = not mismatch and problem_of(model).matches_experts
         if lacking or not has_default_centrality(model, block):
@@ -272,6 +267,17 @@ def _parameters_in(expressions: Iterable[Any]) -> list[Any]:
     """Return the mutable parameters in some expressions, any of which may be a number or `None`."""
     symbolic = (each for each in expressions if type(each) not in native_types)
     return [found for each in symbolic for found in identify_mutable_parameters(each)]
+
+
+def mention_epsilon(model: Any, *expressions: Any) -> bool:
+    """Return whether any of these expressions has the model's ε in it."""
+    return any(each is model.epsilon for each in _parameters_in(expressions))
+
+
+def rows_with_epsilon(model: Any) -> list[Any]:
+    """Return the active constraints that have the model's ε in them."""
+    rows = model.component_data_objects(pyo.Constraint, active=True)
+    return [row for row in rows if mention_epsilon(model, row.expr)]
 
 
 def _refuse_missing_values(model: Any, constants: Iterable[Any]) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
-from pyomo.core.expr import identify_mutable_parameters, replace_expressions
+from pyomo.core.expr import replace_expressions
 
 from pycal.blocks import build_model
 from pycal.blocks.algebra import present_values, without_gc
@@ -16,7 +16,7 @@ from pycal.blocks.mismatch import Mismatch, add_mismatch
 from pycal.blocks.model import Deployment, assembly_of, problem_of
 from pycal.blocks.objectives import CostObjective, checked_sums
 from pycal.data import Candidate, Mdp, Problem
-from pycal.engine.extensions import Additions, idle_value, read_extensions
+from pycal.engine.extensions import Additions, idle_value, read_extensions, rows_with_epsilon
 from pycal.engine.scale import objective_unit
 from pycal.engine.ties import ties_policies
 from pycal.engine.values import Values, held_measures, held_start
@@ -24,11 +24,6 @@ from pycal.errors import InputError
 from pycal.mdp.stacked import StackedMdp
 from pycal.standard_form.compiler import the_objective
 from pycal.transformations.base import require_exact
-
-
-def _with_mismatches(block: Any) -> tuple[Any, list[Any]]:
-    """Pair a block that holds a measure with the metadata of its mismatch blocks."""
-    return block, [m for m in Mismatch.all_in(block) if m.environment is block]
 
 
 class Instance:
@@ -73,7 +68,9 @@ class Instance:
             self.additions = read_extensions(self._model, self.variables)
             added = [*self.additions.linear_rows, *self.additions.nonlinear_rows]
             assembly_of(self._model).added_rows = added
-            self._deployed = [_with_mismatches(d.block) for d in Deployment.all_in(self._model)]
+            self._deployed = [
+                (d.block, Mismatch.of(d.block)) for d in Deployment.all_in(self._model)
+            ]
             _ = self._measured  # An idle mismatch gets its values too.
             if borrowed:
                 return
@@ -105,7 +102,7 @@ class Instance:
 
     @cached_property
     def _measured(self) -> list[tuple[Any, list[Any]]]:
-        return list(map(_with_mismatches, self._model.environment.values()))
+        return [(block, Mismatch.of(block)) for block in self._model.environment.values()]
 
     @property
     def minimises_costs(self) -> bool:
@@ -134,10 +131,7 @@ class Instance:
         """Whether ε matters, because an active constraint or the objective uses it."""
         if not self.additions:
             return len(self.problem.mdps) > 1
-        model = self._model
-        rows = model.component_data_objects(pyo.Constraint, active=True)
-        mentioned = (each for row in rows for each in identify_mutable_parameters(row.expr))
-        return self.additions.uses_epsilon or any(each is model.epsilon for each in mentioned)
+        return self.additions.uses_epsilon or bool(rows_with_epsilon(self._model))
 
     def copy_at(self, epsilon: float) -> Any:
         """Return another copy of the exact model.
@@ -240,9 +234,8 @@ class Instance:
 
 def _built(problem: Problem) -> Any:
     """Build the model of a plain problem, without mismatches that its objective does not use."""
-    return _tracked(
-        build_model(problem, mismatch=add_mismatch if problem.matches_experts else None)
-    )
+    mismatch = add_mismatch if problem.matches_experts else None
+    return _tracked(build_model(problem, mismatch=mismatch))
 
 
 def _tracked(model: Any) -> Any:

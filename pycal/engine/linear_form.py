@@ -42,7 +42,7 @@ def linear_form(instance: Instance, program: Program) -> LinearConstraints | str
     built_in = np.diff(program.matrix[~added].tocsc().indptr) > 0
     matrix, weights, constants = _without_mismatches(program, program.matrix[added], known)
 
-    rhs = np.array([program.row_lower, program.row_upper])[:, added]
+    rhs = program.rhs[:, added]
     from_below, from_above = np.isfinite(rhs)[..., None]
     from_above[0] = True
     gains = ((weights > 0) & from_below) | ((weights < 0) & from_above)
@@ -68,7 +68,7 @@ def linear_form(instance: Instance, program: Program) -> LinearConstraints | str
         rows[:, measures:],
         sp.vstack([on_auxiliary, sp.csr_array((extra, len(auxiliary)))], "csr"),
         np.hstack([(rhs - constants) / units, limits(additions.bounds)]),
-        np.array([program.lower, program.upper])[:, auxiliary] / program.units[auxiliary],
+        program.box[:, auxiliary] / program.units[auxiliary],
         (program.offset + constants[0]) / units[0],
         float(units[0]),
     )
@@ -99,10 +99,9 @@ def _without_mismatches(
     blocks, sizes = list(program.model.environment.values()), abs(matrix)
     weights, constants = np.zeros((matrix.shape[0], len(blocks))), np.zeros(matrix.shape[0])
     for position, block in enumerate(blocks):
-        built = next((part for part in Mismatch.all_in(block) if part.environment is block), None)
-        if built is None:
+        if not (built := Mismatch.of(block)):
             continue
-        cost = generate_standard_repn(built.cost, quadratic=False)
+        cost = generate_standard_repn(built[0].cost, quadratic=False)
         columns, values = program.columns(cost.linear_vars), np.array(cost.linear_coefs, float)
         if len(inner := np.flatnonzero(~known[columns])) and (columns >= 0).all():
             weights[:, position] = matrix[:, columns[inner[:1]]].toarray()[:, 0] / values[inner[0]]

@@ -10,13 +10,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from pycal._utils.deadline import until
 from pycal._utils.progress import stage
+from pycal._utils.threads import one_thread
 from pycal.data.statistics import Statistics
 from pycal.engine.incumbent import Incumbent
-from pycal.errors import count, number
+from pycal.errors import count, number, seconds_allowed
 from pycal.solvers import Budget, Solver
 
 _OVERTIME = 0.5  # seconds past the time limit or Ctrl-C, after which a step is abandoned
@@ -38,7 +37,7 @@ class Monitor:
     def __init__(
         self, time_limit: float | None = None, gap: float = 1e-4, seed: int = 0, tee: bool = False
     ) -> None:
-        seconds = math.inf if time_limit in (None, math.inf) else number("time_limit", time_limit)
+        seconds = seconds_allowed(time_limit)
         self.started = self.ended = time.monotonic()
         gap, seed = number("gap", gap), count("seed", seed, 0)
         self.budget = Budget(self.started + seconds, gap, seed=seed, tee=bool(tee))
@@ -122,7 +121,7 @@ class Monitor:
             signal.signal(signal.SIGINT, on_interrupt)
         try:
             with (
-                threadpool_limits(1, "blas"),  # threads only slow these small products down
+                one_thread("blas"),  # threads only slow these small products down
                 stage(lambda: self._progress(incumbent), show=progress),
                 until(lambda: time.monotonic() > deadline + _OVERTIME),
             ):

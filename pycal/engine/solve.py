@@ -11,6 +11,7 @@ import pyomo.environ as pyo
 from pycal._utils.frozen import FrozenDict
 from pycal._utils.progress import counting
 from pycal._utils.registry import describe
+from pycal._utils.words import some
 from pycal.data import Problem, Result, Solution
 from pycal.engine.conflict import find_conflict, inherited_conflict
 from pycal.engine.contradiction import prove_contradiction
@@ -19,7 +20,6 @@ from pycal.engine.instance import Instance
 from pycal.engine.job import Job
 from pycal.engine.method import Method, find_method
 from pycal.engine.monitor import Monitor
-from pycal.estimation.notes import some
 from pycal.mdp.dynamics import labelled
 from pycal.solvers import Solver, StopReason
 from pycal.solvers.external import SolverChoice

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyomo.environ as pyo
-from pyomo.core.expr import identify_mutable_parameters, identify_variables
+from pyomo.core.expr import identify_variables
 
 from pycal._utils.deadline import check_deadline, until
 from pycal.blocks.algebra import without_gc
@@ -23,6 +23,7 @@ from pycal.engine.contradiction import (
     objective_parts,
     prove_contradiction,
 )
+from pycal.engine.extensions import mention_epsilon, rows_with_epsilon
 from pycal.engine.instance import Instance
 from pycal.engine.job import Job
 from pycal.engine.method import find_method
@@ -142,7 +143,7 @@ class Subsets:
         trial = self._trial(subset, self.job.epsilon, budget)
         if trial is None or _bounds_mention_epsilon(trial):
             return False
-        program = compile_model(trial.model, without=_rows_with_epsilon(trial.model))
+        program = compile_model(trial.model, without=rows_with_epsilon(trial.model))
         solver = Scip() if program.nonconvex.any() else Highs()
         outcome = solver.solve(trial.verifier.scale.applied(program), budget)
         return outcome.stopped is StopReason.INFEASIBLE
@@ -166,7 +167,7 @@ class Subsets:
                 if variable.fixed:  # As a column, it shows in the certificate.
                     variable.bounds = variable.value, variable.value
                     variable.unfix()
-            without = () if with_epsilon else _rows_with_epsilon(model)
+            without = () if with_epsilon else rows_with_epsilon(model)
             program = job.verifier.scale.applied(compile_model(model, (), without, merge=False))
             if lifted:
                 used = farkas_certificate(program, ~program.nonlinear, budget)
@@ -204,15 +205,5 @@ class Subsets:
         return trial
 
 
-def _mention_epsilon(model: Any, *expressions: Any) -> bool:
-    found = (each for e in expressions for each in identify_mutable_parameters(e))
-    return any(each is model.epsilon for each in found)
-
-
-def _rows_with_epsilon(model: Any) -> list[Any]:
-    rows = model.component_data_objects(pyo.Constraint, active=True)
-    return [row for row in rows if _mention_epsilon(model, row.expr)]
-
-
 def _bounds_mention_epsilon(job: Job) -> bool:
-    return any(_mention_epsilon(job.model, each.lower, each.upper) for each in job.additions.bounds)
+    return any(mention_epsilon(job.model, each.lower, each.upper) for each in job.additions.bounds)

@@ -5,8 +5,8 @@ from collections.abc import Hashable
 import numpy as np
 
 from pycal._utils.labels import text_order
+from pycal._utils.words import some
 from pycal.estimation.neighbours import nearest_logged_states
-from pycal.estimation.notes import some
 from pycal.estimation.observations import Observations
 from pycal.estimation.transitions import PRIOR_STEPS
 from pycal.logs.state_columns import state_columns
@@ -63,7 +63,7 @@ def _completed(means: np.ndarray, known: np.ndarray, lenders: dict[int, np.ndarr
 
 
 def _notes(observations: Observations, logged: np.ndarray) -> list[str]:
-    taken = np.sum(list(observations.counts().values()), axis=0)
+    taken = observations.pooled_counts()
     notes = [
         "The cost of an action in a state is its mean in that environment's logs, shrunk toward "
         "its mean in all of them. Where no log gives one, it comes from the nearest states, and is "

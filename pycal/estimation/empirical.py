@@ -22,10 +22,9 @@ class Frequencies:
     name = "frequencies"
 
     def fit(self, observations: Observations) -> Fit:
-        counts = observations.counts()
         uniform = next(iter(observations.dynamics.values())).uniform
-        pooled = shares(np.sum(list(counts.values()), axis=0), uniform)
-        return Fit({name: shares(own, pooled) for name, own in counts.items()})
+        pooled = shares(observations.pooled_counts(), uniform)
+        return Fit({name: shares(own, pooled) for name, own in observations.counts().items()})
 
 
 @ESTIMATORS.register

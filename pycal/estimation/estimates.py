@@ -64,7 +64,7 @@ def estimate(observations: Observations, chosen: ChosenEstimator) -> Estimates:
     """Estimate the dynamics unless they are given, and then the experts and any costs."""
     estimator = chosen.fresh()
     counts, given = observations.counts(), bool(observations.dynamics)
-    pooled = np.sum(list(counts.values()), axis=0)
+    pooled = observations.pooled_counts()
     said = list(notes.on_skipped_rows([steps.logs for steps in observations.steps.values()]))
     borrowed: Mapping[Hashable, int] = {}
     if not given:

@@ -2,21 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
+from pycal._utils.words import some
 from pycal.estimation.observations import Observations
 from pycal.logs.demonstrations import Demonstrations
 from pycal.logs.table import UNKNOWN
 
 _MOST_NOTES = 3  # of each kind
-
-
-def some(labels: Sequence[Any]) -> str:
-    """List the first three labels for a message, and say how many more there are."""
-    more = f" and {len(labels) - 3} more" if len(labels) > 3 else ""
-    return "; ".join(map(str, labels[:3])) + more
 
 
 def on_dead_ends(observations: Observations) -> Iterator[str]:
@@ -37,7 +31,7 @@ def on_dead_ends(observations: Observations) -> Iterator[str]:
 
 def on_unknown_outcomes(observations: Observations, outcomes: np.ndarray) -> Iterator[str]:
     """Name the actions whose outcome no log shows, given the known outcomes `[state, action]`."""
-    logged = np.sum(list(observations.counts().values()), axis=(0, 1)) > 0
+    logged = observations.pooled_counts().any(axis=0)
     unknown = [observations.actions[a] for a in np.flatnonzero(logged & ~outcomes.any(axis=0))]
     if not outcomes.any():
         yield "No log shows where any step leads, so every action is taken to keep its state."

@@ -112,6 +112,14 @@ class Observations:
         """
         return {name: steps.counts(self.shape) for name, steps in self.steps.items()}
 
+    def pooled_counts(self) -> np.ndarray:
+        """Count the logged decisions of all environments together.
+
+        Returns:
+            How often each pair `[state, action]` was taken.
+        """
+        return sum(self.counts().values(), np.zeros(self.shape, int))
+
     def only(self, *names: Hashable) -> "Observations":
         """Return the observations of some environments, with the states and actions of all."""
         parts: dict[str, Any] = {

@@ -11,7 +11,6 @@ from pycal._utils.labels import Labels
 from pycal.data import Problem
 from pycal.errors import InputError, count, unknown
 from pycal.evaluation.scores import read_policy
-from pycal.evaluation.transfer import one_period
 
 MAX_STEPS = 50_000_000
 _MARKS, _MAX_GUIDE = (
@@ -94,7 +93,7 @@ def simulate(
     if count("episodes", episodes) * count("steps", steps) > MAX_STEPS:
         raise InputError(f"episodes x steps must be at most {MAX_STEPS:,}; simulate in batches")
     mdp, rng = problem.mdps[environment], np.random.default_rng(seed)
-    states, width = one_period(mdp), len(mdp.actions)
+    states, width = mdp.states_of_a_period, len(mdp.actions)
     size, stride = len(states), 0 if mdp.periods is None else len(states)
     endings = mdp.endings.labels[: -1 if stride else None]  # The last one is the horizon.
     act = RowSampler(read_policy(mdp, policy))

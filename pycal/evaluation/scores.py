@@ -13,10 +13,11 @@ from scipy.sparse.csgraph import dijkstra
 from pycal._utils.labels import aligned, as_index, positions
 from pycal._utils.periods import in_labels_of
 from pycal.data import Dynamics, Problem, Result
+from pycal.data.problem import require_problem
 from pycal.data.result import require_policies
 from pycal.errors import InputError, count, unknown
 from pycal.estimation.observe import blaming
-from pycal.evaluation.transfer import fit_policy, one_period
+from pycal.evaluation.transfer import fit_policy
 from pycal.mdp.checks import checked_policy
 from pycal.mdp.dynamics import HORIZON
 
@@ -122,8 +123,7 @@ def evaluate(
         >>> scores.cost.round(6).loc["policy"].tolist()  # 5 in every step, over 1 - 0.9
         [50.0, 50.0, 50.0]
     """
-    if not isinstance(problem, Problem):
-        raise InputError(f"evaluate needs a pycal.Problem; got {type(problem).__name__}")
+    require_problem("evaluate", problem)
     if count("cap", cap) > MAX_CAP:
         raise InputError(f"cap must be at most {MAX_CAP:,}")
     named = _named(policies)
@@ -178,7 +178,11 @@ def read_policy(dynamics: Dynamics, given: Any) -> np.ndarray:
     """Check a policy and return it as an array. A table may have states that `dynamics` lacks."""
     if isinstance(given, pd.DataFrame):
         given = in_labels_of(dynamics.states, given) if dynamics.periods else given
-        known = (*dynamics.states, *one_period(dynamics)) if dynamics.periods else dynamics.states
+        known = (
+            (*dynamics.states, *dynamics.states_of_a_period)
+            if dynamics.periods
+            else dynamics.states
+        )
         given = given[positions(known, given.index) >= 0]
         if given.empty:
             raise InputError("the policy has none of this problem's states")
@@ -212,7 +216,7 @@ def _goals(goal: Any, problem: Problem) -> list[Hashable]:
         return []
     goals = list(goal) if isinstance(goal, list | set | np.ndarray) else [goal]
     endings = [label for mdp in problem.mdps.values() for label in mdp.endings.labels]
-    known = list(dict.fromkeys([*endings, *one_period(problem.first), *problem.states]))
+    known = list(dict.fromkeys([*endings, *problem.first.states_of_a_period, *problem.states]))
     for label, position in zip(goals, positions(known, goals), strict=True):
         if position < 0:
             raise unknown("goal", label, known)
@@ -223,7 +227,7 @@ def _arrival(dynamics: Dynamics, policy: np.ndarray, goals: list, cap: int) -> t
     """Return E[min(T, cap)] = Σ_{t < cap} P(T > t) and P(T ≤ cap), for the time T of arrival."""
     size, width = dynamics.shape
     choose = sp.csr_array((policy.ravel(), np.arange(size * width), np.arange(size + 1) * width))
-    always = positions(goals, one_period(dynamics)) >= 0
+    always = positions(goals, dynamics.states_of_a_period) >= 0
     at_goal = (positions(goals, dynamics.states) >= 0) | np.tile(always, dynamics.periods or 1)
     wins = positions(goals, dynamics.endings.labels) >= 0
     by_pair = dynamics.transitions @ at_goal + dynamics.endings.probability @ wins

@@ -13,7 +13,7 @@ from pycal.errors import InputError
 from pycal.logs.state_columns import nearest_states, state_columns
 from pycal.logs.state_encoding import Layout
 from pycal.mdp.checks import ROUNDING, checked_policy
-from pycal.mdp.dynamics import Dynamics, shares
+from pycal.mdp.dynamics import shares
 
 
 def fit_policy(
@@ -70,7 +70,7 @@ def _rows(mdp: Mdp, given: pd.DataFrame, layouts: tuple) -> np.ndarray:
         nearest = _nearest(states, table, *layouts) if (own < 0).any() else own
         return np.array([own, np.where(own < 0, nearest, own)])
 
-    states = one_period(mdp)
+    states = mdp.states_of_a_period
     timed = mdp.periods is not None and (positions(mdp.states, given.index) >= 0).all()
     untimed = not has_periods(given.index) or (positions(states, given.index) >= 0).any()
     if not len(given) or (untimed and not timed):  # A state's own label may look like a period's.
@@ -87,12 +87,6 @@ def _rows(mdp: Mdp, given: pd.DataFrame, layouts: tuple) -> np.ndarray:
         rows = np.flatnonzero(np.equal(periods, period))
         parts.append(np.append(rows, -1)[find(states, given.iloc[rows])])
     return np.hstack(parts)
-
-
-def one_period(dynamics: Dynamics) -> Labels:
-    """Return the states without their periods, if they have any."""
-    states: Any = dynamics.states[: dynamics.kernel.shape[1]]
-    return states if dynamics.periods is None else tuple(state for _, state in states)
 
 
 def _nearest(

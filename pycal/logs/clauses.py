@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from pycal._utils.words import listed
+
 if TYPE_CHECKING:
     from pycal.logs.state_columns import StateColumn
 
@@ -75,8 +77,7 @@ def _on_one_column(conditions: list[Condition], column: "StateColumn") -> str:
         )
     ranks = np.arange(len(column.values))
     chosen = column.values[np.all([each.holds(column, ranks) for each in conditions], axis=0)]
-    *others, last = (chosen.astype(int) if flag else chosen).tolist()
-    return f"is {', '.join(others)} or {last}" if others else f"is {last}"
+    return f"is {listed(chosen.astype(int) if flag else chosen, 'or', len(chosen))}"
 
 
 def _number(value: float, column: "StateColumn") -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby, product
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -92,6 +92,12 @@ class Dynamics(Shared):
     @cached_property
     def _repeated_kernel(self) -> sp.csr_array:
         return frozen_matrix(sp.kron(sp.eye_array(self.periods, k=1), self.kernel, "csr"))
+
+    @cached_property
+    def states_of_a_period(self) -> Labels:
+        """The states without their periods, if they have any."""
+        states: Any = self.states[: self.kernel.shape[1]]
+        return states if self.periods is None else tuple(state for _, state in states)
 
     @property
     def nonzeros(self) -> int:
@@ -284,17 +290,15 @@ class Dynamics(Shared):
         """Give a table a row for each `(period, state)`, unless it has them or needs none."""
         if self.periods is None:
             return values
-        states = tuple(state for _, state in self.states[: self.kernel.shape[1]])  # type: ignore
-        shape = frozen_array(values, what).shape
+        states, shape = self.states_of_a_period, frozen_array(values, what).shape
+        by_period = self.periods, len(states), len(self.actions)
         if isinstance(values, pd.DataFrame):
             if (positions(self.states, values.index) >= 0).any():
                 return values
-        elif shape == self.shape or shape == (self.periods, len(states), len(self.actions)):
+        elif shape in (self.shape, by_period):
             return np.reshape(values, self.shape)
         elif len(shape) == 3:
-            wanted = (
-                f"[period, state, action], of shape {self.periods, len(states), len(self.actions)}"
-            )
+            wanted = f"[period, state, action], of shape {by_period}"
             raise InputError(f"for this horizon, {what} must be {wanted}; got {shape}", what)
         return self.in_every_period(aligned(values, what, state=states, action=self.actions))
 

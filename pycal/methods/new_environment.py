@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from pycal.data import Problem, Result
+from pycal.data.problem import require_problem
 from pycal.engine.job import Job
 from pycal.engine.solve import solve
-from pycal.errors import InputError
 from pycal.mdp.dynamics import shares
 from pycal.methods.bounds.relaxations import prove_trivial_bound
 from pycal.methods.first_order import FirstOrder
@@ -61,8 +61,7 @@ def new_environment_policy(problem: Problem) -> Result:
         >>> fresh.epsilon, fresh.method
         (0.0, 'mean of the experts')
     """
-    if not isinstance(problem, Problem):
-        raise InputError("new_environment_policy needs a pycal.Problem")
+    require_problem("new_environment_policy", problem)
     return solve(problem, MeanOfExperts() if problem.matches_experts else "auto", epsilon=0)
 
 

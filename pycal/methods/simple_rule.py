@@ -17,6 +17,7 @@ from pycal.algorithms.rule_search import (
 )
 from pycal.algorithms.rule_search.pessimism import thinly_logged, with_surcharges
 from pycal.data import Problem, Result
+from pycal.data.problem import require_problem
 from pycal.engine.job import Job
 from pycal.engine.solve import solve
 from pycal.errors import InputError, count
@@ -106,8 +107,7 @@ def simple_rules(problem: Problem, leaves: int = 4) -> tuple[Rule, ...]:
     Raises:
         InputError: If the problem has no state columns, or `leaves` is not a whole number above 0.
     """
-    if not isinstance(problem, Problem):
-        raise InputError("a simple rule needs a pycal.Problem")
+    require_problem("a simple rule", problem)
     leaves, columns = count("leaves", leaves), _columns(problem)
     thin = thinly_logged(problem)
     scorer = Scorer(with_surcharges(problem, thin))

@@ -79,7 +79,7 @@ class HighsLp:
     ) -> None:
         self._given = rounded if rounding else np.asarray
         self.program, self.budget, self.highs = program, budget, quiet_highs()
-        self.box, self.gap = np.array([program.lower, program.upper]), budget.gap / 10
+        self.box, self.gap = program.box, budget.gap / 10
         self.iterations = self.nodes = 0
         self.set(**_DEFAULTS | {"mip_rel_gap": self.gap, "random_seed": budget.seed} | options)
         allow_threads(options)
@@ -104,8 +104,7 @@ class HighsLp:
 
     def set_cost(self, cost: np.ndarray) -> None:
         """Change the objective."""
-        box = np.array([self.program.lower, self.program.upper])
-        self.cost, self._certificates = cost, Certificates(cost, self.rows, box)
+        self.cost, self._certificates = cost, Certificates(cost, self.rows, self.program.box)
         self.highs.changeColsCost(len(cost), np.arange(len(cost)), self._given(cost))
 
     def add(self, rows: Rows) -> None:

@@ -101,6 +101,10 @@ class Program:
     def _column(self) -> dict[int, int]:
         return {id(variable): column for column, variable in enumerate(self.variables)}
 
+    @cached_property
+    def _row(self) -> dict[int, int]:
+        return {id(constraint): row for row, constraint in enumerate(self.rows)}
+
     def columns(self, variables: Iterable[VarData]) -> np.ndarray:
         """Find the columns of variables.
 
@@ -115,6 +119,20 @@ class Program:
     def rows_among(self, constraints: Iterable[ConstraintData]) -> np.ndarray:
         """Return a mask of the rows whose Pyomo constraint is one of these."""
         return np.isin(list(map(id, self.rows)), list(map(id, constraints)))
+
+    def row_numbers(self, constraints: Iterable[ConstraintData]) -> np.ndarray:
+        """Return the row of each Pyomo constraint, or -1 if it has none."""
+        return np.array([self._row.get(id(each), -1) for each in constraints], dtype=int)
+
+    @property
+    def box(self) -> np.ndarray:
+        """The bounds of the columns, as a new array `[lower or upper, column]`."""
+        return np.array([self.lower, self.upper])
+
+    @property
+    def rhs(self) -> np.ndarray:
+        """The right-hand sides of the rows, as a new array `[lower or upper, row]`."""
+        return np.array([self.row_lower, self.row_upper])
 
     @cached_property
     def cost(self) -> np.ndarray:
@@ -330,7 +348,7 @@ class Program:
         """
 
         def numbers(program: Program) -> list[Any]:
-            sides = np.delete([program.row_lower, program.row_upper], rows, axis=1)
+            sides = np.delete(program.rhs, rows, axis=1)
             cells = program.matrix.data, program.matrix.indices, program.matrix.indptr
             columns = program.lower, program.upper, program.integer, program.units
             return [*cells, *program.products, *columns, sides, program.spans, program.offset]
@@ -344,9 +362,15 @@ class Program:
         Returns:
             That convex relaxation, or `None` if the objective is nonlinear.
         """
-        if self.nonlinear[0]:
-            return None
-        return replace(self.with_rows(~self.nonconvex), integer=np.zeros_like(self.integer))
+        return None if self.nonlinear[0] else self.with_rows(~self.nonconvex).continuous()
+
+    def continuous(self) -> "Program":
+        """Return the relaxation in which no column is an integer."""
+        return replace(self, integer=np.zeros_like(self.integer))
+
+    def linear_terms(self) -> "Program":
+        """Return the program whose rows have only their linear terms."""
+        return replace(self, products=Products(*(part[:0] for part in self.products)), general={})
 
     def with_cost(self, cost: np.ndarray) -> "Program":
         """Replace the linear terms of the objective.
@@ -363,11 +387,12 @@ class Program:
         """Drop some constraints.
 
         Args:
-            keep: A mask of the rows to keep, which must include row 0.
+            keep: A mask of the rows to keep. The objective is always kept.
 
         Returns:
             The relaxation that has only those rows.
         """
+        keep = np.append(True, keep[1:])
         place = keep.cumsum() - 1
         row, *terms = (part[keep[self.products.row]] for part in self.products)
         return replace(

@@ -85,7 +85,7 @@ def natural_units(program: Program, anchored: np.ndarray) -> np.ndarray:
     units[np.concatenate(program.cones[1:])] = 1
     nonlinear = 1.0 * np.isin(np.arange(len(program.rows)), list(program.general))
     np.fmax.at(nonlinear, row, np.abs(weight) * units[left] * units[right])
-    sides = np.abs(np.nan_to_num([program.row_lower, program.row_upper], posinf=0, neginf=0))
+    sides = np.abs(np.nan_to_num(program.rhs, posinf=0, neginf=0))
     for known in (nonlinear, np.maximum(nonlinear, sides.max(axis=0))):
         while True:
             largest = known.copy()

@@ -40,8 +40,7 @@ def substitute(program: Program, variables: Sequence[Any], values: np.ndarray) -
     terms = {row: _folded_or_nan(each, numbers) for row, each in program.general.items()}
     general = {row: each for row, each in terms.items() if not pyo.is_fixed(each)}
     settled = {row: each for row, each in terms.items() if row not in general}
-    no_products = Products(*(part[:0] for part in products))
-    constants = replace(program, matrix=matrix, products=no_products, general=settled)
+    constants = replace(program.linear_terms(), matrix=matrix, general=settled)
     shift = constants.activity(known * point)
 
     rest = replace(
@@ -59,7 +58,6 @@ def substitute(program: Program, variables: Sequence[Any], values: np.ndarray) -
     keep = (np.diff(rest.matrix.indptr) > 0) | rest.nonlinear
     broken = program.broken_rows(point)[~keep].any() or np.isnan(shift).any()
     fails = program.contradiction or broken or not _allowed(variables, values)
-    keep[0] = True
     return replace(rest.with_rows(keep), contradiction=bool(fails))
 
 

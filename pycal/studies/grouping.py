@@ -11,21 +11,20 @@ import time
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from pycal.algorithms.multi_model.planning import best_within
-from pycal.algorithms.policy_gradient.descent import PolicyGradient
-from pycal.algorithms.policy_gradient.feasible_sets import FixedCrossPolicy
+from pycal.algorithms.policy_gradient.descent import descend_within
 from pycal.blocks.objectives import TotalMismatch, WeightedCost, WorstCost, WorstRegret
 from pycal.data import Problem, Result
+from pycal.data.problem import require_problem
 from pycal.engine.job import Job, required_epsilon
 from pycal.engine.method import Method, find_method
 from pycal.engine.solve import solve
-from pycal.errors import InputError, count, number
+from pycal.errors import InputError, count, seconds_allowed
 from pycal.mdp.dynamics import shares
 from pycal.mdp.projection import project
 from pycal.mdp.stacked import StackedMdp
@@ -139,7 +138,7 @@ def group_environments(
     """
     _check(problem, count("groups", groups))
     method, starts, seed = find_method(method), count("starts", starts), count("seed", seed, 0)
-    seconds = math.inf if time_limit in (None, math.inf) else number("time_limit", time_limit)
+    seconds = seconds_allowed(time_limit)
     epsilon = problem.epsilon if epsilon is None else epsilon
     unused = epsilon is None and groups == len(problem.mdps)
     problem = problem.replace(epsilon=1 if unused else required_epsilon(epsilon))
@@ -161,8 +160,7 @@ def group_environments(
 
 
 def _check(problem: Problem, groups: int) -> None:
-    if not isinstance(problem, Problem):
-        raise InputError(f"group_environments needs a pycal.Problem; got {type(problem).__name__}")
+    require_problem("group_environments", problem)
     if groups > len(problem.mdps):
         raise InputError(
             f"groups must be at most the {len(problem.mdps)} environments; got {groups}"
@@ -263,9 +261,8 @@ class _Search:
         while len(chosen) < len(self.best):
             others = np.setdiff1d(range(size), chosen)
             losses = np.min([self._losses((i,)) for i in chosen], axis=0)[others].clip(0)
-            chosen.append(
-                int(rng.choice(others, p=losses / losses.sum() if losses.any() else None))
-            )
+            chances = losses / losses.sum() if losses.any() else None
+            chosen.append(int(rng.choice(others, p=chances)))
         return self._assigned([(i,) for i in chosen])
 
     def _alternate(self, partition: Partition) -> None:
@@ -301,20 +298,15 @@ class _Search:
         The estimate ignores any guard. It only proposes partitions, which are then truly scored.
         """
         problem, stack = self._problem, self._stack
-        cross, epsilon = (
-            np.asarray(self._solved(group).cross_policy),
-            required_epsilon(problem.epsilon),
-        )
+        cross = np.asarray(self._solved(group).cross_policy)
+        epsilon = required_epsilon(problem.epsilon)
         lower, upper = (
             np.broadcast_to((cross + side * epsilon).clip(0, 1) * stack.available, stack.shape)
             for side in (-1, 1)
         )
         if problem.matches_experts:
-            start = np.vstack([project(shares(stack.expert, cross), lower, upper), [cross]])
-            descent = PolicyGradient(stack, FixedCrossPolicy(cross, lower, upper), start)
-            iterates = [descent.current.mismatches]
-            steps = islice(descent.run(_TOLERANCE), _STEPS if epsilon else 0)
-            losses = np.min([*iterates, *(each.mismatches for each in steps)], axis=0)
+            start = project(shares(stack.expert, cross), lower, upper)
+            _, losses = descend_within(stack, start, lower, upper, _STEPS if epsilon else 0)
         else:
             losses = best_within(stack, lower, upper)[1] - [each.least_cost for each in stack.mdps]
         return losses * stack.weights if type(problem.criterion) in _SUMS else losses

@@ -71,7 +71,7 @@ class NodeLp:
         # The lifted inequalities, each of the form body ≤ upper, are cuts that a node may drop.
         bodies, upper = program.matrix[terms.optional], program.row_upper[terms.optional, None]
         cuts = sp.hstack([sp.csr_array(upper), -bodies[:, 1:]], format="csr")
-        box = np.array([program.lower, program.upper])[:, : terms.boxed]
+        box = program.box[:, : terms.boxed]
         box = np.where(terms.integer, box, box.clip(0, 1))
         self.start = Node(-math.inf, box, terms.ranges.visits, cuts)
 

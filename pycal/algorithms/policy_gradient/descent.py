@@ -12,13 +12,19 @@ the anchor moves.
 """
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from pycal.algorithms.policy_gradient import augmented_lagrangian
 from pycal.algorithms.policy_gradient.augmented_lagrangian import Evaluation, LinearConstraints
-from pycal.algorithms.policy_gradient.feasible_sets import FeasibleSet, Gradient, policies_at
+from pycal.algorithms.policy_gradient.feasible_sets import (
+    FeasibleSet,
+    FixedCrossPolicy,
+    Gradient,
+    policies_at,
+)
 from pycal.mdp.linear_system import Flow
 from pycal.mdp.stacked import StackedMdp
 
@@ -232,6 +238,19 @@ class PolicyGradient:
         on_cross = linear.cross_policy.power(2) @ np.repeat(_CROSS_STEP / visits, stack.shape[2])
         mobility = (smoothing * on_measures + on_cross) / unit
         return np.where(mobility > 0, mobility, 1 / unit)
+
+
+def descend_within(
+    stack: StackedMdp, policies: np.ndarray, lower: np.ndarray, upper: np.ndarray, steps: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Take a few steps between fixed bounds. Return each environment's best policy and mismatch."""
+    within = FixedCrossPolicy(policies[0], lower, upper)  # The cross policy plays no part.
+    optimiser = PolicyGradient(stack, within, np.vstack([policies, policies[:1]]))
+    least = optimiser.current.mismatches
+    for point, mismatches, *_ in islice(optimiser.run(tolerance=0), steps):
+        policies = np.where((mismatches < least)[:, None, None], point[:-1], policies)
+        least = np.minimum(least, mismatches)
+    return policies, least
 
 
 def _typical_cost(linear: LinearConstraints, features: float) -> float:

@@ -146,12 +146,10 @@ def _changes(job: Job, search: Search, before: Any) -> tuple[np.ndarray, np.ndar
     ours, theirs = (p.columns(assembly_of(p.model).tracked) for p in (now, before))
     in_place = in_place and np.array_equal(ours, theirs)
     if simple and in_place and now.differs_only_in_sides(before, added):
-        return rows, np.array([now.row_lower[added], now.row_upper[added]])
+        return rows, now.rhs[:, added]
     return None
 
 
 def _added_rows(program: Program) -> np.ndarray:
     """The row of each of the user's constraints in a program, or -1 if it is not there."""
-    position = {id(row): number for number, row in enumerate(program.rows)}
-    added = assembly_of(program.model).added_rows
-    return np.array([position.get(id(row), -1) for row in added], dtype=int)
+    return program.row_numbers(assembly_of(program.model).added_rows)

@@ -142,8 +142,7 @@ class IntegerSearch:
     def _rounded_relaxation(self, start: Candidate) -> list[np.ndarray]:
         """Solve the exact model locally without integrality, and round that point."""
         job = self._job
-        program = subproblems.starting_at(job, job.program, start)
-        program = replace(program, integer=np.zeros_like(program.integer))
+        program = subproblems.starting_at(job, job.program, start).continuous()
         outcome = job.solve(program, self._solver)
         self._solving_work += work_of(program, outcome)
         point = outcome.point
@@ -241,11 +240,8 @@ class IntegerSearch:
     def _improved(self, current: _Trial, neighbours: list[_Trial]) -> _Trial | None:
         """Solve the most promising neighbours, and return the first that is better, if any."""
         # A neighbour is promising if it would win with one of the most favourable recent errors.
-        error = (
-            np.quantile(self._errors[-50:], 0.1)
-            if len(self._errors) >= _LEAST_ERRORS
-            else -math.inf
-        )
+        known = len(self._errors) >= _LEAST_ERRORS
+        error = np.quantile(self._errors[-50:], 0.1) if known else -math.inf
         most = self._solves + _SOLVES
         for each in sorted(neighbours, key=self._score):
             if self._solves < most and self._score(each) + error < current.rank[0]:

@@ -12,7 +12,7 @@ from pycal.algorithms.propagation import Propagator
 from pycal.blocks.algebra import pair_table
 from pycal.engine.job import Job
 from pycal.solvers import Highs
-from pycal.standard_form.program import FEASIBLE, Products, Program
+from pycal.standard_form.program import FEASIBLE, Program
 from pycal.standard_form.substitution import substitute
 
 
@@ -36,9 +36,7 @@ class Rules:
         columns = np.setdiff1d(exact.columns(determined), [-1, *exact.columns(cross)])
         keep = ~exact.nonlinear & (np.diff(exact.matrix[:, columns].indptr) == 0)
         self.determined, self.rows = columns, keep & (np.arange(len(keep)) > 0)
-        keep[0] = True
-        no_products = Products(*(part[:0] for part in exact.products))
-        linear = replace(exact, products=no_products, general={}).with_rows(keep)
+        linear = exact.linear_terms().with_rows(keep)
         measures = [exact.variables[column] for column in columns]
         self.program = substitute(linear, measures, exact.snapped(exact.values())[columns])
         self._integers = np.flatnonzero(self.program.integer).tolist()
@@ -61,15 +59,14 @@ class Rules:
 
         The integer columns `held` keep the values of the target.
         """
-        box = np.array([self.program.lower, self.program.upper])
+        box = self.program.box
         target = target.clip(*box)
         box[:, list(held)] = target[list(held)].round()
         known = self._compared & (np.abs(target) < 1e9)
         rules = replace(self.program, lower=box[0], upper=box[1])
         program = nearest(rules, np.where(known, target, np.nan))
         budget = replace(self._job.budget, needs_proof=False)
-        relaxed = replace(program, integer=np.zeros_like(program.integer))
-        for each in (relaxed, program):  # The LP is much quicker, and often has an integral answer.
+        for each in (program.continuous(), program):  # The LP is far quicker, and often integral.
             point = self._job.solve(each, Highs({"mip_max_nodes": 1000}), budget).point
             if point is None:
                 return None
@@ -80,7 +77,7 @@ class Rules:
     @cached_property
     def box(self) -> np.ndarray | None:
         """The bounds `[lower or upper, column]` that the rules imply, or `None` if they clash."""
-        return self.propagator.narrowed(np.array([self.program.lower, self.program.upper]))
+        return self.propagator.narrowed(self.program.box)
 
     @cached_property
     def families(self) -> list[np.ndarray]:

@@ -10,7 +10,6 @@ evaluated at those policies.
 
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +17,7 @@ import scipy.sparse as sp
 from pyomo.core.expr import identify_variables
 
 from pycal.algorithms.multi_model.planning import best_within
-from pycal.algorithms.policy_gradient.descent import PolicyGradient
-from pycal.algorithms.policy_gradient.feasible_sets import FixedCrossPolicy
+from pycal.algorithms.policy_gradient.descent import descend_within
 from pycal.blocks.objectives import CostObjective
 from pycal.blocks.occupation import Occupation
 from pycal.engine.job import Job
@@ -82,14 +80,13 @@ class Screen:
         self._reference[self._determined[self._determined >= 0]] = values[self._determined >= 0]
 
         self._limiting, self._pairs, coefficients = _limiting_rows(job, rules)
-        self._limits = program.with_rows(self._limiting | (np.arange(len(program.rows)) == 0))
+        self._limits = program.with_rows(self._limiting)
         self._slopes = coefficients * np.broadcast_to(visits, stack.shape).flat[self._pairs]
         self._shares = (measures / visits).flat[self._pairs]
         self._in_limits = columns_in(program, self._limiting)[self.columns]
         if not self._limiting.any():  # Limits around the cross policy stand in for the centrality.
-            self._in_limits = np.isin(
-                self.columns, program.columns(job.model.cross_policy.values())
-            )
+            cross = program.columns(job.model.cross_policy.values())
+            self._in_limits = np.isin(self.columns, cross)
 
     def estimates(self, boxes: list[np.ndarray]) -> list[Estimate | None]:
         """Screen up to a `batch` of candidates. One that breaks the rules gets `None`."""
@@ -119,8 +116,7 @@ class Screen:
 
     def _placed(self, program: Program) -> np.ndarray | None:
         """Solve the linear relaxation of a placement, for the columns of the rules."""
-        program = program.with_rows(~program.nonlinear)
-        program = replace(program, integer=np.zeros_like(program.integer))
+        program = program.with_rows(~program.nonlinear).continuous()
         outcome = self._job.solve(program, budget=replace(self._job.budget, needs_proof=False))
         self.work += work_of(program, outcome)
         if outcome.point is None:
@@ -131,7 +127,7 @@ class Screen:
     def _placement(self) -> Program:
         """The program in which the ideal policies violate their limits as little as possible."""
         program, determined = self._job.program, self._rules.determined
-        keep = self._limiting | ~_rows_with(program, determined)
+        keep = self._limiting | (_pattern(program)[:, determined].sum(axis=1) == 0)
         keep[0] = True
         rest = program.with_rows(keep)
         products = Products(*(each[rest.products.row > 0] for each in rest.products))
@@ -147,7 +143,7 @@ class Screen:
         widest = np.broadcast_to(job.problem.available, job.instance.stack.shape)
         lower, upper = np.zeros(widest.shape), 1.0 * widest
         if len(self._pairs):
-            room = (np.array([rows.row_lower, rows.row_upper]) - rows.activity(point))[:, 1:]
+            room = (rows.rhs - rows.activity(point))[:, 1:]
             least, most = np.sort(self._shares + room / self._slopes, axis=0).clip(0, 1)
             np.maximum.at(lower.ravel(), self._pairs, least)
             np.minimum.at(upper.ravel(), self._pairs, most)
@@ -172,10 +168,10 @@ class Screen:
             if self._by_costs:
                 policies, steps = best_within(stack, lower, upper)[0], 4
             elif self._job.problem.matches_experts:
-                policies, steps = _descended(stack, policies, lower, upper), _STEPS + 2
-        self.work += steps * (
-            3e-4 + size * 1e-7 * sum(4 * m.initial.size + m.nonzeros for m in one.mdps)
-        )
+                policies, _ = descend_within(stack, policies, lower, upper, _STEPS)
+                steps = _STEPS + 2
+        entries = sum(4 * mdp.initial.size + mdp.nonzeros for mdp in one.mdps)
+        self.work += steps * (3e-4 + size * 1e-7 * entries)
         found = np.array([policies, stack.occupations(policies)]).reshape(2, size, *one.shape)
         return found[0, :count], found[1, :count]
 
@@ -220,7 +216,7 @@ class Screen:
         cells, cost = program.matrix[:, columns].tocoo(), program.cost[columns]
         cells.eliminate_zeros()
         for _ in range(_SETTLING_PASSES):
-            room = np.array([program.row_lower, program.row_upper]) - program.activity(point)
+            room = program.rhs - program.activity(point)
             ends, (least, most) = np.sort(room[:, cells.row] / cells.data, 0), box - point[columns]
             np.fmax.at(least, cells.col, ends[0])
             np.fmin.at(most, cells.col, ends[1])
@@ -246,18 +242,11 @@ def columns_in(program: Program, rows: np.ndarray) -> np.ndarray:
     return rows @ _pattern(program) > 0
 
 
-def _rows_with(program: Program, columns: np.ndarray) -> np.ndarray:
-    """Return a mask of the rows in which some of these columns appear."""
-    return _pattern(program)[:, columns].sum(axis=1) > 0
-
-
 def _pattern(program: Program) -> sp.csr_array:
     """Return a matrix that is positive where a column appears in a row."""
     cells, (row, left, right, _) = program.matrix.tocoo(), program.products
-    rows, columns = (
-        [cells.row[cells.data != 0], row, row],
-        [cells.col[cells.data != 0], left, right],
-    )
+    rows = [cells.row[cells.data != 0], row, row]
+    columns = [cells.col[cells.data != 0], left, right]
     for place, expression in program.general.items():
         inside = np.setdiff1d(program.columns(identify_variables(expression)), -1)
         rows, columns = [*rows, np.full(len(inside), place)], [*columns, inside]
@@ -281,28 +270,8 @@ def _limiting_rows(job: Job, rules: Rules) -> tuple[np.ndarray, np.ndarray, np.n
     flat, occupations, visits = flat[present], occupations[present], visits[present]
     pattern, cells = _pattern(program), program.matrix[:, occupations].tocoo()
     suits = np.diff(pattern[:, rules.determined].indptr) == 2
-    suits &= ~program.rows_among(
-        row for each in Occupation.all_in(job.model) for row, _ in each.rows
-    )
+    suits &= ~program.rows_among(Occupation.rows_in(job.model))
     suits[[0, *program.general]] = False
     found = suits[cells.row] & (cells.data != 0) & (pattern[cells.row, visits[cells.col]] > 0)
-    return (
-        np.isin(np.arange(len(suits)), cells.row[found]),
-        flat[cells.col[found]],
-        cells.data[found],
-    )
-
-
-def _descended(
-    stack: StackedMdp, policies: np.ndarray, lower: np.ndarray, upper: np.ndarray
-) -> np.ndarray:
-    """Take a few steps of projected policy gradient, and return each environment's best policy."""
-    within = FixedCrossPolicy(policies[0], lower, upper)  # The cross policy plays no part.
-    optimiser = PolicyGradient(stack, within, np.vstack([policies, policies[:1]]))
-    least = optimiser.current.mismatches
-    for iterate in islice(optimiser.run(tolerance=0), _STEPS):
-        policies = np.where(
-            (iterate.mismatches < least)[:, None, None], iterate.point[:-1], policies
-        )
-        least = np.minimum(least, iterate.mismatches)
-    return policies
+    limiting = np.isin(np.arange(len(suits)), cells.row[found])
+    return limiting, flat[cells.col[found]], cells.data[found]

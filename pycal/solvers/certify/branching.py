@@ -42,7 +42,7 @@ def branch_and_bound(
         if not heap or heap[0][0] >= cutoff or budget.spent:
             break
         bound, _, branches = heapq.heappop(heap)
-        box = np.array([program.lower, program.upper])
+        box = program.box
         for end, column, limit in branches:
             box[end, column] = limit
         lp.set_bounds(box)

@@ -20,8 +20,7 @@ _NODES_TO_CHECK, _NODES_TO_PROVE = 100, 5000
 def is_well_scaled(program: Program) -> bool:
     """Return whether the program's numbers are moderate enough to trust a solver's tolerances."""
     coefficients = np.abs(np.append(program.matrix.data, program.products.weight))
-    bounds = np.abs(np.append(program.lower, program.upper))
-    sides = np.abs(np.append(program.row_lower, program.row_upper))
+    bounds, sides = np.abs(program.box).ravel(), np.abs(program.rhs).ravel()
     by_column = abs(program.matrix[1:]).max(axis=0).data if len(program.rows) > 1 else sides[:0]
     return bool(
         bounds[np.isfinite(bounds)].max(initial=0) <= _LARGEST_BOUND
@@ -93,6 +92,6 @@ def _by_duality(program: Program, outcome: Outcome) -> float | None:
     point, duals = outcome.point, outcome.duals
     if program.kinds != {"linear"} or point is None or duals is None:
         return None
-    rows, box = program.linear_rows, np.array([program.lower, program.upper])
+    rows, box = program.linear_rows, program.box
     bound = Certificates(program.cost, rows, box).bound(rows, box, duals, program.cost @ point)
     return None if bound is None else bound + program.offset

@@ -49,11 +49,11 @@ def checked_arms(arms: Any, methods: Any, solvers: Any) -> dict[str, Arm]:
     if (arms is None) == (methods is None) or (arms is not None and solvers is not None):
         raise InputError("a study needs either arms, or methods with any solvers")
     if arms is None:
-        found = [_arm(pair, needed=False) for pair in product(listed(methods), listed(solvers))]
+        found = [_arm(pair, needed=False) for pair in product(as_list(methods), as_list(solvers))]
     elif isinstance(arms, Mapping):
         return {str(name): _arm(each) for name, each in arms.items()}
     else:
-        found = list(map(_arm, listed(arms)))
+        found = list(map(_arm, as_list(arms)))
     named: dict[str, Arm] = {}
     for arm in found:
         name = arm_name(arm.method_name, arm.solver_name)
@@ -62,7 +62,7 @@ def checked_arms(arms: Any, methods: Any, solvers: Any) -> dict[str, Arm]:
     return named
 
 
-def listed(given: Any) -> list[Any]:
+def as_list(given: Any) -> list[Any]:
     """Return the items of an iterable as a list, or a list of one string or other object."""
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 

@@ -22,7 +22,7 @@ from pycal.files.spreadsheets import write_csv
 from pycal.instances import suite
 from pycal.methods import Method
 from pycal.solvers import Solver
-from pycal.studies.benchmark.arms import ArmSpec, checked_arms, listed
+from pycal.studies.benchmark.arms import ArmSpec, as_list, checked_arms
 from pycal.studies.benchmark.credit import counted, credit_notes, credited, uncredited
 from pycal.studies.benchmark.false_bounds import STRUCK_OUT
 from pycal.studies.benchmark.latex import as_latex, instances_as_latex
@@ -213,7 +213,7 @@ def _report(record: Record) -> Study:
 def named_sources(sources: Any) -> dict[str, Any]:
     """Return the sources by name. A path is named by its last part, unless two would clash."""
     if not isinstance(sources, Mapping):
-        given, suites = listed(sources), dict[str, Problem]()
+        given, suites = as_list(sources), dict[str, Problem]()
         if not all(isinstance(path, str | PathLike) for path in given):
             raise InputError("give paths, or a mapping from names to problems")
         paths = [path for path in given if not str(path).startswith(_SUITE)]

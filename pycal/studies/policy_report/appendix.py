@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from pycal.estimation.notes import some
+from pycal._utils.words import some
 from pycal.logs.state_columns import state_columns
 from pycal.mdp.dynamics import shares
 from pycal.studies.html import Section

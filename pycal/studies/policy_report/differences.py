@@ -162,8 +162,7 @@ def by_size(table: pd.DataFrame) -> pd.DataFrame:
 
 def telling_actions(problem: Problem) -> list[int]:
     """Return the actions from the most often logged. Of two, the rarer alone tells everything."""
-    totals = np.sum(list(problem.observations.counts().values()), axis=(0, 1))
-    order = np.argsort(-totals, kind="stable").tolist()
+    order = np.argsort(-problem.observations.pooled_counts().sum(axis=0), kind="stable").tolist()
     return order[1:] if len(order) == 2 else order
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from pycal._utils.words import some
 from pycal.data import Problem, Result
-from pycal.estimation.notes import some
 from pycal.logs.state_encoding import Layout
 from pycal.methods.simple_rule import Rule
 from pycal.studies.policy_report.summary import NEW_FOLDER, on_aim, what_to_do

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from pycal._utils.words import listed
 from pycal.files.result_folder import REPORT_TITLE
 from pycal.logs.state_columns import state_columns
 from pycal.studies.html import Section, render
@@ -25,7 +26,7 @@ from pycal.studies.policy_report.summary import (
     overlap,
     per_step,
 )
-from pycal.studies.policy_report.wording import amount, condition, listed, percent, table
+from pycal.studies.policy_report.wording import amount, condition, percent, table
 from pycal.studies.savings import has_logged_costs
 
 _MOST_ACTIONS, _MOST_DRAWN = 5, 20
@@ -232,7 +233,7 @@ def _example(found: Report) -> str:
     action = differences.telling_actions(problem)[0]
     standard = found.result if epsilon < 1 else found.for_new
     chances = np.asarray(standard.cross_policy)[:, action]
-    visits = np.sum(list(problem.observations.counts().values()), axis=(0, 2))
+    visits = problem.observations.pooled_counts().sum(axis=1)
     state = int((visits * chances).argmax())
     columns, chance = state_columns(problem.states, problem.layout), chances[state]
     where = listed([condition(each, each.codes[[state]]) for each in columns], most=len(columns))

@@ -64,7 +64,7 @@ class View:
     """
 
     def __init__(self, problem: Problem, policy: pd.DataFrame) -> None:
-        logged = np.sum(list(problem.observations.counts().values()), axis=(0, 2))
+        logged = problem.observations.pooled_counts().sum(axis=1)
         # A state that no log shows counts a little, so that it is drawn where nothing else is.
         self._visits = logged + 1e-6 * problem.available.any(axis=1)
         columns = state_columns(problem.states, problem.layout)

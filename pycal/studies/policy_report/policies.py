@@ -6,12 +6,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from pycal._utils.words import listed
 from pycal.logs.state_columns import state_columns
 from pycal.studies.html import Section
 from pycal.studies.policy_report.differences import by_size, telling_actions
 from pycal.studies.policy_report.findings import Report
 from pycal.studies.policy_report.pictures import Shown, View, highest, most_visited
-from pycal.studies.policy_report.wording import listed, percent, state_in_words, table
+from pycal.studies.policy_report.wording import percent, state_in_words, table
 from pycal.studies.validation.intervals import Interval
 
 _MOST_ENVIRONMENTS, _MOST_ACTIONS, _MOST_ROWS = 12, 6, 200
@@ -23,7 +24,7 @@ def policies(found: Report) -> Section:
     """Show the common standard, the policy for a new environment, and each environment's own."""
     problem, result, environment = found.problem, found.result, found.name("environment")
     counts, actions = problem.observations.counts(), telling_actions(problem)[:_MOST_ACTIONS]
-    pooled = np.sum(list(counts.values()), axis=0)
+    pooled = problem.observations.pooled_counts()
     common = {f"A new {environment}": (found.for_new, found.new_spread)}
     if result.epsilon < 1 and len(problem.mdps) > 1:
         common = {"The common standard": (result, found.spread)} | common
@@ -61,7 +62,7 @@ def standard_in_figures(found: Report) -> Iterator[Section]:
     problem, epsilon = found.problem, found.result.epsilon
     if epsilon >= 1 or len(problem.mdps) < 2:
         return
-    visits = np.sum(list(problem.observations.counts().values()), axis=(0, 2))
+    visits = problem.observations.pooled_counts().sum(axis=1)
     columns, actions = state_columns(problem.states, problem.layout), telling_actions(problem)
     chances, actions = np.asarray(found.result.cross_policy), actions[:_MOST_ACTIONS]
 

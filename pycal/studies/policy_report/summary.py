@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pycal._utils.words import listed
 from pycal.data import Problem, Result
 from pycal.methods.simple_rule import Rule
 from pycal.studies.policy_report.differences import by_size, telling_actions
-from pycal.studies.policy_report.wording import amount, listed, percent
+from pycal.studies.policy_report.wording import amount, percent
 from pycal.studies.validation.verdicts import better_baselines
 
 if TYPE_CHECKING:

@@ -1,11 +1,11 @@
 """Numbers, lists and ranges as the report writes them, and its tables."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
+from pycal._utils.words import listed
 from pycal.logs.state_columns import StateColumn
 
 
@@ -23,14 +23,6 @@ def amount(value: float, typical: float) -> str:
     """Format a number with the decimals that give a typical one three significant digits."""
     digits = max(2 - int(np.log10(abs(typical)) // 1), 0) if abs(typical) > 0 else 0
     return f"{round(value, digits) + 0:,.{digits}f}".replace("-", "−")
-
-
-def listed(names: Iterable[Any], word: str = "and", most: int = 4) -> str:
-    """Join names as in "a, b and c". Of more than `most`, the last are only counted."""
-    texts = [*map(str, names)]
-    if len(texts) > most:
-        texts[most - 1 :] = [f"{len(texts) - most + 1} more"]
-    return f" {word} ".join(filter(None, [", ".join(texts[:-1]), texts[-1]]))
 
 
 def is_ordered(column: StateColumn) -> bool:

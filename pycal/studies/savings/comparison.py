@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from pycal._utils.labels import as_index
+from pycal._utils.words import some
 from pycal.data import Problem, Result
 from pycal.errors import InputError, count
-from pycal.estimation.notes import some
 from pycal.estimation.outcomes import infer_outcomes, known_outcomes
 from pycal.evaluation.transfer import fit_policy
 from pycal.studies.savings.intervals import Estimate

@@ -2,6 +2,8 @@
 
 import pandas as pd
 
+from pycal._utils.words import listed
+
 PREFIXES = {"mismatch": "", "log_loss": "log_loss_"}
 """For each measure, how the names of its other columns in `Choice.baselines` begin."""
 
@@ -44,7 +46,7 @@ def verdict(baselines: pd.DataFrame) -> str:
     measures: dict[str, list[str]] = {}
     for title, rows in comparisons(baselines).groupby("measure", sort=False):
         phrases = [
-            phrase.format(_listed(names, word))
+            phrase.format(listed(names, word))
             for outcome, (phrase, word) in _PHRASES.items()
             if (names := rows["baseline"][rows["verdict"] == outcome].tolist())
         ]
@@ -59,8 +61,3 @@ def better_baselines(baselines: pd.DataFrame) -> list[str]:
     """
     groups = comparisons(baselines.sort_values("log_loss")).groupby("baseline", sort=False)
     return [name for name, said in groups["verdict"] if set(said) - {"unclear"} == {"worse"}]
-
-
-def _listed(names: list[str], word: str) -> str:
-    """Join names as in "a, b and c"."""
-    return f" {word} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
