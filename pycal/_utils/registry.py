@@ -120,9 +120,8 @@ def describe(chosen: Any) -> str:
 
 def _text_of(setting: Any) -> str:
     """Return a setting as text. A function gets its name, as its address changes between runs."""
-    return (
-        getattr(setting, "__name__", type(setting).__name__) if callable(setting) else str(setting)
-    )
+    name = getattr(setting, "__name__", type(setting).__name__)
+    return name if callable(setting) else str(setting)
 
 
 def plain_attributes(chosen: Any) -> str:

@@ -80,9 +80,7 @@ def merged_spellings(
     if not doubtful and len(set(map(spelling, everything))) == len(everything):
         return {}
     others = [label for label in everything if label not in doubtful]
-    among_text = bool(doubtful or declared) and not (
-        others and all(map(_is_number_or_truth, others))
-    )
+    among_text = bool(doubtful or declared) and not _are_numbers_or_truths(others)
     missing = doubtful
     if among_text:
         missing = {label for label in doubtful if _is_missing_among(str(label), others, declared)}
@@ -108,9 +106,9 @@ def equal_numbers(labels: Iterable[Hashable]) -> list[list[Hashable]]:
     return [list(group.values()) for group in groups.values() if len(group) > 1]
 
 
-def _is_number_or_truth(label: Any) -> bool:
-    """Return whether a label is a number or a word such as `TRUE` or `no`."""
-    return looks_numeric(label) or str(label).lower() in TRUTH_WORDS
+def _are_numbers_or_truths(labels: list[Hashable]) -> bool:
+    """Return whether there are labels, and each is a number or a word such as `TRUE` or `no`."""
+    return bool(labels) and all(looks_numeric(x) or str(x).lower() in TRUTH_WORDS for x in labels)
 
 
 def _is_missing_among(text: str, others: list[Hashable], declared: bool) -> bool:

@@ -34,14 +34,10 @@ def add_guard(block: Any, model: Any, limits: Limits) -> None:
         return dict(zip(mdp.pairs, values[mdp.available].tolist(), strict=True))
 
     lower, upper, mean = map(labelled, (limits.lower, limits.upper, limits.mean))
-    experts, distances = (
-        list(map(labelled, limits.experts)),
-        list(map(mdp.by_state, limits.distances)),
-    )
+    experts = list(map(labelled, limits.experts))
+    distances = list(map(mdp.by_state, limits.distances))
     positions = range(len(blocks))
-    held_keys = [
-        (i, *k) for i in positions for k, is_held in labelled(limits.held[i]).items() if is_held
-    ]
+    held_keys = [(i, *k) for i in positions for k, held in labelled(limits.held[i]).items() if held]
 
     fixed = list(map(labelled, limits.fixed))
 
@@ -74,10 +70,7 @@ def add_guard(block: Any, model: Any, limits: Limits) -> None:
     @family(block, held_keys)
     def near_held(i: int, s: Hashable, a: Hashable) -> Any:
         value = probability(i, s, a)
-        return (
-            value - epsilon if fixed[i][s, a] else None,
-            model.cross_policy[s, a],
-            value + epsilon,
-        )
+        least = value - epsilon if fixed[i][s, a] else None
+        return least, model.cross_policy[s, a], value + epsilon
 
     Guarding(block).declare(at_least, at_most, cross, held, near_held)

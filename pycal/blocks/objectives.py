@@ -71,9 +71,8 @@ class CostObjective(Objective):
     def score(self, problem: Problem, measures: np.ndarray) -> float:
         weights, constants = checked_sums(self, problem)
         pairs = zip(problem.mdps.values(), measures, strict=True)
-        return float(
-            np.max(weights @ [np.vdot(mdp.costs, each) for mdp, each in pairs] - constants)
-        )
+        costs = [np.vdot(mdp.costs, each) for mdp, each in pairs]
+        return float(np.max(weights @ costs - constants))
 
     def state(self, block: Any, model: Any) -> Any:
         weights, constants = checked_sums(self, model.problem)
@@ -97,12 +96,8 @@ def checked_sums(objective: CostObjective, problem: Problem) -> tuple[np.ndarray
     """Return an objective's weights and constants as arrays, and refuse any that do not fit."""
     weights, constants = (frozen_array(each, "sums") for each in objective.sums(problem))
     fits = constants.size > 0 and weights.shape == (*constants.shape, len(problem.mdps))
-    if not (
-        fits
-        and weights.ndim == 2
-        and weights.min() >= 0
-        and np.isfinite(weights.sum() + constants.sum())
-    ):
+    finite = np.isfinite(weights.sum() + constants.sum())
+    if not (fits and weights.ndim == 2 and weights.min() >= 0 and finite):
         raise InputError(
             f"the objective {objective.name} must give finite weights [sum, environment] of at "
             "least 0, and a constant for each sum"

@@ -69,9 +69,7 @@ class Conflict(tuple[str, ...]):
             "the constraints" if len(constraints) > 1 else "the constraint": constraints,
             "the bounds or domain of": self.variables,
         }
-        parts = [
-            f"{words} {listed(names, most=_MOST_NAMES)}" for words, names in kinds.items() if names
-        ]
+        parts = [f"{kind} {listed(own, most=_MOST_NAMES)}" for kind, own in kinds.items() if own]
         clash = f"No policies satisfy {' together with '.join(parts)}."
         if not self:
             clash = "The built-in constraints cannot all hold, even with nothing added to them."

@@ -95,10 +95,9 @@ class _Search:
 
     def objective_is_the_cause(self) -> bool:
         """Return whether all members can hold, though only where the objective is undefined."""
-        may_be_undefined = 0 in self.job.program.general  # A logarithm is such a term.
-        return may_be_undefined and bool(
-            self.subsets.is_feasible(self.kept, self.job.epsilon, self._share())
-        )
+        if 0 not in self.job.program.general:  # Only a term such as a logarithm may be undefined.
+            return False
+        return bool(self.subsets.is_feasible(self.kept, self.job.epsilon, self._share()))
 
     def narrow(self) -> None:
         """Keep only the conflict of an earlier ε, or else the members that a certificate uses."""

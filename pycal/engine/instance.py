@@ -68,9 +68,8 @@ class Instance:
             self.additions = read_extensions(self._model, self.variables)
             added = [*self.additions.linear_rows, *self.additions.nonlinear_rows]
             assembly_of(self._model).added_rows = added
-            self._deployed = [
-                (d.block, Mismatch.of(d.block)) for d in Deployment.all_in(self._model)
-            ]
+            deployed = (each.block for each in Deployment.all_in(self._model))
+            self._deployed = [(block, Mismatch.of(block)) for block in deployed]
             _ = self._measured  # An idle mismatch gets its values too.
             if borrowed:
                 return

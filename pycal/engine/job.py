@@ -188,9 +188,8 @@ class Job:
         """Name one thing that sets the job apart from minimising the plain mismatch."""
         if not self.problem.matches_experts:
             return f"the objective {self.problem.objective}"
-        return self.additions.example() or (
-            self.problem.guard and f"the guard {self.problem.guard}"
-        )
+        guard = self.problem.guard and f"the guard {self.problem.guard}"
+        return self.additions.example() or guard
 
     def solve(
         self, program: Program, solver: Solver | None = None, budget: Budget | None = None

@@ -116,9 +116,8 @@ def _duals(job: Job, solution: Solution, model: Any) -> dict[Any, float]:
     duals = np.zeros(len(program.rows)) if outcome.duals is None else outcome.duals
     sides = np.where(duals > 0, program.row_lower, program.row_upper)
     slack = np.nan_to_num(np.abs(program.activity(program.values()) - sides), posinf=0)
-    steps = abs(instance.score(instance.stack.occupations(solution.policies))) / objective_unit(
-        job.problem
-    )
+    score = instance.score(instance.stack.occupations(solution.policies))
+    steps = abs(score) / objective_unit(job.problem)
     size = job.verifier.scale.objective * max(steps, 1)
     moved = abs(outcome.objective - solution.objective) > _SAME_OBJECTIVE * size
     added = program.rows_among(assembly_of(job.model).added_rows)

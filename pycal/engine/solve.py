@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from itertools import pairwise, product
+from itertools import compress, pairwise, product
 from typing import Any
 
 import numpy as np
@@ -147,19 +147,14 @@ def result_of(job: Job) -> Result:
     fields: dict = {"method": job.method, "epsilon": job.epsilon, "evidence": problem.evidence}
     fields |= {"layout": problem.layout, "notes": problem.notes, "conflict": job.conflict}
     if best is not None and any(mdp.costs is not None for mdp in problem.mdps.values()):
-        pairs = zip(
-            problem.mdps.items(), job.instance.stack.occupations(best.policies), strict=True
-        )
-        costs = {
-            name: np.vdot(mdp.costs, each) for (name, mdp), each in pairs if mdp.costs is not None
-        }
-        fields["costs"] = FrozenDict((name, float(cost)) for name, cost in costs.items())
+        measures = job.instance.stack.occupations(best.policies)
+        pairs = zip(problem.mdps.values(), measures, strict=True)
+        costs = {m.name: float(np.vdot(m.costs, each)) for m, each in pairs if m.costs is not None}
+        fields["costs"] = FrozenDict(costs)
     if best is not None and job.instance.has_cross_policy:
         fields["cross_objective"] = job.instance.cross_objective(best.centre)
         distances = np.abs(best.policies - best.centre).max(axis=(1, 2))
-        if apart := [
-            n for n, d in zip(problem.mdps, distances, strict=True) if d > job.epsilon + 1e-6
-        ]:
+        if apart := list(compress(problem.mdps, distances > job.epsilon + 1e-6)):
             note = f"The model lets these be further than ε from the cross policy: {some(apart)}."
             fields["notes"] = (*problem.notes, note)
     else:

@@ -66,22 +66,19 @@ class Classifier:
         if np.count_nonzero(counts.any(axis=0)) > 1:
             columns, actions = decisions.cell_columns(), sorted(observations.actions, key=str)
             try:
-                chances = self._predict(
-                    pd.concat(map(_as_numbers, columns), axis=1), counts, actions
-                )
+                chances = self._predict([*map(_as_numbers, columns)], counts, actions)
             except InputError:  # A pipeline may encode the text columns itself, by their names.
-                chances = self._predict(
-                    pd.concat(map(_as_logged, columns), axis=1), counts, actions
-                )
+                chances = self._predict([*map(_as_logged, columns)], counts, actions)
         # A decision that was logged must stay possible, whatever the classifier says.
         chances = np.where(chances > 0, chances, counts / (counts.sum(axis=1, keepdims=True) + 10))
         policies = decisions.restricted(chances.reshape(decisions.counts.shape))
         return Fit(decisions.by_name(policies), [f"The experts were estimated by {self.name}."])
 
-    def _predict(self, inputs: pd.DataFrame, counts: np.ndarray, actions: list) -> np.ndarray:
+    def _predict(self, columns: list, counts: np.ndarray, actions: list) -> np.ndarray:
         """Fit a copy to a row for each decision, and return its probabilities `[cell, action]`."""
         from sklearn.base import clone
 
+        inputs = pd.concat(columns, axis=1)
         model, chances = clone(self.model), np.zeros(counts.shape)
         unset = [key for key, value in model.get_params().items() if value is None]
         model.set_params(**{key: 0 for key in unset if key.endswith("random_state")})

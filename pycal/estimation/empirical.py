@@ -58,6 +58,5 @@ def _discounted_visits(dynamics: Dynamics, steps: Steps) -> LoggedVisits:
     known = np.append(dynamics.available.any(axis=1), [False, False])[steps.next_state]
     remaining = np.bincount(steps.next_state[known], left[known], len(dynamics.states))
     unknown = steps.counts(dynamics.shape, left * ~known).ravel()
-    return LoggedVisits(
-        steps.counts(dynamics.shape, weight), remaining + dynamics.transitions.T @ unknown
-    )
+    remaining = remaining + dynamics.transitions.T @ unknown
+    return LoggedVisits(steps.counts(dynamics.shape, weight), remaining)

@@ -114,9 +114,8 @@ def estimate(observations: Observations, chosen: ChosenEstimator) -> Estimates:
         expert = Expert(measure, end, policy, evidence)
         found[str(name)] = Estimate(expert, None if given else own, costs.get(name))
     tables = fit.shared_cost, fit.pooled_policy
-    return Estimates(
-        found, *tables, (*fit.notes, *said), "", chosen.text, chosen.digest, fit.boosted
-    )
+    said = [*fit.notes, *said]
+    return Estimates(found, *tables, tuple(said), "", chosen.text, chosen.digest, fit.boosted)
 
 
 def _checked(dynamics: Dynamics, fit: Fit, name: Hashable) -> np.ndarray:

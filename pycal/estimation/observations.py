@@ -126,9 +126,8 @@ class Observations:
             part: {key: each for key, each in getattr(self, part).items() if key in names}
             for part in ("steps", "initial", "dynamics", "features")
         }
-        return replace(
-            self, predicted=tuple(each for each in self.predicted if each in names), **parts
-        )
+        predicted = tuple(each for each in self.predicted if each in names)
+        return replace(self, predicted=predicted, **parts)
 
     def fingerprint(self) -> str:
         """Return a digest that changes whenever an estimator's input does.

@@ -206,9 +206,8 @@ def _products(left: sp.csr_array, right: sp.csr_array) -> sp.csr_array:
 
 def _used(matrix: sp.csr_array) -> sp.csr_array:
     """Drop the columns that are 0 throughout."""
-    return sp.csr_array(
-        (matrix.data, np.unique(matrix.indices, return_inverse=True)[1], matrix.indptr)
-    )
+    _, columns = np.unique(matrix.indices, return_inverse=True)
+    return sp.csr_array((matrix.data, columns, matrix.indptr))
 
 
 def _log_softmax(logits: np.ndarray) -> np.ndarray:

@@ -83,9 +83,8 @@ def estimate_dynamics(
             "At a discount of 1 every policy must end, so the outcomes that thinly logged pairs "
             "borrow are taken to end the episode as often as a logged step does."
         )
-    pooled = _shrunk(
-        pooled, _from_neighbours(observations, pooled, thin, available, endings), prior
-    )
+    of_neighbours = _from_neighbours(observations, pooled, thin, available, endings)
+    pooled = _shrunk(pooled, of_neighbours, prior)
 
     dynamics, borrowed = {}, {}
     labels = observations.states, observations.actions, observations.discount

@@ -13,10 +13,8 @@ from pycal.errors import InputError, count, unknown
 from pycal.evaluation.scores import read_policy
 
 MAX_STEPS = 50_000_000
-_MARKS, _MAX_GUIDE = (
-    4,
-    10**6,
-)  # A guide table has 4 entries for each weight, if it then stays small.
+# A guide table has this many entries for each weight, if it then stays below this size.
+_MARKS, _MAX_GUIDE = 4, 10**6
 
 
 class RowSampler:
@@ -97,9 +95,8 @@ def simulate(
     size, stride = len(states), 0 if mdp.periods is None else len(states)
     endings = mdp.endings.labels[: -1 if stride else None]  # The last one is the horizon.
     act = RowSampler(read_policy(mdp, policy))
-    move = RowSampler(
-        sp.hstack([mdp.kernel, mdp.endings.probability[: size * width, : len(endings)]])
-    )
+    ending = mdp.endings.probability[: size * width, : len(endings)]
+    move = RowSampler(sp.hstack([mdp.kernel, ending]))
     state = RowSampler(mdp.initial[None]).draw(np.zeros(episodes, int), rng)
     episode, rows = np.arange(episodes), []
     for step in range(min(steps, mdp.periods or steps)):

@@ -178,11 +178,7 @@ def read_policy(dynamics: Dynamics, given: Any) -> np.ndarray:
     """Check a policy and return it as an array. A table may have states that `dynamics` lacks."""
     if isinstance(given, pd.DataFrame):
         given = in_labels_of(dynamics.states, given) if dynamics.periods else given
-        known = (
-            (*dynamics.states, *dynamics.states_of_a_period)
-            if dynamics.periods
-            else dynamics.states
-        )
+        known = dynamics.states + (dynamics.states_of_a_period if dynamics.periods else ())
         given = given[positions(known, given.index) >= 0]
         if given.empty:
             raise InputError("the policy has none of this problem's states")

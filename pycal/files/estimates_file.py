@@ -55,9 +55,8 @@ def read_estimates(path: Path) -> Estimates | None:
                 for number, entry in enumerate(header["environments"])
             }
             cost, pooled = map(stored.get, _TABLES)
-            return Estimates(
-                found, cost, pooled, tuple(header["notes"]), *(header[k] for k in _MARKS)
-            )
+            marks = (header[key] for key in _MARKS)
+            return Estimates(found, cost, pooled, tuple(header["notes"]), *marks)
     except Exception:  # NumPy, zipfile and zlib each have errors of their own
         return None
 
@@ -66,17 +65,15 @@ def _estimate(stored: Any, header: dict[str, Any], number: int) -> Estimate:
     """Read the expert at this position, and its dynamics and costs if those were estimated too."""
     entry = header["environments"][number]
     evidence = Evidence(**entry["evidence"] | {"dropped_states": ()})
-    expert = Expert(
-        stored[f"occupation{number}"], entry["end"], stored[f"policy{number}"], evidence
-    )
+    occupation, policy = stored[f"occupation{number}"], stored[f"policy{number}"]
+    expert = Expert(occupation, entry["end"], policy, evidence)
     costs = stored.get(f"costs{number}")
     if "labels" not in header:
         return Estimate(expert, None, costs)
     states, actions, endings = map(tuple, header["labels"])
     size, cells = len(states), tuple(stored[f"cells{number}"])
-    moves = sp.csr_array(
-        (stored[f"moves{number}"], cells), (size * len(actions), size + len(endings))
-    )
+    shape = size * len(actions), size + len(endings)
+    moves = sp.csr_array((stored[f"moves{number}"], cells), shape)
     outcomes = frozen_matrix(moves[:, :size]), Endings(endings, frozen_matrix(moves[:, size:]))
     initial = frozen_array(stored[f"initial{number}"])
     dynamics = Dynamics(states, actions, header["discount"], *outcomes, initial)

@@ -183,9 +183,8 @@ def _checked_labels(table: Table, layout: Layout) -> list[str]:
                 table.refuse_rounded(key)
                 notes += on_labels(table, key)
     for place, name in enumerate(layout.columns["state"]):
-        notes += on_stray_text(
-            name, dict.fromkeys(cells[place] for cells in layout.states.values())
-        )
+        labels = dict.fromkeys(cells[place] for cells in layout.states.values())
+        notes += on_stray_text(name, labels)
     return notes
 
 

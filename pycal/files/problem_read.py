@@ -120,9 +120,8 @@ def read_cost(path: Path, problem: Problem) -> dict[Any, Any]:
 
 
 def _costs(table: Table) -> np.ndarray:
-    table.refuse(
-        np.isnan(costs := read_amounts(table)), "{column} must be a number; got {cell}", "cost"
-    )
+    costs = read_amounts(table)
+    table.refuse(np.isnan(costs), "{column} must be a number; got {cell}", "cost")
     return costs
 
 
@@ -207,12 +206,9 @@ def _read_settings(path: Path, overrides: dict[str, Any]) -> tuple[dict[str, Any
         settings.setdefault("date_format", NO_DATES)
     if settings.get("horizon") is not None:
         count(f"{path.name}: horizon", settings["horizon"])
-    registries: tuple[Any, ...] = COST_CLASSES, ESTIMATORS, OBJECTIVES, GUARDS
-    for key, each in zip(
-        ("cost_class", "estimator", "objective", "guard"), registries, strict=True
-    ):
-        if isinstance(name := settings.get(key), str) and name.lower() in each.classes:
-            settings[key] = name.lower()
+    for each in (COST_CLASSES, ESTIMATORS, OBJECTIVES, GUARDS):
+        if isinstance(name := settings.get(each.kind), str) and name.lower() in each.classes:
+            settings[each.kind] = name.lower()
     if isinstance(settings.get("objective"), str):
         settings["objective"] = OBJECTIVES.configured(settings["objective"])
     if str(settings.get("guard", "")).lower() == NO_GUARD:

@@ -188,9 +188,8 @@ def in_order(
     """Put a log's rows in the order of a timeline, check them, and return the decisions."""
     rows = line.order
     labelled: dict[str, Any] = {name: columns[name].take(rows) for name in LABELLED}
-    logs = Demonstrations(
-        **labelled, step=line.step, terminated=ended[rows], cost=cost[rows], row=rows
-    )
+    arrays = {"step": line.step, "terminated": ended[rows], "cost": cost[rows], "row": rows}
+    logs = Demonstrations(**labelled | arrays)
     cause = "this step is repeated. If environments share episode names, name their column too"
     logs.refuse(~logs.first & (np.diff(logs.step, prepend=0) == 0), cause)
     logs = logs.decisions()

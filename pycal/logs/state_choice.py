@@ -31,10 +31,8 @@ def choose_states(
     """
     if rule is None and set(layout.columns["state"]) <= set(settled):
         return layout
-    columns, action = (
-        layout.cells(table, "state", as_written)[0],
-        read_actions(table, layout, as_written),
-    )
+    columns, _ = layout.cells(table, "state", as_written)
+    action = read_actions(table, layout, as_written)
     decided = np.all([cells.codes != MISSING for cells in (action, *columns.values())], axis=0)
     if not decided.any():
         return layout

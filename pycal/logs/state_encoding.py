@@ -48,9 +48,8 @@ class Bins:
     def numbers(self, values: np.ndarray) -> np.ndarray:
         """Return the number of each value's bin, or NaN where the value is NaN."""
         if self.width is None:
-            return np.where(
-                np.isnan(values), np.nan, np.searchsorted(self.edges, values, "right") - 1
-            )
+            numbers = np.searchsorted(self.edges, values, "right") - 1
+            return np.where(np.isnan(values), np.nan, numbers)
         ratio = values / self.width
         return np.floor(ratio + 1e-12 * np.abs(ratio))  # 0.3 / 0.1 is just below 3
 

@@ -95,9 +95,8 @@ def timeline(
         )
         table.refuse(cells.each(readings[best] != readings[tied[0]], False), cause, "step")
     order, counts = found[best]
-    return Timeline(
-        order, _on_one_clock(counts, episode[order], readings[best][cells.codes[order]])
-    )
+    times = readings[best][cells.codes[order]]
+    return Timeline(order, _on_one_clock(counts, episode[order], times))
 
 
 def in_strides(line: Timeline, episode: np.ndarray) -> Timeline:

@@ -110,10 +110,8 @@ class Dynamics(Shared):
         last = np.pad(self.kernel.sum(axis=1), (later * len(self.actions), 0))
         ends = sp.hstack([sp.vstack([ends] * periods), sp.csr_array(last[:, None])])
         endings = Endings((*self.endings.labels, HORIZON), frozen_matrix(ends))
-        states, initial = (
-            tuple(product(range(periods), self.states)),
-            np.pad(self.initial, (0, later)),
-        )
+        states = tuple(product(range(periods), self.states))
+        initial = np.pad(self.initial, (0, later))
         parts = self.kernel, endings, frozen_array(initial)
         return Dynamics(states, self.actions, discount, *parts, periods=periods)
 

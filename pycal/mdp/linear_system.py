@@ -112,9 +112,8 @@ class _DenseBlocks:
         pairs, self.size = transitions.shape
         moves, self._shape = transitions.tocoo(), (self.size // states, states, states)
         self._pair, self._weight = moves.row, -discount * moves.data
-        self._cell = (
-            moves.row.astype(np.int64) // (pairs // self.size) * states + moves.col % states
-        )
+        origin = moves.row.astype(np.int64) // (pairs // self.size)
+        self._cell = origin * states + moves.col % states
 
     def under(self, policy: np.ndarray) -> Solve:
         """Return the solver for a policy."""

@@ -91,9 +91,8 @@ def learn(
     means: list[Any] = [*oracle.start, 0.0, 0.0]
     mass, rows = 0.0, []
     with suppress(KeyboardInterrupt):
-        for iteration, step in enumerate(
-            counting("step", schedule.steps(oracle), total, progress), 1
-        ):
+        steps = counting("step", schedule.steps(oracle), total, progress)
+        for iteration, step in enumerate(steps, 1):
             mass += step.weight
             parts = zip(means, (*step.point, step.flow_error, step.excess), strict=True)
             means = [mean + step.weight / mass * (part - mean) for mean, part in parts]

@@ -170,9 +170,8 @@ class External(Solver):
         options = ours | self.options
         remaining = max(budget.seconds, 0.01)
         if math.isfinite(seconds := min(remaining, own_time_limit(self.options))):
-            seconds = (
-                max(int(seconds), 1) if "glpk" in self.name else seconds
-            )  # it takes no fraction
+            if "glpk" in self.name:  # It takes no fraction.
+                seconds = max(int(seconds), 1)
             options |= dict.fromkeys([*time_options(self.options), family.time_option], seconds)
         settings: dict[str, Any] = {"options": {name: v for name, v in options.items() if name}}
         # Pyomo's own limit is the last resort, as it kills an executable, which loses its work.

@@ -92,10 +92,9 @@ class Scip(BundledSolver):
         # Half of the gap is kept for the step that makes SCIP's policies exactly feasible.
         limits = {"limits/gap": budget.gap / 2, "limits/absgap": 5e-7}
         seed = {"randomization/randomseedshift": budget.seed}
+        options = self.options | {"limits/time": min(budget.seconds, 1e20)}
         try:
-            scip.setParams(
-                limits | seed | self.options | {"limits/time": min(budget.seconds, 1e20)}
-            )
+            scip.setParams(limits | seed | options)
         except (LookupError, ValueError, TypeError) as error:
             raise InputError(f"SCIP does not accept the options {self.options}") from error
         try:

@@ -100,11 +100,8 @@ def require_exact(model: Any) -> None:
         sums_to_one = coupling.policy is not None
         for share in (each for each in coupling.centre if not each.fixed):
             lower, upper = share.bounds
-            if (
-                lower is None
-                or lower < 0
-                or not (sums_to_one or (upper is not None and upper <= 1))
-            ):
+            at_most_one = sums_to_one or (upper is not None and upper <= 1)
+            if lower is None or lower < 0 or not at_most_one:
                 raise InputError(f"{share.name} is a probability, so bound it within [0, 1]")
 
 

@@ -59,9 +59,8 @@ class CoordinateDescent:
             weights = self._weights[:, None] * np.ones(stack.shape[:2])
             if number:
                 weights *= rng.gamma(0.5, size=stack.shape[:2] if number % 2 else (len(weights), 1))
-            yield self.improve(
-                self._backward(weights) if alone is None else self._best(weights, alone)
-            )
+            start = self._backward(weights) if alone is None else self._best(weights, alone)
+            yield self.improve(start)
 
     def improve(self, policy: np.ndarray) -> tuple[float, np.ndarray]:
         """Descend from a policy `[state, action]`, and return the last cost and policy."""
@@ -71,22 +70,16 @@ class CoordinateDescent:
             cost = float(np.einsum("i,isa,isa->", self._weights, self._stack.costs, measures))
             if cost >= best[0] - _GAIN * abs(cost):
                 return min(best, (cost, policy), key=lambda each: each[0])
-            best, visits = (
-                (cost, policy),
-                self._weights[:, None] * (measures.sum(axis=2) + _UNVISITED),
-            )
+            best = cost, policy
+            visits = self._weights[:, None] * (measures.sum(axis=2) + _UNVISITED)
             if isinstance(self._stack.system, PeriodSystem):
                 policy = self._backward(visits)
             elif self._moves is not None:
                 policy = self._sweep(policy, self._moves)
             else:  # All states change at once, which need not help. Policy gradient goes on.
-                flow, policies = (
-                    self._stack.flow(policy)[0],
-                    np.broadcast_to(policy, measures.shape),
-                )
-                policy = self._best(
-                    visits, self._stack.action_values(flow, policies, self._stack.costs)
-                )
+                flow, _ = self._stack.flow(policy)
+                values = self._stack.action_values(flow, policy, self._stack.costs)
+                policy = self._best(visits, values)
 
     def _best(
         self, visits: np.ndarray, values: np.ndarray, states: slice = slice(None)
@@ -100,10 +93,8 @@ class CoordinateDescent:
         system = self._stack.system
         assert isinstance(system, PeriodSystem)
         policy, visits = np.zeros(system.shape[1:]), visits.reshape(system.shape[:3])
-        costs, shared = (
-            self._stack.costs.reshape(system.shape),
-            np.broadcast_to(policy, system.shape),
-        )
+        costs = self._stack.costs.reshape(system.shape)
+        shared = np.broadcast_to(policy, system.shape)
         for period, values in system.induction(costs, shared):
             policy[period] = self._best(visits[:, period], values, slice(system.shape[2]))
         return policy.reshape(self._stack.shape[1:])
@@ -117,9 +108,8 @@ class CoordinateDescent:
         starts = stack.initial.reshape(values.shape)
         for s in np.flatnonzero(stack.available.sum(axis=1) > 1):
             column, changes = inverse[:, :, s].copy(), moves[:, s] - taken[:, s, None]
-            advantages = (
-                stack.costs[:, s] + (moves[:, s] @ values[..., None])[..., 0] - values[:, [s]]
-            )
+            onward = (moves[:, s] @ values[..., None])[..., 0]
+            advantages = stack.costs[:, s] + onward - values[:, [s]]
             repeats = 1 / (1 - (changes @ column[..., None])[..., 0])
             visits = self._weights * (np.einsum("is,is->i", starts, column) + _UNVISITED)
             action = (visits @ (advantages * repeats) + self._barred[s]).argmin()

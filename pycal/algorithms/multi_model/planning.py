@@ -43,9 +43,8 @@ def best_within(
         action_values = stack.costs + system.expected(values.ravel()).reshape(stack.shape)
         greedy = cheapest(action_values, lower, upper)
         gains = np.einsum("isa,isa->is", action_values, policies - greedy)
-        improves = gains > (policies * tie_tolerance(system, stack.costs, values.ravel())).sum(
-            axis=2
-        )
+        rounding = tie_tolerance(system, stack.costs, values.ravel())
+        improves = gains > (policies * rounding).sum(axis=2)
         if not improves.any():
             break
         policies = np.where(improves[..., None], greedy, policies)

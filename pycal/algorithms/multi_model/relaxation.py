@@ -97,11 +97,8 @@ class Relaxation:
         unit = max(_VALUES * usual, 1e-9 * np.abs(advantages).max()) or 1.0
         advantages /= unit
         mixture = shares((start.mixture + 1e-9) * self._allowed, 0.0)[self._allowed]
-        multipliers = (
-            np.zeros(flows),
-            -self._least(self._totals(advantages)),
-            np.maximum(-advantages, 0),
-        )
+        of_mixture = -self._least(self._totals(advantages))
+        multipliers = np.zeros(flows), of_mixture, np.maximum(-advantages, 0)
         sizes = width + 1e-3 * self._fewest + 1e-9 * self._most.max()
         dual_sizes = np.ones(flows), self._by_corner(sizes).max(axis=1) + 1e-30, np.ones(pairs)
         saddle = pdhg.SaddleProblem(
@@ -130,9 +127,8 @@ class Relaxation:
         environments, states, actions = self._flows.shape
         pairs, corners = len(self._pairs), np.arange(len(self._corners))
         layout = np.tile(corners, environments), np.arange(pairs + 1)
-        least, room = (
-            sp.csr_array((each, *layout)) for each in (self._fewest, self._fewest - self._most)
-        )
+        least = sp.csr_array((self._fewest, *layout))
+        room = sp.csr_array((self._fewest - self._most, *layout))
         cells = self._corners // actions, corners
         totals = sp.csr_array((np.ones(len(corners)), cells), (states, len(corners)))
         arriving = sp.csr_array(self._matrix.T)

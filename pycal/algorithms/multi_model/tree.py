@@ -166,9 +166,8 @@ class Search:
             parts = region.keeping(state, first), region.keeping(state, ~first)
         else:
             in_use = np.sqrt(mixture[state] + _UNUSED)
-            one, other = divmod(
-                int((edges[state] * np.outer(in_use, in_use)).argmax()), len(in_use)
-            )
+            merits = edges[state] * np.outer(in_use, in_use)
+            one, other = divmod(int(merits.argmax()), len(in_use))
             parts = region.halved(state, one, other), region.halved(state, other, one)
         children = [node._replace(region=each) for each in parts]
         children = [self._solve(each, _NODE_ROUNDS, cutoff(), budget) for each in children]

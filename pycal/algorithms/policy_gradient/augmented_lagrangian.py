@@ -58,13 +58,8 @@ class LinearConstraints:
         costs = sp.block_diag(list(stack.costs.reshape(len(stack.costs), 1, -1) / unit), "csr")
         sums, constants = sp.csr_array(weights) @ costs, constants / unit
         if len(constants) == 1:
-            return replace(
-                cls.weighted_sum(stack),
-                mismatch=0 * weights,
-                measures=sums,
-                offset=-constants[0],
-                unit=unit,
-            )
+            plain, offset = cls.weighted_sum(stack), -constants[0]
+            return replace(plain, mismatch=0 * weights, measures=sums, offset=offset, unit=unit)
         # An auxiliary variable is the objective, and is at least each sum.
         rows = 1 + len(constants)
         return cls(

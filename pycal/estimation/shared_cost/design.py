@@ -77,9 +77,8 @@ def basis_groups(
         return sp.kron(sp.csr_array(by_state), sp.eye_array(actions), "csr")
 
     constant, pairs = by_action(np.ones((states, 1))), by_action(sp.eye_array(states))
-    groups = [
-        BasisGroup("cost", "state", sp.kron(sp.eye_array(states), np.ones((actions, 1)), "csr"))
-    ]
+    of_state = sp.kron(sp.eye_array(states), np.ones((actions, 1)), "csr")
+    groups = [BasisGroup("cost", "state", of_state)]
     for role in ("cost", "bias", "own"):
         groups += [BasisGroup(role, "action", constant), BasisGroup(role, "pair", pairs)]
     for kind, basis in _by_state(columns):

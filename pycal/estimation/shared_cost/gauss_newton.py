@@ -47,9 +47,8 @@ class Linear:
         if self.dense:
             factor = scipy.linalg.cho_factor(self._covariance(), True, True, False)
             aim = errors + self.times(weights)
-            return (
-                self.transposed(scipy.linalg.cho_solve(factor, aim, check_finite=False)) - weights
-            )
+            solved = scipy.linalg.cho_solve(factor, aim, check_finite=False)
+            return self.transposed(solved) - weights
         return self._by_conjugate_gradients(self.transposed(errors) - weights)
 
     def _pulled_back(self, measurements: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

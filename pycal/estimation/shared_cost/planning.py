@@ -38,9 +38,8 @@ class PlanningModel:
 
     def without(self, held_out: np.ndarray) -> np.ndarray:
         """Return the policies that are fitted without some counts, at the same prior scales."""
-        return self._fitter.chances(
-            self._fitter.refit(self._fit, self._decisions.counts - held_out)
-        )
+        fit = self._fitter.refit(self._fit, self._decisions.counts - held_out)
+        return self._fitter.chances(fit)
 
     def predicted(self) -> np.ndarray:
         """Return the policies of the environments that have dynamics and no logs."""
@@ -76,9 +75,8 @@ class PlanningModel:
     def _worth(self, *names: str) -> float:
         """Return how much the log-loss grows without the basis groups of these roles or kinds."""
         fitter, fit, counts = self._fitter, self._fit, self._decisions.counts
-        chosen = np.array(
-            [each.role in names or each.kind in names for each in self._design.groups]
-        )
+        groups = self._design.groups
+        chosen = np.array([each.role in names or each.kind in names for each in groups])
         without = fitter.at(fit, fit.weights * ~chosen[self._design.group])
         return fitter.log_loss(without, counts) - fitter.log_loss(fit, counts)
 

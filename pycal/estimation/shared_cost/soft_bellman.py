@@ -58,9 +58,8 @@ class Planner:
 
         values, flow = np.zeros(self.system.size), None
         if near is not None:
-            rise = np.einsum(
-                "isa,isa->is", near.policy, looking_ahead(near.values) - near.action_values
-            )
+            change = looking_ahead(near.values) - near.action_values
+            rise = np.einsum("isa,isa->is", near.policy, change)
             values, flow = near.values + near.flow.values(rise.ravel()), near.flow
         for _ in range(_MOST_ROUNDS):
             action_values = looking_ahead(values)
@@ -103,10 +102,8 @@ class Measurements:
         self._shape, self._seen = counts.shape, counts.any(axis=2)
         self._intended, counts = intended[self._seen], counts[self._seen]
         uniform = np.broadcast_to(uniform, self._shape)[self._seen]
-        chances, visits = (
-            (1 - lapse_rate) * self._intended + lapse_rate * uniform,
-            counts.sum(axis=1)[:, None],
-        )
+        chances = (1 - lapse_rate) * self._intended + lapse_rate * uniform
+        visits = counts.sum(axis=1)[:, None]
         root = np.sqrt(np.where(uniform > 0, chances, 1))
         self._gain = np.sqrt(visits) * (1 - lapse_rate) * self._intended / root
         self._pivot = np.arange(len(counts)), uniform.argmax(axis=1)

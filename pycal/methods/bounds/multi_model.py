@@ -66,9 +66,8 @@ def search(job: Job, brief: bool) -> None:
     with job.watch.solving():
         tree = Search(stack, weights, job.best.centre)
         tree.run(budget, lambda: job.incumbent.cutoff() + constant, visit, nodes, limits.node_bytes)
-    job.watch.record(
-        nodes=tree.nodes, iterations=tree.iterations, root_bound=tree.root_bound - constant
-    )
+    root_bound = tree.root_bound - constant
+    job.watch.record(nodes=tree.nodes, iterations=tree.iterations, root_bound=root_bound)
 
 
 def _entries(job: Job) -> int:

@@ -129,9 +129,8 @@ class ValidityCheck:
         rows = np.flatnonzero(~settled & np.isfinite(sides))
         own = (rows < cuts.shape[0]).any() or not self._relaxation.startswith("pycal.")
         if with_lp and own and len(rows) and not blame.any():
-            slack = sp.hstack(
-                [sp.diags_array(1 / sizes[rows]) @ free[rows], np.ones((len(rows), 1))]
-            )
+            relative = sp.diags_array(1 / sizes[rows]) @ free[rows]
+            slack = sp.hstack([relative, np.ones((len(rows), 1))])
             least = linprog(  # It minimises the largest violation, which is the last variable.
                 np.append(np.zeros(free.shape[1]), 1),
                 -slack,

@@ -80,7 +80,6 @@ class Improvement:
         actions = (rng.random(available.shape) * available).argmax(axis=1)
         drawn = 0.9 * np.eye(available.shape[1])[actions] + 0.1 * job.problem.first.uniform
         changed = rng.random((len(available), 1)) < rng.choice([0.2, 0.5, 1])
-        policies, cross = (
-            np.where(changed, drawn * available, each) for each in (start.filled(), start.centre)
-        )
+        policies = np.where(changed, drawn * available, start.filled())
+        cross = np.where(changed, drawn * available, start.centre)
         return Candidate(*job.verifier.projected(policies, cross), start.values)

@@ -81,9 +81,8 @@ class Neighbourhoods:
         """
         spreads, columns = np.linspace(0, noise, _STARTS), self._decisions
         targets = [point + self._rng.uniform(-k, k, len(point)) for k in spreads]
-        return self._rounded(
-            (each, columns[np.argsort(-each[columns])].tolist()) for each in targets
-        )
+        orders = (columns[np.argsort(-each[columns])].tolist() for each in targets)
+        return self._rounded(zip(targets, orders, strict=True))
 
     def drawn(self) -> list[np.ndarray]:
         """Draw candidates at random."""

@@ -81,9 +81,8 @@ def improve_by_policy_gradient(
     reason = budget.spent or "converged"
     plain_mismatch = linear is None and job.problem.matches_experts
     multipliers = None if plain_mismatch else optimiser.evaluation.multipliers
-    found = (
-        job.offer(_candidate(job, best_point)) if linear is None else _make_feasible(job, optimiser)
-    )
+    best = _candidate(job, best_point)
+    found = job.offer(best) if linear is None else _make_feasible(job, optimiser)
     if found is None:  # The multipliers of constraints that cannot hold grow without limit.
         reason = budget.spent or "policy gradient did not meet the constraints"
         return GradientRun(_candidate(job, optimiser.current.point), reason=reason)
@@ -106,9 +105,8 @@ def _feasible_start(job: Job, start: Candidate) -> tuple[feasible_sets.FeasibleS
     if epsilon == 0:
         return feasible_sets.OnePolicy(*widest.for_cross_policy(Leeway(0, 0))), cross[None]
     sizes = job.problem.available, epsilon, len(policies)
-    return feasible_sets.FreeCrossPolicy(*sizes, job.verifier.bounds), np.vstack(
-        [policies, [cross]]
-    )
+    point = np.vstack([policies, [cross]])
+    return feasible_sets.FreeCrossPolicy(*sizes, job.verifier.bounds), point
 
 
 def _candidate(job: Job, point: np.ndarray) -> Candidate:

@@ -167,9 +167,8 @@ def _run_all(runs: dict, record: Record, jobs: int, patience: float, progress: b
     with ThreadPoolExecutor(jobs) as pool:
         keys = {pool.submit(run_apart, run, patience, abandoned): key for key, run in runs.items()}
         try:
-            for done in counting(
-                "new run" if len(record.table) else "run", as_completed(keys), len(keys), progress
-            ):
+            noun = "new run" if len(record.table) else "run"
+            for done in counting(noun, as_completed(keys), len(keys), progress):
                 record.add(keys[done], done.result())
         finally:
             abandoned.set()

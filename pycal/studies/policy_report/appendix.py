@@ -82,9 +82,8 @@ def _rarely_visited(found: Report) -> Section:
         measure = found.problem.mdps[name].occupation(found.result.policies[name].to_numpy())
         time = shares(measure.sum(axis=1), 0.0)
         rare = time * (counts.get(name, 0 * measure).sum(axis=1) < _FEW_VISITS)
-        worst = [
-            state_in_words(parts, s) for s in np.argsort(-rare, kind="stable") if rare[s] > 1e-3
-        ]
+        order = np.argsort(-rare, kind="stable")
+        worst = [state_in_words(parts, s) for s in order if rare[s] > 1e-3]
         percents = percent(rare.sum()), percent(evidence.unlogged_share)
         rows.append((name, evidence.episodes, evidence.gaps, *percents, some(worst)))
     columns = [found.name("environment"), "Episodes", "Gaps", "Time in rarely visited states"]

@@ -162,9 +162,8 @@ def _costs(found: Report) -> Iterator[Section]:
     )
     if any(mdp.terminated.any() for mdp in found.problem.mdps.values()):
         text += " An episode's cost is spread over as many steps as today, even if it ends sooner."
-    yield Section(
-        "What it costs", "\n\n".join([text, " ".join(savings.notes)]), table(rows, columns)
-    )
+    text = f"{text}\n\n{' '.join(savings.notes)}"
+    yield Section("What it costs", text, table(rows, columns))
 
 
 def _standards(found: Report) -> Iterator[Section]:
@@ -179,35 +178,21 @@ def _standards(found: Report) -> Iterator[Section]:
         own, least = scores.at[epsilon, measure], scores[measure].min()
         if len(scores) == 1 or measure == "objective" or least <= 0:
             return amount(own, scores[measure].abs().max())
-        return (
-            f"+{own / least - 1:.{1 if own < 1.1 * least else 0}%}"
-            if own / least > 1.0005
-            else "least"
-        )
+        digits = 1 if own < 1.1 * least else 0
+        return f"+{own / least - 1:.{digits}%}" if own / least > 1.0005 else "least"
 
     rows = []
     for epsilon, worse in scores["clearly_worse"].items():
-        name = (
-            "None: one policy for all"
-            if epsilon == 0
-            else freedom(epsilon)
-            if epsilon < 1
-            else "Any: no standard"
-        )
+        extremes = {0: "None: one policy for all", 1: "Any: no standard"}
+        name = extremes.get(min(epsilon, 1), freedom(epsilon))
         verdict = "Clearly worse" if worse else "Not clearly worse, but looser"
         if epsilon == found.home.epsilon:
             verdict = "Recommended" if found.chosen else "As given"
         prices = (price(each, epsilon) for each in measures)
-        rows.append(
-            (name, f"{epsilon:g}", f"{1000 * found.changed[epsilon]:.0f}", *prices, verdict)
-        )
-    columns = [
-        "Departure allowed",
-        "ε",
-        "Decisions changed, of 1,000",
-        *measures.values(),
-        "Verdict",
-    ]
+        changed = f"{1000 * found.changed[epsilon]:.0f}"
+        rows.append((name, f"{epsilon:g}", changed, *prices, verdict))
+    columns = ["Departure allowed", "ε", "Decisions changed, of 1,000"]
+    columns += [*measures.values(), "Verdict"]
     text = (
         "A standard says how often to take each action in each situation, and how far any "
         f"{environment} may depart from that for each action. {_example(found)}\n\n"
@@ -259,21 +244,12 @@ def _differences(found: Report) -> Iterator[Section]:
             finding = "More often" if row.low > 0 else "Less often"
             there = f"{percent(row.logged_there)} against {percent(row.others_there)}"
             finding += f", most of all where {row.where} ({there})" if row.where else ", throughout"
-        ends = (
-            ""
-            if pd.isna(row.low)
-            else f"{percent(max(row.low, -1))} to {percent(min(row.high, 1))}"
-        )
+        low, high = percent(max(row.low, -1)), percent(min(row.high, 1))
+        ends = "" if pd.isna(row.low) else f"{low} to {high}"
         shares = percent(row.logged), percent(row.others), ends.replace("-", "−")
         rows.append((row.environment, row.action, f"{row.decisions:,}", *shares, finding))
-    columns = [
-        environment,
-        found.name("action"),
-        "Decisions compared",
-        "Its share of those",
-        "The others' share",
-    ]
-    columns += ["Difference", "Finding"]
+    columns = [environment, found.name("action"), "Decisions compared", "Its share of those"]
+    columns += ["The others' share", "Difference", "Finding"]
 
     text = (
         f"Each {environment} is compared with what the others did in the same situations, so none "

@@ -20,10 +20,7 @@ _RANGES = 3  # A scale with too many values for a line each is cut into so many 
 _MOST_POINTS = 14  # Neighbouring values of a scale are merged, until there are at most so many.
 _LEAST_IN_DOT = 15  # A logged share is drawn if it rests on so many decisions.
 _COLOURS = "#1f5f99", "#d1600a", "#2e8b57", "#8b4fa8", "#7a6a00"
-_MARKERS, _DASHES = (
-    "os^Dv",
-    ("-", "--", "-.", ":", (0, (6, 1.5))),
-)  # These tell lines apart in grey.
+_MARKERS, _DASHES = "os^Dv", ("-", "--", "-.", ":", (0, (6, 1.5)))  # These differ in grey too.
 
 
 class Shown(NamedTuple):
@@ -108,7 +105,7 @@ class View:
         """Draw the lines on a scale up to `top`. `rule` marks the states in which a rule acts."""
         handles: list[Any] = []
         for number, (curve, dots) in enumerate(lines.values()):
-            colour, faint = _COLOURS[number], 0.2 if len(lines) == 1 else 0.1
+            colour, alpha = _COLOURS[number], 0.2 if len(lines) == 1 else 0.1
             # Labels have no curve between them, so their marks stand side by side.
             shift = 0 if self._names is None else 0.12 * (number - (len(lines) - 1) / 2)
             places = curve.index + shift
@@ -118,9 +115,7 @@ class View:
             if "low" in curve:
                 band = ax.fill_between if self._names is None else ax.vlines
                 width = 0 if self._names is None else 9
-                band(
-                    places, curve["low"], curve["high"], color=colour, alpha=faint, linewidth=width
-                )
+                band(places, curve["low"], curve["high"], color=colour, alpha=alpha, lw=width)
             handles += ax.plot(places, curve["chance"], **style)
             marks: dict = {"marker": _MARKERS[number], "color": colour, "clip_on": False}
             handles[-1] = handles[-1], ax.scatter(dots.index + shift, dots, 16, **marks)
@@ -183,9 +178,8 @@ def differences(rows: pd.DataFrame, ax: "Axes") -> "Axes":
     ax.hlines(places, rows["low"], rows["high"], colours, linewidth=np.where(rows["apart"], 3, 1.2))
     ax.scatter(rows["logged"] - rows["others"], places, 28, colours, zorder=3)
     names = [_cut(str(name)) for name in rows["environment"]]
-    ax.set_yticks(
-        places, names, fontsize="small" if len(rows) < 15 else "x-small", parse_math=False
-    )
+    size = "small" if len(rows) < 15 else "x-small"
+    ax.set_yticks(places, names, fontsize=size, parse_math=False)
     # One very unsure environment must not squeeze the others.
     reach = (rows["logged"] - rows["others"]).abs().max() + (rows["high"] - rows["low"]).median()
     clear = rows.loc[rows["apart"], ["low", "high"]].abs().to_numpy()
@@ -212,9 +206,8 @@ def _finished(ax: "Axes", shares: Any) -> "Axes":
     """Write one axis in per cent, and keep matplotlib from reading any label as mathematics."""
     from matplotlib.text import Text
 
-    getattr(ax, f"{shares}axis").set_major_formatter(
-        lambda share, _: f"{round(100 * share, 6) + 0:g}%"
-    )
+    axis = ax.xaxis if shares == "x" else ax.yaxis
+    axis.set_major_formatter(lambda share, _: f"{round(100 * share, 6) + 0:g}%")
     ax.grid(axis=shares, color="0.9")
     ax.set_axisbelow(True)
     ax.spines[["top", "right"]].set_visible(False)

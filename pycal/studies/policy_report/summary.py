@@ -150,10 +150,8 @@ def _on_cost(found: "Report", candidate: str) -> str:
     if found.savings is None:
         return ""
     overall, cost = found.savings.overall, found.name("cost")
-    figures, logged = (
-        overall.loc[candidate, ["saving", "saving_low", "saving_high"]],
-        overall.at["logged", "cost"],
-    )
+    figures = overall.loc[candidate, ["saving", "saving_low", "saving_high"]]
+    logged = overall.at["logged", "cost"]
     if figures.isna().any():
         return ""
     saving, low, high = figures
@@ -171,10 +169,8 @@ def _on_standard(found: "Report") -> str:
     environment, epsilon = found.name("environment"), found.result.epsilon
     worse = "fits the logs clearly worse" if found.problem.matches_experts else "does clearly worse"
     if epsilon == 0:
-        advice, why = (
-            f"hold every {environment} to one common standard",
-            "no looser one is clearly better",
-        )
+        advice = f"hold every {environment} to one common standard"
+        why = "no looser one is clearly better"
     elif epsilon < 1:
         advice = (
             f"let each {environment} depart from a common standard by at most {freedom(epsilon)} "
@@ -183,10 +179,8 @@ def _on_standard(found: "Report") -> str:
         )
         why = f"a tighter standard {worse}"
     else:
-        advice, why = (
-            f"let each {environment} keep a policy of its own",
-            f"any common standard {worse}",
-        )
+        advice = f"let each {environment} keep a policy of its own"
+        why = f"any common standard {worse}"
     return f"{advice}, as {why if found.chosen else 'you asked'}."
 
 

@@ -122,9 +122,8 @@ def compare_costs(
         unit = units.unit[units.environment == place][rows]
         held = [_held_out(fold, name, steps[name].logs.row) for fold, _ in learned]
         if ordered.has_costs and (np.sum(held, axis=0) == 1).all():
-            evaluator = Evaluator(
-                problem, name, steps[name], unit, units.unit.max() + 1, known[name]
-            )
+            total = units.unit.max() + 1
+            evaluator = Evaluator(problem, name, steps[name], unit, total, known[name])
             found[name] = _costs(problem, name, evaluator, learned, held)
     if not found:
         raise InputError("a saving needs an environment whose every episode is held out once")

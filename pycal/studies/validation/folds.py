@@ -118,10 +118,8 @@ def _by_environment(
         # A group with steps on both sides is kept on one side, and dropped from the other.
         shared = rng.permutation(np.intersect1d(units.unit[training], units.unit[held]))
         scored, learned = np.split(shared, [int(np.ceil(_HELD_OUT_GROUPS * len(shared)))])
-        training, held = (
-            training & ~np.isin(units.unit, scored),
-            held & ~np.isin(units.unit, learned),
-        )
+        training = training & ~np.isin(units.unit, scored)
+        held = held & ~np.isin(units.unit, learned)
         yield _Split(units.take(training), units.take(held), new)
 
 
@@ -161,15 +159,13 @@ def _held_out(problem: Problem, split: _Split, ending: tuple[Hashable, ...]) -> 
     environments, labels = environments_with(problem, split.held_out, names), sorted_labels(problem)
     if not problem.observations.dynamics:
         states, actions = labels["states"], labels["actions"]
-        given = Specification(
-            environments, problem.discount, states, actions, None, None, problem.layout, True
-        )
+        stated = environments, problem.discount, states, actions
+        given = Specification(*stated, None, None, problem.layout, as_written=True)
         seen, steps = observe(given), {}
         for name, own in seen.steps.items():
             ends = own.logs.last & (own.next_state < 0) & (own.logs.action.within(ending) >= 0)
-            steps[name] = own._replace(
-                logs=replace(own.logs, terminated=own.logs.terminated | ends)
-            )
+            ended = replace(own.logs, terminated=own.logs.terminated | ends)
+            steps[name] = own._replace(logs=ended)
         seen = estimate_dynamics(replace(seen, steps=steps), possible_actions(seen), True)[0]
         for name, (logs, _, _, next_state) in seen.steps.items():
             # A step into a state that has no decisions counts as cut off.
