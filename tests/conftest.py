@@ -6,6 +6,7 @@ This file imports pycal only inside fixtures, so that the checks for deprecation
 import compileall
 import json
 import logging
+import signal
 import threading
 from itertools import islice
 
@@ -25,6 +26,14 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def ctrl_c_works():
+    """A process that was started in the background inherits an ignored SIGINT."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture

@@ -35,7 +35,8 @@ def test_labels_stay_text(tmp_path):
     plant = pycal.Environment(np.ones((1, 2, 1)), [1], policy=[[1, 0]], cost=[[1, 2]])
     problem = pycal.Problem({label: plant}, 0.9, 0.2, states=[label], actions=[label, "other"])
     study = pycal.compare({label: problem}, [0.2], arms={label: ("local", "highs")}, out=tmp_path)
-    for each in (problem, pycal.solve(problem, "mccormick"), study):
+    result, grouping = pycal.solve(problem, "mccormick"), pycal.group_environments(problem, 1)
+    for each in (problem, result, pycal.evaluate(result, problem), grouping, study):
         page = each._repr_html_()
         assert "&lt;b&gt;$x$" in page
         assert "<b>" not in page

@@ -21,7 +21,7 @@ ROUND = 40  # The iterations between two restarts.
 _ADAPT, _AT_REST, _MAX_ADAPTED = 0.3, 0.3, 100
 
 
-class SaddleProblem(NamedTuple):
+class SaddleLp(NamedTuple):
     """The problem min over x ≥ 0 of max over y of cost · x + y · matrix · x − h(y).
 
     Attributes:
@@ -44,7 +44,7 @@ class SaddleProblem(NamedTuple):
 
 
 def iterate(
-    saddle: SaddleProblem, stop: Callable[[], object]
+    saddle: SaddleLp, stop: Callable[[], object]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield x and the multipliers y after each round. `stop()` ends it, even within a round."""
     matrix, transposed = saddle.matrix, saddle.matrix.T

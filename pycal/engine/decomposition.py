@@ -21,7 +21,7 @@ from pycal.standard_form.program import FEASIBLE, Program
 _ROUNDS = 25
 
 
-class _Environment:
+class _Subproblem:
     """Where a program holds the variables and the flow constraints of one environment.
 
     A fixed variable has the column −1, so an array over the columns has a spare last entry.
@@ -58,7 +58,7 @@ def rays_by_decomposition(program: Program, budget: Budget) -> Iterator[np.ndarr
     The rounds end once a mixture satisfies the constraints, which is soon if they leave much room.
     """
     blocks = (each.block for each in Occupation.all_in(program.model))
-    environments = [_Environment(block, program) for block in blocks]
+    environments = [_Subproblem(block, program) for block in blocks]
     environments = [each for each in environments if each.flow.any()]
     others, horizon = np.ones(len(program.rows), bool), np.zeros(len(program.variables) + 1)
     for each in environments:

@@ -162,15 +162,15 @@ class Instance:
         return not self.additions.changed or ties_policies(self._model, self.additions.idle_rows)
 
     def determined(
-        self, centre: np.ndarray | None, measures: np.ndarray | None = None
+        self, cross_policy: np.ndarray | None, measures: np.ndarray | None = None
     ) -> tuple[list, np.ndarray]:
         """Return the variables that any cross policy and measures determine, and their values."""
         model, available = self._model, self.problem.available
         known: list[tuple[Any, float]] = []
         blocks: list[tuple[Any, np.ndarray]] = []
-        if centre is not None:
-            known += zip(model.cross_policy.values(), centre[available], strict=True)
-            blocks += ((each, each[0].mdp.occupation(centre)) for each in self._deployed)
+        if cross_policy is not None:
+            known += zip(model.cross_policy.values(), cross_policy[available], strict=True)
+            blocks += ((each, each[0].mdp.occupation(cross_policy)) for each in self._deployed)
         if measures is not None:
             blocks += zip(self._measured, measures, strict=True)
             if not self.additions and self.minimises_costs and len(self.cost_sums[1]) > 1:
@@ -185,9 +185,9 @@ class Instance:
                 known += _assigned(block.mdp, mismatch, residual, known)
         return [variable for variable, _ in known], np.array([value for _, value in known], float)
 
-    def cross_objective(self, centre: np.ndarray) -> float:
+    def cross_objective(self, cross_policy: np.ndarray) -> float:
         """Return the problem's objective for the cross policy, with the weights that it states."""
-        measures = self.stack.occupations(centre)
+        measures = self.stack.occupations(cross_policy)
         if not self.problem.matches_experts:
             return self.score(measures)
         mismatches = self.stack.mismatches(self.stack.residual(measures))

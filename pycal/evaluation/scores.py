@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import dijkstra
 from pycal._utils.labels import aligned, as_index, positions
 from pycal._utils.periods import in_labels_of
 from pycal.data import Dynamics, Problem, Result
+from pycal.data.display import as_notebook_output
 from pycal.data.problem import require_problem
 from pycal.data.result import require_policies
 from pycal.errors import InputError, count, unknown
@@ -79,8 +80,8 @@ class Evaluation:
         return "\n\n".join(f"{title}\n{table.round(4).to_string()}" for title, table in tables)
 
     def _repr_html_(self) -> str:
-        tables = self.tables().items()
-        return "".join(f"<p>{title}</p>{table.round(4).to_html()}" for title, table in tables)
+        parts = (f"<p>{title}</p>{x.round(4).to_html()}" for title, x in self.tables().items())
+        return as_notebook_output("".join(parts))
 
 
 def evaluate(

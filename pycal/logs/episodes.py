@@ -37,11 +37,11 @@ def by_environment(
     If `strides` is true, the steps may go up by any one number, and are divided by it.
     """
     table.refuse_empty("step")
-    place, used = pd.factorize(cells["environment"].codes)
+    environment, used = pd.factorize(cells["environment"].codes)
     key = episode_codes(cells)
     line = timeline(table, key, date_format, ended & (cells["action"].codes == MISSING))
     line = in_strides(line, key) if strides else line
-    parts = (np.split(each, np.bincount(place).cumsum()[:-1]) for each in line)
+    parts = (np.split(each, np.bincount(environment).cumsum()[:-1]) for each in line)
     pieces = zip(cells["environment"].labels[used], *parts, strict=True)
     cost = read_amounts(table)
     return {name: in_order(cells, ended, cost, Timeline(*own)) for name, *own in pieces}
@@ -49,9 +49,9 @@ def by_environment(
 
 def episode_codes(cells: Mapping[str, Coded]) -> np.ndarray:
     """Number the episodes, environment by environment. Two environments never share an episode."""
-    place, _ = pd.factorize(cells["environment"].codes)
+    environment, _ = pd.factorize(cells["environment"].codes)
     episodes, distinct = pd.factorize(cells["episode"].codes)
-    return place * len(distinct) + episodes
+    return environment * len(distinct) + episodes
 
 
 def cut_at_endings(
@@ -64,15 +64,15 @@ def cut_at_endings(
     if not ended.any():
         return cells["episode"]
     table.refuse_empty("step")
-    place = episode_codes(cells)
+    environment = episode_codes(cells)
     final = ended & (cells["action"].codes == MISSING)
-    order = place.argsort(kind="stable")
+    order = environment.argsort(kind="stable")
     with suppress(InputError):  # The time between episodes need not be regular.
-        line = timeline(table, place, date_format, final)
-        if (np.diff(line.step) > 0)[np.diff(place[line.order]) == 0].all():
+        line = timeline(table, environment, date_format, final)
+        if (np.diff(line.step) > 0)[np.diff(environment[line.order]) == 0].all():
             order = line.order
     # A row that only shows the end state belongs to the episode that has just reached it.
-    cuts, elsewhere = ended[order][:-1] & ~final[order][1:], np.diff(place[order]) != 0
+    cuts, elsewhere = ended[order][:-1] & ~final[order][1:], np.diff(environment[order]) != 0
     if not (cuts & ~elsewhere).any():
         return cells["episode"]
     numbers = np.empty(len(table), int)

@@ -139,7 +139,7 @@ class _Pattern:
     def __init__(self, transitions: sp.csr_array, discount: float, may_sweep: bool) -> None:
         pairs, self.size = transitions.shape
         self._moves, self._uniform = (transitions, discount), np.full(pairs, self.size / pairs)
-        self._for_sweeps: _Layout | None = None
+        self._for_sweeps: _Ordered | None = None
         self._fill = width, fills_in = predict_fill(self._natural(self._uniform))
         self._sweeps_first = may_sweep and width >= _WIDE and not fills_in
         self.iterative = fills_in or self._sweeps_first
@@ -153,7 +153,7 @@ class _Pattern:
             return self._exact(policy)
         if self._for_sweeps is None:  # Later policies mostly move the same way as the first.
             order = sweep_order(self._natural(policy), least=0.5)
-            self._for_sweeps = _Layout(*self._moves, np.argsort(order))
+            self._for_sweeps = _Ordered(*self._moves, np.argsort(order))
         layout, exact = self._for_sweeps, cache(lambda: self._exact(policy))
         matrix = layout.matrix(policy)
 
@@ -176,19 +176,19 @@ class _Pattern:
         return lambda rhs, side, _: solver.solve(rhs[layout.order], side)[layout.position]
 
     @cached_property
-    def _for_exact(self) -> "_Layout":
+    def _for_exact(self) -> "_Ordered":
         uniform = self._natural(self._uniform)
         if self._fill.too_large:
-            return _Layout(*self._moves, np.argsort(sweep_order(uniform)))
+            return _Ordered(*self._moves, np.argsort(sweep_order(uniform)))
         # A view of `perm_c` would keep the factors that it came from in memory, so it is copied.
-        return _Layout(*self._moves, factorise(uniform, "MMD_AT_PLUS_A").perm_c.copy())
+        return _Ordered(*self._moves, factorise(uniform, "MMD_AT_PLUS_A").perm_c.copy())
 
     def _natural(self, policy: np.ndarray) -> sp.csc_array:
         """The matrix of a policy, with the states in their own order."""
-        return _Layout(*self._moves, np.arange(self.size)).matrix(policy)
+        return _Ordered(*self._moves, np.arange(self.size)).matrix(policy)
 
 
-class _Layout:
+class _Ordered:
     """The sparsity pattern of (I − γ P_π)ᵀ, with state s in row and column `position[s]`."""
 
     def __init__(self, transitions: sp.csr_array, discount: float, position: np.ndarray) -> None:

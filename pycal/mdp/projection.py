@@ -43,12 +43,15 @@ def projecting_shift(
 
 
 def within(
-    policies: np.ndarray, centre: np.ndarray, leeway: Leeway, available: np.ndarray
+    policies: np.ndarray, cross_policy: np.ndarray, leeway: Leeway, available: np.ndarray
 ) -> np.ndarray:
-    """Return the nearest policies that are within the leeway of the cross policy `centre`."""
+    """Return the nearest policies that are within the leeway of a cross policy."""
     if not (np.any(leeway.below) or np.any(leeway.above)):
-        return np.broadcast_to(centre * available, policies.shape).copy()
-    lower, upper = np.maximum(centre - leeway.below, 0), np.minimum(centre + leeway.above, 1)
+        return np.broadcast_to(cross_policy * available, policies.shape).copy()
+    lower, upper = (
+        np.maximum(cross_policy - leeway.below, 0),
+        np.minimum(cross_policy + leeway.above, 1),
+    )
     return project(policies, lower * available, upper * available)
 
 

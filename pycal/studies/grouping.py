@@ -20,6 +20,7 @@ from pycal.algorithms.multi_model.planning import best_within
 from pycal.algorithms.policy_gradient.descent import descend_within
 from pycal.blocks.objectives import TotalMismatch, WeightedCost, WorstCost, WorstRegret
 from pycal.data import Problem, Result
+from pycal.data.display import as_notebook_output
 from pycal.data.problem import require_problem
 from pycal.engine.job import Job, required_epsilon
 from pycal.engine.method import Method, find_method
@@ -84,7 +85,7 @@ class Grouping:
         return f"{table_text(self.table)}\n\n{self._verdict()}"
 
     def _repr_html_(self) -> str:
-        return f"{table_html(self.table)}<p>{self._verdict()}</p>"
+        return as_notebook_output(f"{table_html(self.table)}<p>{self._verdict()}</p>")
 
 
 def group_environments(

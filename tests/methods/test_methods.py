@@ -101,14 +101,6 @@ def test_the_search_goes_on_when_nodes_no_longer_fit_in_memory(tune):
     assert oracle.best_bound(cold) <= pycal.solve(machines(), "local").objective
 
 
-@pytest.fixture
-def ctrl_c_works():
-    """A process that was started in the background inherits an ignored SIGINT."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
 def at_the_first_bound(monkeypatch, source, action):
     """Have `action()` happen once, when that source first proves a bound."""
     prove, pending = Job.prove, [action]
@@ -131,9 +123,7 @@ def check_stopped_search(solver, reason):
 
 @pytest.mark.usefixtures("brief_tie_breaking")
 @pytest.mark.parametrize(("solver", "source"), [(None, "branch-and-cut"), ("scip", "scip")])
-def test_an_interrupted_search_returns_its_policies_and_bound(
-    monkeypatch, ctrl_c_works, solver, source
-):
+def test_an_interrupted_search_returns_its_policies_and_bound(monkeypatch, solver, source):
     at_the_first_bound(monkeypatch, source, lambda: signal.raise_signal(signal.SIGINT))
     check_stopped_search(solver, "interrupted")
 

@@ -10,7 +10,7 @@ from pycal.studies.validation import folds, verdicts
 from pycal.studies.validation.baselines import fit_baselines, smoothed_cloning
 from pycal.studies.validation.cross_validation import score_table
 from pycal.studies.validation.learner import PoliciesOnly
-from pycal.studies.validation.sampling import Units, logs_of
+from pycal.studies.validation.sampling import SamplingUnits, logs_of
 from tests.problems import machines, opposites
 
 
@@ -170,7 +170,7 @@ def test_a_group_is_never_on_both_sides(purpose):
 
 def test_a_sample_draws_whole_groups_across_environments():
     log = wear_log()
-    units = Units(logs_of(pycal.from_logs(log, 0.9, estimator="frequencies", group="day")))
+    units = SamplingUnits(logs_of(pycal.from_logs(log, 0.9, estimator="frequencies", group="day")))
     sample = units.resampled(np.random.default_rng(0))
     a, b = (np.bincount(log["day"].iloc[sample[name].row], minlength=6) / 12 for name in "ab")
     assert a.tolist() == b.tolist()

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from pycal._utils.deadline import check_deadline
 from pycal.algorithms.aggregated_lp.relaxation import AggregatedLp
-from pycal.algorithms.pdhg import SaddleProblem
+from pycal.algorithms.pdhg import SaddleLp
 from pycal.blocks.cost_classes import is_unit_box
 from pycal.mdp.dynamics import UNVISITED, shares
 
@@ -19,13 +19,13 @@ from pycal.mdp.dynamics import UNVISITED, shares
 _VARIABLES, _VALUES, _FEWEST_VISITS = 0.3, 5, 0.3
 
 
-def saddle_problem(lp: AggregatedLp, policies: np.ndarray, cross: np.ndarray) -> SaddleProblem:
+def saddle_problem(lp: AggregatedLp, policies: np.ndarray, cross: np.ndarray) -> SaddleLp:
     """The problem over μ, d, f, π and π_c, in that order, starting at the given policies."""
     measures = lp.stack.occupations(policies)
     measure, matrix = measures.ravel()[lp.pairs], _matrix(lp)
     point = [measure, np.maximum(lp.cap - measure[lp.split], 0), 0 * measure]
     point += [policies.ravel()[lp.pairs], cross[lp.stack.available]]
-    return SaddleProblem(
+    return SaddleLp(
         np.concatenate([lp.cost, lp.value, 0 * measure, 0 * measure, lp.cross_cost], dtype="f4"),
         matrix,
         partial(_proximal, lp),

@@ -50,7 +50,7 @@ class Flows:
         self.initial = stack.initial * np.repeat(weights, stack.shape[1])
 
 
-class Relaxation:
+class RegionLp:
     """The LP of one region, given the ranges `[2, environment, state]` of its weighted visits."""
 
     def __init__(self, flows: Flows, region: Region, visits: np.ndarray) -> None:
@@ -101,7 +101,7 @@ class Relaxation:
         multipliers = np.zeros(flows), of_mixture, np.maximum(-advantages, 0)
         sizes = width + 1e-3 * self._fewest + 1e-9 * self._most.max()
         dual_sizes = np.ones(flows), self._by_corner(sizes).max(axis=1) + 1e-30, np.ones(pairs)
-        saddle = pdhg.SaddleProblem(
+        saddle = pdhg.SaddleLp(
             np.append(advantages, self._by_corner(self._fewest * advantages)[self._allowed]),
             self._constraints(),
             self._proximal,

@@ -10,7 +10,7 @@ import numpy as np
 
 from pycal.algorithms import pdhg
 from pycal.algorithms.multi_model.regions import Models, Region
-from pycal.algorithms.multi_model.relaxation import Flows, Point, Relaxation
+from pycal.algorithms.multi_model.relaxation import Flows, Point, RegionLp
 from pycal.mdp.stacked import StackedMdp
 from pycal.standard_form.outcome import Budget
 
@@ -117,7 +117,7 @@ class Search:
         allowed = models.undominated(region.allowed, visits)
         if (allowed != region.allowed).any() and not budget.spent:
             region, visits = Region(allowed, region.corners), models.visit_ranges(allowed)
-        relaxation = Relaxation(self._flows, region, visits)
+        relaxation = RegionLp(self._flows, region, visits)
         bound, extra = relaxation.bound(point.values)
         points = relaxation.rounds(node.point, lambda: budget.spent)
         for point in islice(points, rounds if bound < cutoff else 0):

@@ -87,7 +87,7 @@ class LinearConstraints:
         return ~soft
 
 
-class Evaluation(NamedTuple):
+class LagrangianValue(NamedTuple):
     """The augmented Lagrangian at a point.
 
     Attributes:
@@ -116,7 +116,7 @@ class AugmentedLagrangian:
 
     def evaluate(
         self, mismatches: np.ndarray, measures: np.ndarray, cross: np.ndarray
-    ) -> Evaluation:
+    ) -> LagrangianValue:
         """Evaluate the augmented Lagrangian, minimised over the auxiliary variables."""
         linear = self.linear
         given = linear.mismatch @ mismatches + linear.measures @ measures.ravel()
@@ -132,23 +132,23 @@ class AugmentedLagrangian:
             self._auxiliary = found.x
         return self._evaluate(given + linear.auxiliary @ self._auxiliary)
 
-    def violation(self, latest: Evaluation) -> np.ndarray:
+    def violation(self, latest: LagrangianValue) -> np.ndarray:
         """By how much each hard constraint is violated."""
         return self.hard * np.abs(latest.activity - latest.activity.clip(*self.linear.rhs))
 
-    def error(self, latest: Evaluation) -> np.ndarray:
+    def error(self, latest: LagrangianValue) -> np.ndarray:
         """How far each multiplier is from having settled, in the unit of the objective."""
         moved = (latest.multipliers - self.multipliers) / self.penalty
         return np.abs(moved * np.maximum(abs(latest.multipliers), abs(self.multipliers)))[1:]
 
-    def advance(self, latest: Evaluation, negligible: float) -> None:
+    def advance(self, latest: LagrangianValue, negligible: float) -> None:
         """Update the multipliers, and raise the penalties where errors matter and fall slowly."""
         errors = np.append(0, self.error(latest))
         slow = (errors > self._errors * _SLOW) & (errors > negligible / ((errors > 0).sum() or 1))
         self.penalty = np.where(slow, _GROWTH * self.penalty, self.penalty)
         self.multipliers, self._errors = latest.multipliers, errors
 
-    def tighten(self, latest: Evaluation) -> None:
+    def tighten(self, latest: LagrangianValue) -> None:
         """Raise the penalties of the hard constraints, and aim inside those that are violated."""
         lower, upper = self.linear.rhs
         margin = np.minimum(self.violation(latest), (upper - lower) / 2)
@@ -156,9 +156,11 @@ class AugmentedLagrangian:
         self.penalty = np.where(self.hard, 3 * self.penalty, self.penalty)
         self.multipliers = latest.multipliers
 
-    def _evaluate(self, activity: np.ndarray) -> Evaluation:
+    def _evaluate(self, activity: np.ndarray) -> LagrangianValue:
         shifted = activity + self.multipliers / self.penalty
         multipliers = self.penalty * (shifted - shifted.clip(*self._rhs))
         terms = ((multipliers**2 - self.multipliers**2) / self.penalty)[1:].sum() / 2
         multipliers[0] = 1
-        return Evaluation(float(activity[0] + self.linear.offset + terms), multipliers, activity)
+        return LagrangianValue(
+            float(activity[0] + self.linear.offset + terms), multipliers, activity
+        )

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pycal.algorithms.policy_gradient import augmented_lagrangian
-from pycal.algorithms.policy_gradient.augmented_lagrangian import Evaluation, LinearConstraints
+from pycal.algorithms.policy_gradient.augmented_lagrangian import LagrangianValue, LinearConstraints
 from pycal.algorithms.policy_gradient.feasible_sets import (
     FeasibleSet,
     FixedCrossPolicy,
@@ -182,7 +182,7 @@ class PolicyGradient:
         terms = weights * iterate.residual - self._smoothing / 2 * (weights - self._anchor) ** 2
         return self._stack.by_environment(terms), weights
 
-    def _smoothed(self, iterate: Iterate) -> tuple[Evaluation, np.ndarray]:
+    def _smoothed(self, iterate: Iterate) -> tuple[LagrangianValue, np.ndarray]:
         mismatches, weights = self._smooth_mismatches(iterate)
         mismatches += self._shift
         return self._lagrangian.evaluate(mismatches, iterate.measures, iterate.point[-1]), weights

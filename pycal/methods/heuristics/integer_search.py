@@ -21,7 +21,7 @@ from pycal.mdp.dynamics import shares
 from pycal.methods import subproblems, tuning
 from pycal.methods.heuristics.neighbourhoods import Neighbourhoods
 from pycal.methods.heuristics.rounding import Rules
-from pycal.methods.heuristics.screening import Estimate, Screen, columns_in, work_of
+from pycal.methods.heuristics.screening import Screen, Screening, columns_in, work_of
 from pycal.solvers import Ipopt, Program, Solver
 from pycal.standard_form.substitution import substitute
 
@@ -52,7 +52,7 @@ class _Trial:
     """
 
     box: np.ndarray
-    estimate: Estimate
+    estimate: Screening
     value: float | None = None
     restarts: int = 0
 

@@ -35,7 +35,7 @@ _BATCH_STATES, _LARGEST_BATCH = 4000, 16  # A batch is one stack of MDPs with up
 _SETTLING_PASSES = 3
 
 
-class Estimate(NamedTuple):
+class Screening(NamedTuple):
     """What screening found for one candidate.
 
     Attributes:
@@ -88,7 +88,7 @@ class Screen:
             cross = program.columns(job.model.cross_policy.values())
             self._in_limits = np.isin(self.columns, cross)
 
-    def estimates(self, boxes: list[np.ndarray]) -> list[Estimate | None]:
+    def estimates(self, boxes: list[np.ndarray]) -> list[Screening | None]:
         """Screen up to a `batch` of candidates. One that breaks the rules gets `None`."""
         points = [self._completed(box) for box in boxes]
         if not (limits := [self._policy_limits(each) for each in points if each is not None]):
@@ -186,7 +186,7 @@ class Screen:
         limits: np.ndarray,
         policies: np.ndarray,
         measures: np.ndarray,
-    ) -> Estimate:
+    ) -> Screening:
         """Evaluate the exact program at a candidate's screened policies."""
         job, program, present = self._job, self._job.program, self._determined >= 0
         values = job.instance.determined(self._cross_policy(point), measures)[1]
@@ -205,7 +205,7 @@ class Screen:
         forced = self._are_forced(*limits) and len(self._pairs) and not job.additions.new_objective
         is_exact = bool((planned or forced) and fixed[self._in_limits].all() and not violation)
         objective = float(np.nan_to_num(activity[0], nan=1e100, posinf=1e100))
-        return Estimate(objective, violation, is_exact, policies.copy(), point)
+        return Screening(objective, violation, is_exact, policies.copy(), point)
 
     def _settle(self, point: np.ndarray, columns: np.ndarray, box: np.ndarray) -> None:
         """Move each of these columns to the cheapest value that its constraints allow it alone.

@@ -17,7 +17,7 @@ from pycal.estimation.observations import Steps
 from pycal.logs.state_columns import StateColumn, state_columns
 from pycal.mdp.dynamics import shares
 from pycal.studies.policy_report.wording import condition, is_ordered
-from pycal.studies.validation.sampling import Units, logs_of
+from pycal.studies.validation.sampling import SamplingUnits, logs_of
 
 LEVEL = 0.95
 """The chance that the intervals of all environments and actions hold together."""
@@ -63,7 +63,7 @@ class _Cells:
     """The decisions, counted by environment, state, and episode or group."""
 
     def __init__(self, problem: Problem) -> None:
-        units = Units(logs_of(problem))
+        units = SamplingUnits(logs_of(problem))
         steps = [
             Steps.locate(logs, problem.states, problem.actions) for logs in units.logs.values()
         ]

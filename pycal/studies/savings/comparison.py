@@ -12,10 +12,10 @@ from pycal.data import Problem, Result
 from pycal.errors import InputError, count
 from pycal.estimation.outcomes import infer_outcomes, known_outcomes
 from pycal.evaluation.transfer import fit_policy
-from pycal.studies.savings.intervals import Estimate
+from pycal.studies.savings.intervals import CostEstimate
 from pycal.studies.savings.off_policy import Cost, Evaluator
 from pycal.studies.validation.folds import Fold, make_folds
-from pycal.studies.validation.sampling import Units, logs_of
+from pycal.studies.validation.sampling import SamplingUnits, logs_of
 
 LOGGED = "logged"
 """The name under which the experts' own cost stands among the policies."""
@@ -109,7 +109,7 @@ def compare_costs(
         InputError: If the logs have no costs, or the folds hold out no environment's whole logs.
     """
     _require_costs(problem)
-    learned, seen, units = list(learned), problem.observations, Units(logs_of(problem))
+    learned, seen, units = list(learned), problem.observations, SamplingUnits(logs_of(problem))
     for _, results in learned:
         named = isinstance(results, Mapping) and LOGGED not in results
         if not (named and all(isinstance(each, Result) for each in results.values())):
@@ -117,7 +117,7 @@ def compare_costs(
     steps = (seen if seen.dynamics else infer_outcomes(seen)[0]).steps
     known, found = known_outcomes(seen), {}
     for place, (name, ordered) in enumerate(units.logs.items()):
-        # `Units` has reordered the steps, so each step's unit is found by its row in the log.
+        # The units have reordered the steps, so each step's unit is found by its row in the log.
         rows = pd.Index(ordered.row).get_indexer(steps[name].logs.row)
         unit = units.unit[units.environment == place][rows]
         held = [_held_out(fold, name, steps[name].logs.row) for fold, _ in learned]
@@ -182,7 +182,7 @@ def _together(weights: np.ndarray, environments: list[dict[str, Cost]]) -> dict[
     together = {}
     for label in environments[0]:
         estimates, unlogged = zip(*(each[label] for each in environments), strict=True)
-        together[label] = Cost(Estimate.mean(weights, estimates), float(weights @ unlogged))
+        together[label] = Cost(CostEstimate.mean(weights, estimates), float(weights @ unlogged))
     return together
 
 

@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 _LEVEL = 0.9
 
 
-class Estimate(NamedTuple):
+class CostEstimate(NamedTuple):
     """An estimate of a cost per step, with what its interval is made from.
 
     Attributes:
@@ -25,12 +25,12 @@ class Estimate(NamedTuple):
     by_pair: np.ndarray
     doubts: np.ndarray
 
-    def less(self, other: "Estimate") -> "Estimate":
+    def less(self, other: "CostEstimate") -> "CostEstimate":
         """Return the difference from another estimate in the same environments."""
-        return Estimate._make(map(operator.sub, self, other))
+        return CostEstimate._make(map(operator.sub, self, other))
 
     @classmethod
-    def mean(cls, weights: np.ndarray, estimates: Sequence["Estimate"]) -> "Estimate":
+    def mean(cls, weights: np.ndarray, estimates: Sequence["CostEstimate"]) -> "CostEstimate":
         """Average over environments. They may share groups, but their pairs stay apart."""
         values, by_unit, by_pair, doubts = map(np.array, zip(*estimates, strict=True))
         apart = (weights[:, None] * each for each in (by_pair, doubts))

@@ -14,13 +14,13 @@ import numpy as np
 
 from pycal.data import Problem
 from pycal.estimation.observations import Steps
-from pycal.studies.savings.intervals import Estimate
+from pycal.studies.savings.intervals import CostEstimate
 
 
 class Cost(NamedTuple):
     """A policy's cost per step, and the share of its decisions that the logs hardly show."""
 
-    estimate: Estimate
+    estimate: CostEstimate
     unlogged: float
 
 
@@ -96,7 +96,7 @@ class Evaluator:
         unsteady = np.sqrt(shares @ (visits - mean) ** 2) * self._pair_error
         errors = by_unit.sum(axis=0), np.append(mean * self._unseen, unsteady)
         totals = values.sum(), *errors, mean * self._thin * self._pair_error
-        estimate = Estimate._make(self._per_step * each for each in totals)
+        estimate = CostEstimate._make(self._per_step * each for each in totals)
         return Cost(estimate, float(mean[self._thin].sum() / mean.sum()))
 
     def _part(

@@ -14,7 +14,7 @@ from pycal.estimation.transitions import estimate_dynamics, possible_actions
 from pycal.logs.table import UNKNOWN, Coded
 from pycal.studies.validation.sampling import (
     Logs,
-    Units,
+    SamplingUnits,
     environments_with,
     learned_from,
     logs_of,
@@ -45,7 +45,7 @@ def make_folds(
     problem: Problem, purpose: str, split: str, folds: int, rng: np.random.Generator
 ) -> Iterator[Fold]:
     """Yield the folds one at a time, as `choose_epsilon` describes them."""
-    units = Units(logs) if (logs := logs_of(problem)) else None
+    units = SamplingUnits(logs) if (logs := logs_of(problem)) else None
     if units is None and split == "time":
         raise InputError("a split by time needs demonstrations")
     if purpose == "new":
@@ -63,7 +63,7 @@ def make_folds(
     return usable(fold, splits)
 
 
-def _by_unit(units: Units | None, folds: int, rng: np.random.Generator) -> Iterator[_Split]:
+def _by_unit(units: SamplingUnits | None, folds: int, rng: np.random.Generator) -> Iterator[_Split]:
     """Deal each environment's episodes or groups into the folds. A lone one is never held out."""
     strata = [rng.permutation(each) for each in units.strata if len(each) > 1] if units else []
     if units is None or not strata:
@@ -78,7 +78,7 @@ def _by_unit(units: Units | None, folds: int, rng: np.random.Generator) -> Itera
         yield _at_home(units, ~held, held)
 
 
-def _by_time(units: Units, folds: int) -> Iterator[_Split]:
+def _by_time(units: SamplingUnits, folds: int) -> Iterator[_Split]:
     """Cut the latest steps into periods, and learn for each period from the steps before it."""
     starts = _period_starts(units, folds)
     if len(starts) < 2:
@@ -99,7 +99,11 @@ def _by_time(units: Units, folds: int) -> Iterator[_Split]:
 
 
 def _by_environment(
-    problem: Problem, units: Units | None, by_time: bool, folds: int, rng: np.random.Generator
+    problem: Problem,
+    units: SamplingUnits | None,
+    by_time: bool,
+    folds: int,
+    rng: np.random.Generator,
 ) -> Iterator[_Split]:
     """Deal whole environments into the folds. One whose expert is predicted is never held out."""
     names = sorted((n for n, each in problem.environments.items() if not each.predicted), key=str)
@@ -123,14 +127,14 @@ def _by_environment(
         yield _Split(units.take(training), units.take(held), new)
 
 
-def _period_starts(units: Units, periods: int) -> np.ndarray:
+def _period_starts(units: SamplingUnits, periods: int) -> np.ndarray:
     """Return the first step of each held-out period. They have about equally many decisions."""
     shares = np.linspace(1 - _LATEST, 1, periods, endpoint=False)
     starts = np.unique(np.quantile(units.step, shares, method="higher"))
     return starts[starts > units.step.min()]
 
 
-def _at_home(units: Units, training: np.ndarray, held: np.ndarray) -> _Split:
+def _at_home(units: SamplingUnits, training: np.ndarray, held: np.ndarray) -> _Split:
     """Split the marked steps. Only an environment that is also learned from is scored."""
     known = np.isin(units.environment, units.environment[training])
     return _Split(units.take(training), units.take(held & known))

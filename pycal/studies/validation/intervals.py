@@ -19,7 +19,13 @@ from pycal.estimation.transitions import possible_actions
 from pycal.evaluation.transfer import fit_policy
 from pycal.methods import Method
 from pycal.studies.validation.learner import Learner
-from pycal.studies.validation.sampling import Units, check_problem, learned_from, logs_of, usable
+from pycal.studies.validation.sampling import (
+    SamplingUnits,
+    check_problem,
+    learned_from,
+    logs_of,
+    usable,
+)
 
 _SAME_SHARE = 1e-6  # A probability this close to a logged share counts as that share.
 
@@ -102,7 +108,10 @@ def bootstrap(
 
 def draw_samples(problem: Problem, samples: int, seed: int) -> Iterable[Problem]:
     """Estimate the problem afresh from each bootstrap sample in turn."""
-    units, rng = Units(logs) if (logs := logs_of(problem)) else None, np.random.default_rng(seed)
+    units, rng = (
+        SamplingUnits(logs) if (logs := logs_of(problem)) else None,
+        np.random.default_rng(seed),
+    )
     if units is None or max(map(len, units.strata)) < 2:
         raise InputError(
             "a bootstrap needs demonstrations, with two or more episodes in one environment, and "
@@ -199,7 +208,7 @@ def _spread(
 
 def _inflation(problem: Problem) -> np.ndarray:
     """Return n/(n − 1) for each policy's n units, by which resampling understates a variance."""
-    units = Units(logs_of(problem))
+    units = SamplingUnits(logs_of(problem))
     own = {n: len(np.unique(units.unit[units.environment == i])) for i, n in enumerate(units.logs)}
     total = units.unit.max() + 1
     sizes = np.array([total, *(own.get(name, total) for name in problem.mdps)]).clip(2)

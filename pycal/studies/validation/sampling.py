@@ -19,7 +19,7 @@ T = TypeVar("T")
 _SEVERAL = -1  # This is the stratum of the groups that span several environments.
 
 
-class Units:
+class SamplingUnits:
     """The logs, divided into the units that folds and bootstrap samples never split.
 
     A unit is a group of episodes if the logs have groups, and one episode otherwise. Environments
