@@ -27,6 +27,7 @@ from pycal.blocks.objectives import CostObjective
 from pycal.blocks.occupation import Occupation, Policy
 from pycal.data import Problem
 from pycal.errors import InputError
+from pycal.mdp.cost_class import is_bundled
 from pycal.standard_form.compiler import the_objective
 
 
@@ -291,7 +292,7 @@ def _has_usual_mismatches(problem: Problem, metadata: list[Metadata]) -> bool:
     found = (each for each in metadata if isinstance(each, Mismatch))
     mismatches = [each for each in found if each.block is each.environment.component("mismatch")]
     intact = [m for m in mismatches if getattr(m.block.component("cost"), "expr", None) is m.cost]
-    bundled = type(problem.first.cost).__module__.startswith("pycal.")
+    bundled = is_bundled(problem.first.cost)
     return problem.matches_experts and bundled and len(intact) == len(problem.mdps)
 
 

@@ -21,6 +21,7 @@ from pycal.engine.scale import objective_unit
 from pycal.engine.ties import ties_policies
 from pycal.engine.values import Values, held_measures, held_start
 from pycal.errors import InputError
+from pycal.mdp.cost_class import is_bundled
 from pycal.mdp.stacked import StackedMdp
 from pycal.standard_form.compiler import the_objective
 from pycal.transformations.base import require_exact
@@ -260,7 +261,7 @@ def _assigned(mdp: Mdp, mismatch: Mismatch, residual: np.ndarray, earlier: list)
     wrong objective, so the values are checked against `worst_case`. The `earlier` pairs of a
     variable and its value include the measure.
     """
-    if type(mdp.cost).__module__.startswith("pycal."):
+    if is_bundled(mdp.cost):
         return list(mdp.cost.assign(mismatch.block, residual))
     advice = f"the method assign of {type(mdp.cost).__name__} does not fit its state; override it"
     try:

@@ -142,5 +142,10 @@ class CostClass(ABC):
         return float(self.worst_weights(residual) @ residual)
 
 
+def is_bundled(cost: CostClass) -> bool:
+    """Return whether a cost class is one of pycal's own, and no subclass of a user's."""
+    return type(cost).__module__.startswith("pycal.")
+
+
 COST_CLASSES: Registry[CostClass] = Registry("cost_class")
 """The cost classes by name. Add your own with the class decorator `COST_CLASSES.register`."""

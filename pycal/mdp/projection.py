@@ -23,7 +23,7 @@ def project(rows: np.ndarray, lower: np.ndarray | float, upper: np.ndarray | flo
     τ exactly. A row whose upper bounds are all 0 becomes all zeros.
     """
     rows = rows - rows.max(axis=-1, keepdims=True)
-    return np.clip(rows - projecting_shift(rows, lower, upper)[..., None], lower, upper)
+    return (rows - projecting_shift(rows, lower, upper)[..., None]).clip(lower, upper)
 
 
 def projecting_shift(
@@ -31,12 +31,11 @@ def projecting_shift(
 ) -> np.ndarray:
     """Return the shift τ of each row in `project`."""
     breakpoints = np.concatenate([rows - upper, rows - lower], axis=-1)
-    order = breakpoints.argsort(axis=-1)
-    breakpoints = np.take_along_axis(breakpoints, order, axis=-1)
-    free = np.where(order < rows.shape[-1], 1, -1).cumsum(axis=-1)[..., :-1]
-    lengths = np.diff(breakpoints, axis=-1)
+    free = np.where(breakpoints.argsort() < rows.shape[-1], 1, -1).cumsum(axis=-1)[..., :-1]
+    breakpoints.sort()
+    lengths = breakpoints[..., 1:] - breakpoints[..., :-1]
     falls = free * lengths
-    excess = np.broadcast_to(upper, rows.shape).sum(axis=-1, keepdims=True) - 1
+    excess = np.sum(upper * np.ones(rows.shape[-1]), axis=-1, keepdims=True) - 1
     left = excess - (falls.cumsum(axis=-1) - falls)
     covered = np.where(left > falls, lengths, np.maximum(left, 0) / np.maximum(free, 1))
     return breakpoints[..., 0] + covered.sum(axis=-1)

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 import scipy.sparse as sp
 
+from pycal.mdp.cost_class import is_bundled
 from pycal.mdp.dynamics import flow_system
 from pycal.mdp.linear_system import Flow
 from pycal.mdp.mdp import Mdp
@@ -37,6 +38,8 @@ class StackedMdp:
         self.can_fall_short = np.concatenate([mdp.can_fall_short for mdp in mdps])
         ends = np.cumsum([0, *(len(mdp.target) for mdp in mdps)])
         self.parts = [slice(*each) for each in pairwise(ends)]
+        # A user's projection might treat several rows as one vector, which could falsify a bound.
+        self._as_rows = is_bundled(self.cost) and len({len(mdp.target) for mdp in mdps}) == 1
         self._totals = sp.csr_array(self.features.T)
 
     @cached_property
@@ -86,6 +89,8 @@ class StackedMdp:
 
     def project_weights(self, weights: np.ndarray) -> np.ndarray:
         """Project each environment's feature weights onto the cost class."""
+        if self._as_rows:
+            return self.cost.project(weights.reshape(len(self.parts), -1)).ravel()
         return np.concatenate([self.cost.project(weights[each]) for each in self.parts])
 
     def action_values(
