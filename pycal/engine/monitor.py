@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from threadpoolctl import get_cached_controller
+
 from pycal._utils.deadline import until
 from pycal._utils.progress import stage
-from pycal._utils.threads import one_thread
 from pycal.data.statistics import Statistics
 from pycal.engine.incumbent import Incumbent
 from pycal.errors import count, number, seconds_allowed
@@ -121,7 +122,8 @@ class Monitor:
             signal.signal(signal.SIGINT, on_interrupt)
         try:
             with (
-                one_thread("blas"),  # threads only slow these small products down
+                # Threads only slow these small products down.
+                get_cached_controller().limit(limits=1, user_api="blas"),
                 stage(lambda: self._progress(incumbent), show=progress),
                 until(lambda: time.monotonic() > deadline + _OVERTIME),
             ):

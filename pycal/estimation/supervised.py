@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import minimize
+from threadpoolctl import get_cached_controller
 
-from pycal._utils.threads import one_thread
 from pycal.estimation.base import ESTIMATORS, Fit
 from pycal.estimation.decisions import Decisions
 from pycal.estimation.observations import Observations
@@ -122,7 +122,8 @@ class Trees:
                 categorical_features=self._categorical,
                 random_state=0,
             )
-            with one_thread():  # On tables this small, threads only get in the way.
+            # On tables this small, threads only get in the way.
+            with get_cached_controller().limit(limits=1):
                 model.fit(
                     self._inputs[training[0]],
                     training[1],

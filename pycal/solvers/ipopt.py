@@ -1,10 +1,12 @@
 """The interior-point solver Ipopt, as the casadi wheel ships it."""
 
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+import threadpoolctl
 
 from pycal.errors import InputError, literal
 from pycal.solvers.base import SOLVERS, BundledSolver
@@ -58,9 +60,7 @@ class Ipopt(BundledSolver):
         return cls({"tol": 1e-15, "acceptable_tol": 1e-9, "bound_relax_factor": 1e-16})
 
     def version(self) -> str:
-        import casadi
-
-        return f"casadi {casadi.__version__}"
+        return f"casadi {_casadi().__version__}"
 
     def run(self, program: Program, budget: Budget) -> Outcome:
         """Run Ipopt, at first with any very large cost coefficients capped.
@@ -91,8 +91,7 @@ class Ipopt(BundledSolver):
 
 def call_ipopt(program: Program, budget: Budget, options: dict) -> tuple[Outcome, np.ndarray]:
     """Run Ipopt on the program as it is. Return the outcome and the multipliers of the bounds."""
-    import casadi
-
+    casadi = _casadi()
     x = casadi.MX.sym("x", len(program.variables))
     rows, callback = _rows(casadi, program, x), _stop_callback(casadi, budget)
     defaults = _DEFAULTS | ({"print_level": 5} if budget.tee else {})
@@ -108,7 +107,9 @@ def call_ipopt(program: Program, budget: Budget, options: dict) -> tuple[Outcome
         solver = casadi.nlpsol("pycal", "ipopt", {"x": x, "f": rows[0], "g": rows[1:, 0]}, settings)
         bounds = {"lbx": program.lower, "ubx": program.upper}
         bounds |= {"lbg": program.row_lower[1:], "ubg": program.row_upper[1:]}
-        found = solver(x0=program.values(), **bounds)
+        # More threads are no quicker, even on large models, and they change the rounding.
+        with threadpoolctl.get_cached_controller().limit(limits=1, user_api="blas"):
+            found = solver(x0=program.values(), **bounds)
     except RuntimeError as error:
         raise InputError(f"Ipopt refuses: {str(error).splitlines()[-1]}") from error
 
@@ -120,6 +121,22 @@ def call_ipopt(program: Program, budget: Budget, options: dict) -> tuple[Outcome
         stopped = StopReason.LOCALLY_OPTIMAL if program.nonlinear.any() else StopReason.OPTIMAL
     outcome = Outcome(stopped, point, duals=duals, iterations=solver.stats().get("iter_count"))
     return outcome, -found["lam_x"].full().ravel()
+
+
+class _CasadiBlas(threadpoolctl.OpenBLASController):
+    """The copy of OpenBLAS that casadi ships, under a name that threadpoolctl does not know."""
+
+    filename_prefixes = ("libcasadi-tp-openblas",)
+
+
+@cache
+def _casadi() -> Any:
+    """Import casadi, which is slow to load, and have it load Ipopt."""
+    import casadi
+
+    casadi.has_nlpsol("ipopt")
+    threadpoolctl.register(_CasadiBlas)
+    return casadi
 
 
 def _rows(casadi: Any, program: Program, x: Any) -> Any:

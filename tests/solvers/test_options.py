@@ -1,11 +1,15 @@
 """Solvers obey their own options for time and threads, and no file that nobody named."""
 
+import sys
+import threading
+
 import highspy
 import pyomo.environ as pyo
 import pytest
+import threadpoolctl
 
 import pycal
-from pycal.solvers import Budget, Highs, Scip, compile_model, find_solver
+from pycal.solvers import Budget, Highs, Ipopt, Scip, compile_model, find_solver
 from pycal.studies.benchmark.arms import checked_arms
 from tests.problems import needs, opposites
 from tests.solvers.test_contract import lifted_windy, market_split, small_lp
@@ -113,3 +117,20 @@ def test_no_other_way_to_ipopt_reads_a_stray_options_file(tmp_path, monkeypatch)
     program = compile_model(pycal.build_model(opposites()))
     assert Scip().solve(program).stopped == "optimal"  # SCIP has an Ipopt of its own
     assert [path.name for path in tmp_path.iterdir()] == ["ipopt.opt"]
+
+
+def test_ipopt_runs_with_one_thread_of_its_own_blas():
+    Ipopt().version()
+    blas = threadpoolctl.ThreadpoolController().select(prefix="libcasadi-tp-openblas")
+    if sys.platform != "linux" and not blas.info():
+        pytest.skip("casadi ships no OpenBLAS here")
+    seen = []
+
+    class Watching(threading.Event):
+        def is_set(self):  # Ipopt's callback asks this in each iteration.
+            seen.append(blas.info()[0]["num_threads"])
+
+    with blas.limit(limits=2):
+        Ipopt().solve(compile_model(pycal.build_model(opposites())), Budget(interrupt=Watching()))
+        assert blas.info()[0]["num_threads"] == 2
+    assert seen.count(1) > 3

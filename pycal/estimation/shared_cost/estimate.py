@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import get_cached_controller
 
 from pycal._utils.progress import counting, stage
-from pycal._utils.threads import one_thread
 from pycal.estimation.base import ESTIMATORS, Fit
 from pycal.estimation.decisions import Decisions
 from pycal.estimation.observations import Observations
@@ -59,7 +59,8 @@ class SharedCost:
         counts, folds = decisions.counts, decisions.folds
         members: dict[str, Member] = {}
         planning = None
-        with one_thread("blas"):  # Threads are no faster here, and change the rounding.
+        # Threads are no faster here, and change the rounding.
+        with get_cached_controller().limit(limits=1, user_api="blas"):
             if observations.estimated_dynamics:
                 members = _classifiers(decisions)
             small = counts.size <= _MOST_PAIRS_TO_PLAN and counts.shape[1] <= _MOST_STATES_TO_PLAN
