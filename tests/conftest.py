@@ -6,6 +6,7 @@ This file imports pycal only inside fixtures, so that the checks for deprecation
 import compileall
 import json
 import logging
+import os
 import signal
 import threading
 from itertools import islice
@@ -112,6 +113,8 @@ class PyomoDeprecations:
 
 def pytest_configure(config):
     """Register the check as a plugin, so that it covers the examples in docstrings too."""
+    # The workers inherit this. Their idle BLAS threads would spin, and slow each other down.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     plugin = PyomoDeprecations()
     logging.setLogRecordFactory(plugin.record)
     config.pluginmanager.register(plugin)
