@@ -52,7 +52,7 @@ def rounds(client, count=4):
         calls.clear()
         problem = worlds.replace(environments=dict(list(worlds.environments.items())[:size]))
         pycal.solve(problem, Consensus(client, rounds=count + 1))
-        proposals = [call for call in calls if b"propose" in pickle.dumps(call[1])]
+        proposals = [call for call in calls if b"proximal_step" in pickle.dumps(call[1])]
         seconds = (proposals[-size][0] - proposals[0][0]) / count
         sent = sum(
             len(pickle.dumps(order)) + len(pickle.dumps(f.result()))

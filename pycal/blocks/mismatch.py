@@ -31,7 +31,7 @@ class Mismatch(Metadata):
 
 
 def add_mismatch(block: BlockData, environment: BlockData) -> None:
-    """Fill a block with the worst case, over the cost class, of the cost less the expert's.
+    """Fill a block with the worst case, over the cost class, of a cost minus the expert's.
 
         residual[j]   r = Ψᵀ(μ − E), by the feature's position
         scaled[j]     r / `mdp.unit`, in which the cost class states its constraints

@@ -64,15 +64,15 @@ def cut_at_endings(
     if not ended.any():
         return cells["episode"]
     table.refuse_empty("step")
-    environment = episode_codes(cells)
+    episode = episode_codes(cells)
     final = ended & (cells["action"].codes == MISSING)
-    order = environment.argsort(kind="stable")
+    order = episode.argsort(kind="stable")
     with suppress(InputError):  # The time between episodes need not be regular.
-        line = timeline(table, environment, date_format, final)
-        if (np.diff(line.step) > 0)[np.diff(environment[line.order]) == 0].all():
+        line = timeline(table, episode, date_format, final)
+        if (np.diff(line.step) > 0)[np.diff(episode[line.order]) == 0].all():
             order = line.order
     # A row that only shows the end state belongs to the episode that has just reached it.
-    cuts, elsewhere = ended[order][:-1] & ~final[order][1:], np.diff(environment[order]) != 0
+    cuts, elsewhere = ended[order][:-1] & ~final[order][1:], np.diff(episode[order]) != 0
     if not (cuts & ~elsewhere).any():
         return cells["episode"]
     numbers = np.empty(len(table), int)

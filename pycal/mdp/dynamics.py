@@ -218,7 +218,7 @@ class Dynamics(Shared):
     ) -> tuple[np.ndarray, np.ndarray]:
         policy, action_values = np.zeros((2, *system.shape))
         available, choose = self.available[: system.shape[2]], np.eye(len(self.actions))
-        for period, values in system.induction(cost.reshape(system.shape), policy):
+        for period, values in system.backward_induction(cost.reshape(system.shape), policy):
             action_values[:, period] = np.where(available, values, np.inf)
             policy[:, period] = choose[action_values[:, period].argmin(axis=2)] * available
         return policy.reshape(self.shape), action_values.reshape(self.shape)

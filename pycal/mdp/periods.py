@@ -41,6 +41,7 @@ class PeriodSystem:
         policy = policy.reshape(self.shape)
 
         def solve(rhs: np.ndarray, transposed: str, guess: object) -> np.ndarray:
+            """Find visits for "N" and values for "T". One pass is exact, so it needs no guess."""
             found = rhs.reshape(*self.shape[:3], -1).astype(float)
             (self._forward if transposed == "N" else self._backward)(policy, found)
             return found.reshape(rhs.shape)
@@ -55,7 +56,9 @@ class PeriodSystem:
         expected = self.onward @ later.reshape(-1, periods)
         return expected.reshape(environments, -1, periods).transpose(0, 2, 1).ravel()
 
-    def induction(self, cost: np.ndarray, policy: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    def backward_induction(
+        self, cost: np.ndarray, policy: np.ndarray
+    ) -> Iterator[tuple[int, np.ndarray]]:
         """Go back through the periods, and yield each with its action values.
 
         Both arguments have the system's `shape`. The caller sets the policy of the period that was

@@ -47,10 +47,8 @@ def within(
     """Return the nearest policies that are within the leeway of a cross policy."""
     if not (np.any(leeway.below) or np.any(leeway.above)):
         return np.broadcast_to(cross_policy * available, policies.shape).copy()
-    lower, upper = (
-        np.maximum(cross_policy - leeway.below, 0),
-        np.minimum(cross_policy + leeway.above, 1),
-    )
+    lower = np.maximum(cross_policy - leeway.below, 0)
+    upper = np.minimum(cross_policy + leeway.above, 1)
     return project(policies, lower * available, upper * available)
 
 

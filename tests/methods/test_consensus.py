@@ -41,7 +41,7 @@ def in_round(monkeypatch, number, action):
     ask, rounds = cluster.Sites.ask, iter(range(1, 10**6))
 
     def asking(self, method, arguments):
-        if method == "propose" and next(rounds) == number:
+        if method == "proximal_step" and next(rounds) == number:
             action(self)
         return ask(self, method, arguments)
 

@@ -95,7 +95,7 @@ class CoordinateDescent:
         policy, visits = np.zeros(system.shape[1:]), visits.reshape(system.shape[:3])
         costs = self._stack.costs.reshape(system.shape)
         shared = np.broadcast_to(policy, system.shape)
-        for period, values in system.induction(costs, shared):
+        for period, values in system.backward_induction(costs, shared):
             policy[period] = self._best(visits[:, period], values, slice(system.shape[2]))
         return policy.reshape(self._stack.shape[1:])
 

@@ -35,7 +35,7 @@ def best_within(
     system, policies = stack.system, cheapest(stack.costs, lower, upper)
     if isinstance(system, PeriodSystem):
         chosen, least, most = (each.reshape(system.shape) for each in (policies, lower, upper))
-        for period, values in system.induction(stack.costs.reshape(system.shape), chosen):
+        for period, values in system.backward_induction(stack.costs.reshape(system.shape), chosen):
             chosen[:, period] = cheapest(values, least[:, period], most[:, period])
     for _ in range(_MAX_ITERATIONS):
         evaluated, step_costs = policies, np.einsum("isa,isa->is", stack.costs, policies)

@@ -6,6 +6,7 @@ needs only arrays, goes in `pycal.algorithms`. From the cheapest to the stronges
     relaxations      the trivial bound, each environment alone, and the McCormick LP and MILP
     lagrangian       the aggregated relaxation by PDHG, at any size
     branch_and_cut   the lifted relaxation, with cuts and branching
+    multi_model      the search over one policy for all environments, for known costs at ε = 0
 
 `selection` chooses among them. `own_search` is branch-and-cut with a user's relaxation and cuts,
 which `validity` tests.

@@ -17,11 +17,11 @@ from pycal.methods.heuristics.policy_gradient import GradientRun
 from pycal.solvers.certify.safe_bounds import CANCELLED
 
 SOURCE = "aggregated bound"
-# The bound often rests in the early rounds, so some are always run. Their number is the first
-# figure divided by the entries of the matrix, about half a second, and is kept within the limits.
-_FREE_WORK, _MIN_ROUNDS = 5e6, (8, 40)
-_EARLY_ROUNDS = 100  # Setbacks of a dozen rounds are usual before this many.
-_RECENCY = 4  # In the mean of the multipliers, the last round counts this many times its share.
+# The bound is often flat at first, so some rounds are always run: as many as multiply this many
+# entries of the matrix, which takes about half a second, but at least 8 and at most 40.
+_FIRST_WORK, _FIRST_ROUNDS = 5e6, (8, 40)
+_EARLY_ROUNDS = 100  # Before this many rounds, the bound often falls for a dozen and then recovers.
+_RECENCY = 4  # The newest multipliers weigh about this many times as much as in a plain mean.
 
 
 def bound_briefly(job: Job, run: GradientRun) -> None:
@@ -37,6 +37,8 @@ def bound_by_pdhg(
     job: Job, run: GradientRun, seconds: float = math.inf, tolerance: float = 1e-2
 ) -> None:
     """Run PDHG until the bound stalls, and prove the bound after each round.
+
+    It proves nothing if a finite horizon makes the transitions too many to hold for every period.
 
     Args:
         job: The job that receives the bounds.
@@ -68,7 +70,7 @@ def bound_by_pdhg(
         if budget.spent:
             return
         saddle = matrices.saddle_problem(lp, start.filled(), start.centre)
-        least = np.clip(_FREE_WORK / saddle.matrix.nnz, *_MIN_ROUNDS)
+        least = np.clip(_FIRST_WORK / saddle.matrix.nnz, *_FIRST_ROUNDS)
         mean: np.ndarray | float = 0.0
         for number, (_, duals) in enumerate(pdhg.iterate(saddle, lambda: budget.spent)):
             # The iterates circle the optimum, so their mean proves more than the last one does.

@@ -27,7 +27,7 @@ def run_admm(sites: Sites, agreement: Agreement, incumbent: Incumbent, watch: Mo
     sites.agreement = agreement
     budget, ask, rounds = watch.budget, sites.ask, agreement.rounds
     watch.activity = "opening round"
-    openings = np.array(ask("opening", lambda _: (budget.seconds,)))
+    openings = np.array(ask("solve_alone", lambda _: (budget.seconds,)))
     cross, multipliers = shares(openings.sum(axis=0), agreement.uniform), np.zeros_like(openings)
     penalty, limits = np.full_like(cross, agreement.unit), np.multiply(_PENALTIES, agreement.unit)
 
@@ -35,7 +35,9 @@ def run_admm(sites: Sites, agreement: Agreement, incumbent: Incumbent, watch: Mo
         return cross - multipliers[site] / penalty, penalty, budget.seconds
 
     def offer() -> None:
-        policies, scores = zip(*ask("respond", lambda _: (cross, budget.seconds)), strict=True)
+        policies, scores = zip(
+            *ask("best_response", lambda _: (cross, budget.seconds)), strict=True
+        )
         incumbent.keep(Solution(np.array(policies), cross, objective=sum(scores)), "ADMM")
 
     def prove() -> None:
@@ -51,7 +53,7 @@ def run_admm(sites: Sites, agreement: Agreement, incumbent: Incumbent, watch: Mo
             break
         watch.activity = f"round {number}"
         watch.record(iterations=1)
-        copies, previous = np.array(ask("propose", proposal_arguments)), cross
+        copies, previous = np.array(ask("proximal_step", proposal_arguments)), cross
         mean = (copies + multipliers / penalty).mean(axis=0)
         cross = project(mean, 0.0, 1.0 * (agreement.uniform > 0))
         multipliers += penalty * (copies - cross)
@@ -90,6 +92,6 @@ def choose_cross_policy(sites: Sites, incumbent: Incumbent, weights: list[float]
     agreed = sum(ask("score", lambda _: (best.centre,)))
     fitted = sum(ask("score", lambda _: (mean,)))
     if fitted < agreed:
-        policies = ask("follow", lambda i: (best.policies[i], mean))
+        policies = ask("fill_unvisited", lambda i: (best.policies[i], mean))
         incumbent.exchange(Solution(np.array(policies), mean, objective=best.objective))
     return min(agreed, fitted)

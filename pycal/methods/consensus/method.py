@@ -24,7 +24,7 @@ from pycal.errors import InputError, count, number, one_of
 from pycal.methods.consensus import admm
 from pycal.methods.consensus.cluster import SchedulerLost, Sites
 from pycal.methods.consensus.connection import connect
-from pycal.methods.consensus.site import Agreement, Card
+from pycal.methods.consensus.site import Agreement, SiteSettings
 from pycal.methods.heuristics import nlp, tie_breaking
 from pycal.solvers import Highs, Ipopt, Solver
 
@@ -109,7 +109,7 @@ class Consensus:
                 watch.stopped = "scheduler lost"
 
     def _agreement(self, first: Any, epsilon: float, unit: float) -> Agreement:
-        """What the sites agree on, with the labels of the first environment or its `Card`."""
+        """What the sites agree on, with the labels of the first environment or site."""
         settings = self.formulation == "mccormick", self.rounds, epsilon, unit
         return Agreement(first.states, first.actions, first.uniform, *settings)
 
@@ -176,15 +176,15 @@ def solve_sites(
         watch.running(incumbent, progress),
         method._sites(solver, sources, len(paths), watch) as sites,
     ):
-        cards = sites.ask("card", lambda _: ())
-        first = _agreed(dict(zip(paths, cards, strict=True)), with_epsilon=epsilon is None)
-        labels = [card.name for card in cards], first.states, first.actions
+        reports = sites.ask("settings", lambda _: ())
+        first = _agreed(dict(zip(paths, reports, strict=True)), with_epsilon=epsilon is None)
+        labels = [site.name for site in reports], first.states, first.actions
         epsilon = required_epsilon(first.epsilon if epsilon is None else epsilon)
-        incumbent.resolution = min(card.resolution for card in cards)
-        agreement = method._agreement(first, epsilon, max(card.unit for card in cards))
+        incumbent.resolution = min(site.resolution for site in reports)
+        agreement = method._agreement(first, epsilon, max(site.unit for site in reports))
         with watch.solving():
             watch.stopped = admm.run_admm(sites, agreement, incumbent, watch)
-        score = admm.choose_cross_policy(sites, incumbent, [card.weight for card in cards])
+        score = admm.choose_cross_policy(sites, incumbent, [site.weight for site in reports])
     if incumbent.best is None and watch.stopped == "interrupted":
         raise KeyboardInterrupt
     if epsilon is None:
@@ -193,24 +193,24 @@ def solve_sites(
     return conclude(incumbent, watch, labels, fields)
 
 
-def _agreed(cards: Mapping[str, Card], with_epsilon: bool) -> Card:
-    """Check that the sites describe parts of one problem, and return the first site's card."""
-    (leader, first), *others = cards.items()
+def _agreed(reports: Mapping[str, SiteSettings], with_epsilon: bool) -> SiteSettings:
+    """Check that the sites describe parts of one problem, and return the first site's settings."""
+    (leader, first), *others = reports.items()
     names = {first.name: leader}
-    for path, card in others:
-        if names.setdefault(card.name, path) != path:
-            raise InputError(f"sites {names[card.name]} and {path} are both called {card.name!r}")
+    for path, site in others:
+        if names.setdefault(site.name, path) != path:
+            raise InputError(f"sites {names[site.name]} and {path} are both called {site.name!r}")
         for setting in ("discount", "cost_class", *["epsilon"] * with_epsilon):
-            if getattr(card, setting) != getattr(first, setting):
+            if getattr(site, setting) != getattr(first, setting):
                 raise InputError(f"sites {leader} and {path} differ in {setting}")
         for kind in ("states", "actions"):
-            if odd := set(getattr(card, kind)) ^ set(getattr(first, kind)):
+            if odd := set(getattr(site, kind)) ^ set(getattr(first, kind)):
                 raise InputError(
                     f"sites {leader} and {path} must have the same {kind}, but only one has "
                     f"{min(odd)!r}; list them all in each site's transitions.csv"
                 )
-        cells = np.ix_(positions(card.states, first.states), positions(card.actions, first.actions))
-        for state, action in np.argwhere((card.uniform[cells] > 0) != (first.uniform > 0)):
+        cells = np.ix_(positions(site.states, first.states), positions(site.actions, first.actions))
+        for state, action in np.argwhere((site.uniform[cells] > 0) != (first.uniform > 0)):
             pair = f"state {first.states[state]!r}, action {first.actions[action]!r}"
             raise InputError(f"{pair} is available at only one of the sites {leader} and {path}")
     return first

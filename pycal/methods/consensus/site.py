@@ -29,8 +29,12 @@ from pycal.solvers import Budget, Highs, Ipopt, Program
 from pycal.standard_form.program import Products
 
 
-class Card(NamedTuple):
-    """A site's labels and settings. Its uniform policy shows which actions are available."""
+class SiteSettings(NamedTuple):
+    """A site's labels and settings.
+
+    Its uniform policy shows which actions are available. `unit` and `resolution` are those of the
+    `Scale` of its weighted mismatch.
+    """
 
     name: Any
     states: Labels
@@ -48,7 +52,7 @@ class Agreement(NamedTuple):
     """What all sites agree on.
 
     Attributes:
-        states: The order of the states in every policy that travels.
+        states: The order of the states in every policy that is sent between machines.
         actions: The order of the actions.
         uniform: The uniform policy over the available actions.
         relaxed: Whether the sites solve the McCormick LP in place of the exact model.
@@ -83,13 +87,13 @@ class Site:
         self._latest: np.ndarray | None = None  # The last proposal, from which the next starts.
         self._warm = False
 
-    def card(self) -> Card:
+    def settings(self) -> SiteSettings:
         """Report the site's labels and settings."""
         mdp, problem = self.mdp, self.problem
         settings = mdp.discount, problem.epsilon, problem.cost_class
         unit = objective_unit(problem)
         scale = mdp.weight, unit, Scale.of(problem, unit).resolution
-        return Card(mdp.name, mdp.states, mdp.actions, mdp.uniform, *settings, *scale)
+        return SiteSettings(mdp.name, mdp.states, mdp.actions, mdp.uniform, *settings, *scale)
 
     def agree(self, agreement: Agreement) -> None:
         """Adopt the order of labels, the ε and the formulation. Every method below needs them."""
@@ -98,27 +102,27 @@ class Site:
         states = positions(agreement.states, self.mdp.states)
         self._cells = np.ix_(states, positions(agreement.actions, self.mdp.actions))
 
-    def opening(self, seconds: float) -> np.ndarray:
-        """The best policy for this environment alone, with empty rows where it never goes."""
+    def solve_alone(self, seconds: float) -> np.ndarray:
+        """The best policy for this environment alone, with rows of zeros where it never goes."""
         alone = solve_decoupled(self._job_for(seconds))
         return self._to_agreed(alone.policies[0] if alone else self._expert)
 
-    def propose(self, target: np.ndarray, penalty: np.ndarray, seconds: float) -> np.ndarray:
+    def proximal_step(self, target: np.ndarray, penalty: np.ndarray, seconds: float) -> np.ndarray:
         """The copy c of the cross policy that minimises mismatch + Σ penalty/2 · (c − target)²."""
-        program, weight = self._program, self._to_local(penalty)
-        count = np.arange(len(weight))
-        squares = Products(0 * count, count, count, weight / 2)
+        program, penalty = self._program, self._to_local(penalty)
+        columns = np.arange(len(penalty))  # The copy of the cross policy comes first.
+        squares = Products(row=0 * columns, left=columns, right=columns, weight=penalty / 2)
         products = Products(*map(np.append, program.products, squares))
         start = program.start if self._latest is None else self._latest
-        program = _with_linear_cost(program, -weight * self._to_local(target))
+        program = _with_linear_cost(program, -penalty * self._to_local(target))
         program = replace(program, products=products, start=start)
         solver = Ipopt.warm() if self._warm else Ipopt()
         outcome = solver.solve(program, Budget().at_most(seconds))
         self._warm = outcome.objective is not None
         self._latest = program.values() if outcome.point is None else outcome.point
-        return self._to_agreed(pair_table(self.mdp, self._latest[: len(weight)]))
+        return self._to_agreed(pair_table(self.mdp, self._latest[columns]))
 
-    def respond(self, cross: np.ndarray, seconds: float) -> tuple[np.ndarray, float]:
+    def best_response(self, cross: np.ndarray, seconds: float) -> tuple[np.ndarray, float]:
         """The best policy within ε of a cross policy, and its true weighted mismatch."""
         job, cross = self._job_for(seconds), cross[self._cells]
         # The expert's policy and the last proposal stand in when there is no time left.
@@ -130,7 +134,7 @@ class Site:
         assert job.best is not None
         return self._to_agreed(job.best.policies[0]), job.best.objective
 
-    def follow(self, policy: np.ndarray, cross: np.ndarray) -> np.ndarray:
+    def fill_unvisited(self, policy: np.ndarray, cross: np.ndarray) -> np.ndarray:
         """The given policy, with a copy of the cross policy in the states that it never visits."""
         solution = self.job.verify(policy[self._cells][None], cross[self._cells])
         assert solution is not None

@@ -5,6 +5,7 @@ that needs only arrays, goes in `pycal.algorithms`.
 
     nlp               starting points, and solvers on the exact model
     policy_gradient   projected policy gradient, at any size
+    known_costs       dynamic programming and coordinate descent, for known costs
     integer_search    large-neighbourhood search, for models with integer variables
     neighbourhoods    the moves and the starts of that search
     screening         its estimates of candidates, from policies that are evaluated on arrays

@@ -81,8 +81,7 @@ def improve_by_policy_gradient(
     reason = budget.spent or "converged"
     plain_mismatch = linear is None and job.problem.matches_experts
     multipliers = None if plain_mismatch else optimiser.evaluation.multipliers
-    best = _candidate(job, best_point)
-    found = job.offer(best) if linear is None else _make_feasible(job, optimiser)
+    found = _make_feasible(job, optimiser) if linear else job.offer(_candidate(job, best_point))
     if found is None:  # The multipliers of constraints that cannot hold grow without limit.
         reason = budget.spent or "policy gradient did not meet the constraints"
         return GradientRun(_candidate(job, optimiser.current.point), reason=reason)

@@ -48,11 +48,9 @@ def _basis(found: Report) -> str:
     decisions = sum(own.sum() for own in counts.values())
     episodes = sum(each.episodes for each in found.problem.evidence.values())
     each = "" if (name := found.name("episode")) == "episode" else f", one for each {name}"
-    environments = f", from {found.name('environment')} {listed(counts, most=6)}" * (
-        len(counts) > 1
-    )
+    origin = f", from {found.name('environment')} {listed(counts, most=6)}" * (len(counts) > 1)
     known = f" The advice goes by {found.name('state')} alone." if found.rule else ""
-    logs = f"This rests on {decisions:,.0f} decisions in {episodes:,} episodes{each}{environments}"
+    logs = f"This rests on {decisions:,.0f} decisions in {episodes:,} episodes{each}{origin}"
     return " ".join([f"{logs.removesuffix('.')}.{known}", *on_aim(found)])
 
 

@@ -108,10 +108,8 @@ def bootstrap(
 
 def draw_samples(problem: Problem, samples: int, seed: int) -> Iterable[Problem]:
     """Estimate the problem afresh from each bootstrap sample in turn."""
-    units, rng = (
-        SamplingUnits(logs) if (logs := logs_of(problem)) else None,
-        np.random.default_rng(seed),
-    )
+    units = SamplingUnits(logs) if (logs := logs_of(problem)) else None
+    rng = np.random.default_rng(seed)
     if units is None or max(map(len, units.strata)) < 2:
         raise InputError(
             "a bootstrap needs demonstrations, with two or more episodes in one environment, and "

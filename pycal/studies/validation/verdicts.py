@@ -46,7 +46,7 @@ def verdict(baselines: pd.DataFrame) -> str:
     measures: dict[str, list[str]] = {}
     for title, rows in comparisons(baselines).groupby("measure", sort=False):
         phrases = [
-            phrase.format(listed(names, word))
+            phrase.format(listed(names, word, len(names)))
             for outcome, (phrase, word) in _PHRASES.items()
             if (names := rows["baseline"][rows["verdict"] == outcome].tolist())
         ]
