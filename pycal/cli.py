@@ -207,7 +207,7 @@ def _log_settings(options: argparse.Namespace) -> dict[str, Any]:
         settings.setdefault(role.lower(), []).extend(filter(None, [name]))
     bins = {name: edges[0] if len(edges) == 1 else edges or None for name, edges in options.bin}
     others = {"discount": options.discount, "date_format": options.date_format}
-    others |= {"bins": bins or None, "ends": options.end, "estimator": options.estimator}
+    others |= {"bins": bins or None, "ends": options.end}
     others |= {name: getattr(options, name) for name in OF_ANY_PROBLEM}
     settings |= {name: value for name, value in others.items() if value is not None}
     return settings

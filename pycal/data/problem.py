@@ -136,10 +136,12 @@ class Problem(Shared):
         criterion = _chosen_objective(objective, environments)
         periods = None if horizon is None else count("horizon", horizon)
         # Experts are estimated without the period, so a horizon stands in for a discount of 1.
-        stationary = 1 - 1 / (periods + 1) if periods and discount == 1 else discount
+        for_horizon = periods is not None and discount == 1
+        stationary = 1 - 1 / (periods + 1) if periods and for_horizon else discount
         logged = any(each.demonstrations for each in environments.values())
         stated = environments, stationary, states, actions, features, feature_names, layout
-        given = Specification(*stated, as_written, logged or "expert" in criterion.needs)
+        predict = logged or "expert" in criterion.needs
+        given = Specification(*stated, as_written, predict, for_horizon)
         chosen = ChosenEstimator.of(estimator)
         observed = _observed_as_before(given, chosen, estimates)
         if observed is None or estimates is None:
@@ -147,6 +149,10 @@ class Problem(Shared):
                 _refuse_missing_experts(criterion.name, environments)
             observed = observe(given)
             estimates = estimate(observed, chosen)
+        elif not estimates.environments.keys() >= set(map(str, observed.predicted)):
+            fresh = estimate(observed, chosen)  # It serves the new environments alone.
+            joined = {**fresh.environments, **estimates.environments}
+            estimates = replace(fresh, environments=joined)
 
         check_size(len(observed.states) * (periods or 1), len(observed.actions), len(environments))
         time = periods, discount
@@ -197,7 +203,7 @@ class Problem(Shared):
     @property
     def _guard(self) -> Guard | None:
         if (guard := self._stated["guard"]) == "auto":
-            estimated = self._estimates.environments.values()
+            estimated = (self._estimates.environments[str(name)] for name in self.evidence)
             counted = any(each.dynamics or each.costs is not None for each in estimated)
             guard = "well-logged" if counted and "cost" in self.criterion.needs else None
         return None if guard in (None, NO_GUARD) else GUARDS.configured(guard)
@@ -261,7 +267,7 @@ class Problem(Shared):
 
         Returns:
             A problem of those environments alone. Their experts stay as they were estimated among
-            all.
+            all, and the objective stays the same.
 
         Raises:
             InputError: If there is no such environment.
@@ -269,11 +275,14 @@ class Problem(Shared):
         for each in (names := (name, *others)):
             if not isinstance(each, Hashable) or each not in self.mdps:
                 raise unknown("environment", each, self.mdps)
+        environments, stated = {each: self.environments[each] for each in names}, self._stated
+        if _chosen_objective(stated["objective"], environments).name != self.objective:
+            stated = {**stated, "objective": self.criterion}
         return self._with(
-            environments=FrozenDict({each: self.environments[each] for each in names}),
+            environments=FrozenDict(environments),
             mdps=FrozenDict({each: self.mdps[each] for each in names}),
             observations=self.observations.only(*names),
-            _stated={**self._stated, "objective": self.criterion},  # Their default may be another.
+            _stated=stated,
         )
 
     def _with(self, **fields: Any) -> "Problem":
@@ -310,9 +319,11 @@ class Problem(Shared):
                 changed = self._with(mdps=_weighted(self.mdps, weights))
             assign(changed, epsilon=_checked_epsilon(changes.get("epsilon", self.epsilon)))
             return changed
-        arguments = ("environments", "discount", "epsilon", "layout", "as_written", "estimates")
+        arguments = ("environments", "discount", "epsilon", "layout", "as_written")
         kept: dict[str, Any] = {name: getattr(self, name) for name in arguments}
         names = changes.get("environments", self.environments)
+        if staying := [n for n in self.mdps if n in names or n in self.observations.steps]:
+            kept["estimates"] = self.only(*staying).estimates  # Those without logs affect no other.
         kept["cost_class"] = self.first.cost
         kept["weights"] = {name: each for name, each in self.weights.items() if name in names}
         if changes.get("estimator") == self.estimator:  # Its name need not be registered.
@@ -343,7 +354,10 @@ def require_problem(caller: str, given: Any) -> None:
 def _observed_as_before(
     given: Specification, chosen: ChosenEstimator, estimates: Estimates | None
 ) -> Observations | None:
-    """Return the observations, if these estimates were made from the very same ones."""
+    """Return the observations, if these estimates were made from the very same ones.
+
+    Further environments without logs make no difference, as long as there are logs to predict them.
+    """
     if estimates is None or not estimates.environments:
         return None
     known = chosen.estimator is not None
@@ -354,7 +368,9 @@ def _observed_as_before(
             # The estimates of `only` also cover the states that other environments' logs showed.
             given = among(given, earlier.states, earlier.actions)
         observed = observe(given._replace(predict=True))  # `only` may have left out all logs.
-        return observed if observed.fingerprint() == estimates.fingerprint else None
+        earlier_ones = (n for n in observed.predicted if str(n) in estimates.environments)
+        covered = observed.only(*observed.steps, *earlier_ones) if observed.steps else observed
+        return observed if covered.fingerprint() == estimates.fingerprint else None
     return None
 
 

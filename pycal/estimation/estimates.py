@@ -1,6 +1,6 @@
 """The step from observations to estimates, and the value that holds its outcome."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -81,12 +81,7 @@ def estimate(observations: Observations, chosen: ChosenEstimator) -> Estimates:
     found = {}
     for name in (*counts, *observations.predicted):
         if name not in fit.policies:
-            raise InputError(
-                f"environment {name!r} has no expert, policy or demonstrations. Predicting its "
-                "expert needs the estimator shared-cost, and demonstrations in another environment"
-                if name not in counts
-                else f"the estimator {estimator.name} gave no policy for the environment {name!r}"
-            )
+            raise _no_policy(estimator.name, name, counts)
         own, steps = observations.dynamics[name], observations.steps.get(name)
         with blaming(name):
             policy = _checked(own, fit, name)
@@ -116,6 +111,16 @@ def estimate(observations: Observations, chosen: ChosenEstimator) -> Estimates:
     tables = fit.shared_cost, fit.pooled_policy
     said = [*fit.notes, *said]
     return Estimates(found, *tables, tuple(said), "", chosen.text, chosen.digest, fit.boosted)
+
+
+def _no_policy(estimator: str, name: Hashable, logged: Collection[Hashable]) -> InputError:
+    """Return the error for an environment for which a fit has no policy."""
+    if name in logged:
+        return InputError(f"the estimator {estimator} gave no policy for the environment {name!r}")
+    cause = "no environment of this problem has logs to predict its expert from"
+    if logged:
+        cause = f"the estimator {estimator} predicts none. The estimator shared-cost does"
+    return InputError(f"environment {name!r} has no expert, policy or demonstrations, and {cause}")
 
 
 def _checked(dynamics: Dynamics, fit: Fit, name: Hashable) -> np.ndarray:

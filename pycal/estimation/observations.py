@@ -85,6 +85,7 @@ class Observations:
         layout: The columns and bins of the log, if the problem came from `from_logs`.
         estimated_dynamics: Whether `dynamics` were estimated from the logs.
         estimated_costs: The environments whose costs come from the logs, as none were given.
+        for_horizon: Whether `discount` stands in for a finite horizon with a discount of 1.
     """
 
     states: Labels
@@ -98,6 +99,7 @@ class Observations:
     layout: Layout | None
     estimated_dynamics: bool = False
     estimated_costs: Labels = ()
+    for_horizon: bool = False
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -149,7 +151,7 @@ class Observations:
         return digest.hexdigest()
 
     def _contents(self) -> Iterator[Any]:
-        yield from ([self.discount], self.states, self.actions)
+        yield from (["horizon" if self.for_horizon else self.discount], self.states, self.actions)
         if self.layout is not None:
             yield [cell for state in self.states for cell in self.layout.states.get(str(state), ())]
             for label, actions in sorted(self.layout.available.items()):

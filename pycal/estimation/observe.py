@@ -37,6 +37,7 @@ class Specification(NamedTuple):
     layout: Layout | None
     as_written: bool
     predict: bool = True
+    for_horizon: bool = False
 
     @property
     def has_dynamics(self) -> bool:
@@ -115,7 +116,7 @@ def observe(given: Specification) -> Observations:
     priced = any(each.has_costs for each in logs.values())
     costs = tuple(name for name, each in environments.items() if priced and each.cost is None)
     parts = steps, predicted, initial, dynamics, features, given.layout
-    return Observations(states, actions, given.discount, *parts, estimated_costs=costs)
+    return Observations(states, actions, given.discount, *parts, False, costs, given.for_horizon)
 
 
 def among(given: Specification, states: Labels, actions: Labels) -> Specification:

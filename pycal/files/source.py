@@ -17,7 +17,7 @@ from pycal.files.spreadsheets import OTHER_PROGRAMS, STATA, SUFFIXES
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
 
-OF_ANY_PROBLEM = ("objective", "horizon", "guard")
+OF_ANY_PROBLEM = ("estimator", "objective", "horizon", "guard")
 """The settings that `read_source` can change in a problem from any source."""
 
 
@@ -34,7 +34,7 @@ def read_source(path: str | PathLike, **log: Any) -> "Problem | ConcreteModel":
         path: A problem folder, a log file, or a Python file with a function `build()`. A Python
             file is run, so read only one that you trust. It can import the modules beside it.
         **log: For a log file, the arguments of `from_logs`, which must include `discount`. Any
-            other problem takes `objective`, `horizon` and `guard`, and a folder `estimator` too.
+            other problem takes `estimator`, `objective`, `horizon` and `guard`.
 
     Returns:
         The `Problem` of a folder or a log. For a Python file it is whatever `build()` returns,
@@ -62,12 +62,10 @@ def _read(path: Path, log: dict[str, Any]) -> "Problem | ConcreteModel":
         if "discount" not in log:
             raise InputError(f"{path} is a log, which needs a discount, such as --discount 0.95")
         return from_logs(path, **log)
-    others = set(log) - set(OF_ANY_PROBLEM)
-    if path.is_dir() and others <= {"estimator"}:
+    if log.keys() - OF_ANY_PROBLEM:
+        raise InputError(f"{path} is not a log, so it takes no discount, columns or bins")
+    if path.is_dir():
         return read_problem(path, **log)
-    if others:
-        refused = "estimator" if others == {"estimator"} else "discount, columns or bins"
-        raise InputError(f"{path} is not a log, so it takes no {refused}")
     if path.suffix != ".py":
         raise InputError(
             f"{path} is not a problem folder, a log file or a Python file with build()"

@@ -10,6 +10,7 @@ import pytest
 import pycal
 from pycal import Environment, InputError
 from pycal.estimation import ESTIMATORS, Fit
+from pycal.files import read_source
 from pycal.mdp.dynamics import shares
 from tests.problems import ROOT
 
@@ -79,6 +80,43 @@ def test_a_predicted_environment_stays_as_it_is_without_the_logs(tmp_path, own_c
         assert (other.first.costs == one.first.costs).all()
     with pytest.raises(InputError, match="no expert"):  # There are no logs to predict it afresh.
         one.replace(discount=0.8, objective="mismatch")
+
+
+def test_environments_without_logs_come_and_go_without_changing_the_others():
+    one = plants(True, estimator=Pooled()).only("plant2")
+    new = replace(one.environments["plant2"], demonstrations=None)
+    more = one.replace(environments={**one.environments, "new": new})
+    assert (more.first.expert == one.first.expert).all()
+    counts = one.observations.pooled_counts()  # The newcomer has only these logs to go by.
+    assert more.mdps["new"].expert_policy == pytest.approx(shares(counts + 1, 0.0))
+    assert_same_estimates(more.replace(environments=one.environments), one)
+
+
+@pytest.mark.parametrize("with_dynamics", [True, False])
+def test_another_horizon_keeps_the_experts(tmp_path, with_dynamics):
+    short = plants(with_dynamics, estimator=Pooled()).replace(discount=1, horizon=2).only("plant2")
+    pycal.write_problem(short, tmp_path)
+    for long in short.replace(horizon=4), pycal.read_problem(tmp_path, horizon=4):
+        assert (long.first.expert_policy == np.tile(short.first.expert_policy, (2, 1))).all()
+        assert long.first.expert.sum() == pytest.approx(4)
+
+
+def test_a_given_expert_alone_needs_no_guard():
+    truth = pycal.instances.fishery(4, 2, harvests=2)
+    logs = pycal.simulate(truth.first.uniform, truth, "model1", episodes=5, steps=10)
+    logged, given = truth.environments.values()
+    logged = replace(logged, cost=None, demonstrations=logs)
+    environments = {"logged": logged, "given": replace(given, policy=truth.first.uniform)}
+    both = truth.replace(environments=environments, estimator=Pooled())
+    one = both.only("given")
+    assert [both.guard, one.guard, one.replace(discount=0.5).guard] == ["well-logged", None, None]
+
+
+def test_a_python_source_takes_an_estimator(tmp_path):
+    text = "import pycal\nbuild = lambda: pycal.instances.replacement(episodes=3, steps=5)"
+    (tmp_path / "plants.py").write_text(text)
+    problem = read_source(tmp_path / "plants.py", estimator="discounted-visits")
+    assert problem.first.evidence.tail_share > 0.5  # Only that estimator completes episodes.
 
 
 @pytest.mark.parametrize(
