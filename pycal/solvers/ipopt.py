@@ -107,7 +107,7 @@ def call_ipopt(program: Program, budget: Budget, options: dict) -> tuple[Outcome
         solver = casadi.nlpsol("pycal", "ipopt", {"x": x, "f": rows[0], "g": rows[1:, 0]}, settings)
         bounds = {"lbx": program.lower, "ubx": program.upper}
         bounds |= {"lbg": program.row_lower[1:], "ubg": program.row_upper[1:]}
-        # More threads are no quicker, even on large models, and they change the rounding.
+        # More threads are hardly quicker, even on large models, and they change the rounding.
         with threadpoolctl.get_cached_controller().limit(limits=1, user_api="blas"):
             found = solver(x0=program.values(), **bounds)
     except RuntimeError as error:

@@ -122,7 +122,8 @@ def _search_for(job: Job, source: str, lifted: bool) -> Search | None:
             model = job.transformed(_LIFTED, lean=additions.need_no_products)
         else:
             model = job.transformed("pycal.mccormick", bounds="tight")
-        if not job.instance.couplings or not is_linear(the_objective(model).expr):
+        linear = additions.objective != "nonlinear" or is_linear(the_objective(model).expr)
+        if not (job.instance.couplings and linear):
             return None
         search = Search(Terms(model, job.compile), job.proving(source))
     if lifted:
