@@ -35,7 +35,8 @@ def version_of(stored: dict[str, Any], where: str | Path) -> int:
     """
     version = stored.get("format_version", FORMAT_VERSION)
     if version not in range(1, FORMAT_VERSION + 1):
-        raise InputError(f"{where} has the unknown format_version {version!r}; upgrade pycal")
+        advice = "upgrade pycal" if isinstance(version, int) else "write a whole number, unquoted"
+        raise InputError(f"{where} has the unknown format_version {version!r}; {advice}")
     return version
 
 
