@@ -41,7 +41,6 @@ def test_the_campaign_catches_a_false_bound(monkeypatch):
     assert campaign.judge(0)[0][3][0].startswith("false bound")
 
 
-@pytest.mark.usefixtures("brief_tie_breaking")
 @pytest.mark.parametrize("cost_class", ["box", "simplex", "ball"])
 @pytest.mark.parametrize("extension", ["none", "worst", "penalty"])
 def test_scaling_features_or_objective_scales_the_answer(cost_class, extension):

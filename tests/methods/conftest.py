@@ -3,11 +3,9 @@
 import math
 import time
 from dataclasses import replace
-from itertools import islice
 
 import pytest
 
-from pycal.algorithms import pdhg
 from pycal.algorithms.branch_and_cut.tree import Search
 from pycal.methods import global_, tuning
 from pycal.methods.bounds import selection
@@ -42,13 +40,6 @@ def few_nodes(monkeypatch):
     monkeypatch.setattr(Search, "run", run_briefly)
     for module in (global_, selection):
         monkeypatch.setattr(module, "Scip", BriefScip)
-
-
-@pytest.fixture
-def few_rounds(monkeypatch):
-    """Stop PDHG after a number of rounds, as its time limit otherwise would."""
-    iterate = pdhg.iterate
-    monkeypatch.setattr(pdhg, "iterate", lambda *arguments: islice(iterate(*arguments), 30))
 
 
 @pytest.fixture

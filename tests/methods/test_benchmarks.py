@@ -2,11 +2,13 @@
 
 import subprocess
 import sys
+from itertools import islice
 
 import pandas as pd
 import pytest
 
 import pycal
+from pycal.algorithms import pdhg
 from pycal.cli import main
 from pycal.instances.suites import SUITES
 from tests import oracle
@@ -66,7 +68,9 @@ def test_the_bus_records_end_to_end(tmp_path):
     ("name", "objective", "lifted"),
     [("windy-700", 26.646, 9.853388), ("windy-70-x64", 277.376, None)],
 )
-def test_large_problems(few_rounds, name, objective, lifted):
+def test_large_problems(monkeypatch, name, objective, lifted):
+    iterate = pdhg.iterate
+    monkeypatch.setattr(pdhg, "iterate", lambda *arguments: islice(iterate(*arguments), 30))
     problem = SUITES["large"][name]().replace(epsilon=0.2)
     result = pycal.solve(problem)
     oracle.check_promises(result, problem)

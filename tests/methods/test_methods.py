@@ -38,7 +38,7 @@ def test_the_hand_worked_optimum(method, epsilon, capfd):
 @settings(max_examples=8)
 @given(SEEDS, EPSILONS)
 @pytest.mark.parametrize("cost_class", ["box", "simplex", "ball"])
-def test_every_method_keeps_the_promises(few_nodes, few_rounds, cost_class, seed, epsilon):
+def test_every_method_keeps_the_promises(few_nodes, cost_class, seed, epsilon):
     problem = random_problem(seed, epsilon, actions=3, cost_class=cost_class)
     results = [pycal.solve(problem, method) for method in METHODS]
     for result in results:
