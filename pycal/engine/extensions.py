@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, Literal
@@ -275,10 +275,10 @@ def mention_epsilon(model: Any, *expressions: Any) -> bool:
     return any(each is model.epsilon for each in _parameters_in(expressions))
 
 
-def rows_with_epsilon(model: Any) -> list[Any]:
-    """Return the active constraints that have the model's ε in them."""
+def rows_with_epsilon(model: Any) -> Iterator[Any]:
+    """Yield the active constraints that have the model's ε in them."""
     rows = model.component_data_objects(pyo.Constraint, active=True)
-    return [row for row in rows if mention_epsilon(model, row.expr)]
+    return (row for row in rows if mention_epsilon(model, row.expr))
 
 
 def _refuse_missing_values(model: Any, constants: Iterable[Any]) -> None:

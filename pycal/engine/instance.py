@@ -131,7 +131,7 @@ class Instance:
         """Whether ε matters, because an active constraint or the objective uses it."""
         if not self.additions:
             return len(self.problem.mdps) > 1
-        return self.additions.uses_epsilon or bool(rows_with_epsilon(self._model))
+        return self.additions.uses_epsilon or next(rows_with_epsilon(self._model), None) is not None
 
     def copy_at(self, epsilon: float) -> Any:
         """Return another copy of the exact model.
